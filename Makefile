@@ -1,0 +1,34 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: install reproduce test lint lab pins
+
+install: $(READY)
+
+$(READY): pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet -c constraints.txt -e ".[test]"
+	touch $@
+
+# Pass options through ARGS, for example: make reproduce ARGS="-p dataset scenes.jsonl"
+reproduce: $(READY)
+	$(BIN)/mixlab reproduce $(ARGS)
+
+lint: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	$(BIN)/pytest $(ARGS)
+
+lab: $(READY)
+	$(BIN)/jupyter lab notebooks $(ARGS)
+
+# Record the versions installed now as the tested ones. Build tags such as +cpu exist on few indexes.
+pins:
+	{ echo "# Tested versions. Regenerate with: make pins"; \
+	  $(BIN)/python -m pip list --format=freeze --exclude mixlab --exclude pip --exclude setuptools | sed 's/+.*//'; \
+	} > constraints.txt

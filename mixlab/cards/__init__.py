@@ -1,0 +1,1 @@
+"""MixCardBench: schema, reading, detection, field scores and diagnosis."""

@@ -1,0 +1,1 @@
+"""Argument parsing and printing. Each command wraps one public function."""

@@ -1,0 +1,51 @@
+"""The ``mixlab`` command.
+
+Each module of ``mixlab.cli.commands`` is one command, with ``add_arguments(parser)`` and ``run(arguments)``.
+Heavy imports wait until ``run``, so that ``--help`` is instant.
+"""
+
+import argparse
+import pkgutil
+import sys
+import warnings
+from collections.abc import Sequence
+from importlib import import_module
+from typing import Any
+
+from mixlab._version import __version__
+from mixlab.cli import commands
+from mixlab.io.errors import MixlabError, MixlabWarning
+
+
+def build_parser() -> argparse.ArgumentParser:
+    """The parser of every command."""
+    parser = argparse.ArgumentParser(prog="mixlab", description="Did the model listen?")
+    parser.add_argument("--version", action="version", version=f"mixlab {__version__}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    for entry in pkgutil.iter_modules(commands.__path__):
+        module = import_module(f"{commands.__name__}.{entry.name}")
+        subparser = subparsers.add_parser(entry.name, help=module.__doc__, description=module.__doc__)
+        module.add_arguments(subparser)
+        subparser.set_defaults(run=module.run)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command and return its exit status. Expected failures print one message and no traceback."""
+    arguments = build_parser().parse_args(argv)
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", MixlabWarning)
+        warnings.showwarning = _show_warning
+        try:
+            arguments.run(arguments)
+        except MixlabError as error:
+            print(f"mixlab: error: {error}", file=sys.stderr)
+            return 1
+        except KeyboardInterrupt:
+            print("mixlab: interrupted; the same command resumes from what was stored", file=sys.stderr)
+            return 130
+    return 0
+
+
+def _show_warning(message: Warning | str, *_where: Any, **_how: Any) -> None:
+    print(f"mixlab: warning: {message}", file=sys.stderr)

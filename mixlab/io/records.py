@@ -1,0 +1,224 @@
+"""Reading rows of nested data: JSON Lines, JSON, Parquet, saved Hugging Face datasets and hub data sets.
+
+Audio is never decoded: embedded bytes are not even read.
+"""
+
+import gc
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from mixlab.io.errors import InputError, excerpt
+from mixlab.io.files import PathLike, read_text
+
+# A row with its place: a line number, or "row N" where the format has no lines.
+Record = tuple[int | str, dict[str, Any]]
+
+_HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
+_DATA_SUFFIXES = (".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".ndjson", ".json", ".json.gz")
+_METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
+_GAP = re.compile(r"[\s\ufeff]*")  # joined files can hold a byte-order mark in the middle
+_DECODER = json.JSONDecoder()
+
+
+@contextmanager
+def paused_gc() -> Iterator[None]:
+    """Pause the cycle collector, which otherwise takes half the time of building many small objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def read_records(source: PathLike, *, split: str | None = None) -> Iterator[Record]:
+    """Yield each row of a file, a folder or a hub data set, with its place for messages.
+
+    Parameters
+    ----------
+    source : path-like
+        A JSON Lines, JSON (either may be gzipped) or Parquet file, a folder written by ``save_to_disk``,
+        a copy of a hub repository, or a hub id such as ``owner/name``.
+    split : str, optional
+        The split of a folder or a hub data set. Unused for a file.
+    """
+    path = Path(source)
+    if path.is_dir():
+        files = _files_in_folder(path, split)
+    elif not path.exists() and _is_hub_id(source):
+        files = _download_split(str(source), split)
+    else:
+        yield from _read_file(path)
+        return
+    for file in files:
+        for place, row in _read_file(file):
+            yield f"{file.name}, {'line ' if isinstance(place, int) else ''}{place}", row
+
+
+def _read_file(path: Path) -> Iterator[Record]:
+    if path.suffix.lower() in (".parquet", ".pq", ".arrow") and path.is_file():
+        return _read_columnar(path)
+    return _read_json(path)
+
+
+def _read_json(path: Path) -> Iterator[Record]:
+    """Read objects that follow one another, or one array of them. The content decides, not the suffix."""
+    text = read_text(path)
+    position = _skip_gap(text, 0)
+    in_array = text.startswith("[", position)
+    if in_array:
+        position = _skip_gap(text, position + 1)
+    line, counted_to = 1, 0
+    while position < len(text) and not (in_array and text[position] == "]"):
+        line += text.count("\n", counted_to, position)
+        counted_to = position
+        row, end = _decode_row(text, position, path, line)
+        yield line, row
+        position = _skip_gap(text, end)
+        if text.startswith(",", position):
+            position = _skip_gap(text, position + 1)
+    if in_array and text[position:].strip() != "]":
+        cause = "text follows the JSON array" if position < len(text) else "the JSON array is cut off"
+        raise InputError(cause, path, line + text.count("\n", counted_to, min(position, len(text.rstrip()))))
+
+
+def _skip_gap(text: str, position: int) -> int:
+    gap = _GAP.match(text, position)
+    return gap.end() if gap else position
+
+
+def _decode_row(text: str, position: int, path: Path, line: int) -> tuple[dict[str, Any], int]:
+    try:
+        row, end = _DECODER.raw_decode(text, position)
+    except json.JSONDecodeError as error:
+        raise _syntax_error(text, position, error, path, line) from None
+    except RecursionError:
+        raise InputError("brackets are nested too deeply", path, line) from None
+    except ValueError:
+        raise InputError("a number has too many digits", path, line) from None
+    if not isinstance(row, dict):
+        raise InputError(f"expected a JSON object, found {excerpt(row)}", path, line)
+    return row, end
+
+
+def _syntax_error(text: str, start: int, error: json.JSONDecodeError, path: Path, line: int) -> InputError:
+    first_line, _, rest = text[start:].partition("\n")
+    if not first_line.startswith("{"):
+        return InputError(f"expected a JSON object, found {excerpt(first_line)}", path, line)
+    # In JSON Lines the parser runs on into the next row before it notices that this one stopped short.
+    one_row_a_line = not rest.strip() or rest.lstrip().startswith("{")
+    ran_out = error.pos >= start + len(first_line.rstrip()) or error.msg.startswith("Unterminated")
+    if one_row_a_line and (ran_out or not first_line.rstrip(" ,").endswith("}")):
+        return InputError(f"the line is cut off: not valid JSON, it ends with {first_line[-30:]!r}", path, line)
+    return InputError(f"not valid JSON: {error.msg} (column {error.colno})", path, error.lineno)
+
+
+def _read_columnar(path: Path) -> Iterator[Record]:
+    import pyarrow as pa
+
+    number = 0
+    try:
+        for batch in _batches(path):
+            for row in batch.to_pylist(maps_as_pydicts="lossy"):
+                number += 1
+                yield f"row {number}", row
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"not a readable {path.suffix[1:]} file: {error}", path) from None
+
+
+def _batches(path: Path) -> Iterator[Any]:
+    """Yield record batches without their binary data. Of an audio column only the path remains."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    def is_binary(field: Any) -> bool:
+        return bool(pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type))
+
+    def is_media(field: Any) -> bool:
+        return pa.types.is_struct(field.type) and any(child.name in ("bytes", "array") for child in field.type)
+
+    def has_path(field: Any) -> bool:
+        return is_media(field) and field.type.get_field_index("path") >= 0
+
+    if path.suffix.lower() == ".arrow":
+        batches = pa.ipc.open_stream(pa.memory_map(str(path)))
+        schema = batches.schema
+    else:
+        file = pq.ParquetFile(path)
+        schema = file.schema_arrow
+    kept = [field for field in schema if has_path(field) or not (is_binary(field) or is_media(field))]
+    if path.suffix.lower() != ".arrow":
+        batches = file.iter_batches(1024, columns=[f"{f.name}.path" if has_path(f) else f.name for f in kept])
+    for batch in batches:
+        yield pa.RecordBatch.from_pydict(
+            {f.name: batch[f.name].field("path") if has_path(f) else batch[f.name] for f in kept}
+        )
+
+
+def _files_in_folder(folder: Path, split: str | None) -> list[Path]:
+    if (folder / "state.json").is_file():  # one split, written by save_to_disk
+        state = next(_read_json(folder / "state.json"), (0, {}))[1]
+        return [folder / Path(entry["filename"]).name for entry in state.get("_data_files", [])]
+    if (folder / "dataset_dict.json").is_file():
+        splits = sorted(path.parent.name for path in folder.glob("*/state.json"))
+        if split is None and len(splits) == 1:
+            split = splits[0]
+        if split not in splits:
+            raise InputError(f"no split {split!r}; it has {', '.join(splits)}", folder)
+        return _files_in_folder(folder / str(split), None)
+    names = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
+    return [folder / name for name in _files_of_split(names, split, folder)]
+
+
+def _files_of_split(names: list[str], split: str | None, source: object) -> list[str]:
+    """Pick a split's files by the hub's naming: ``SPLIT.ext``, ``SPLIT-0000N-of-0000M.ext`` or ``SPLIT/*``."""
+    data = sorted(
+        name
+        for name in names
+        if name.endswith(_DATA_SUFFIXES) and Path(name).name not in _METADATA_FILES and name[0] != "."
+    )
+    if split is not None:
+        pattern = re.compile(rf"(^|/){re.escape(split)}(/|\.|-\d)")
+        chosen = [name for name in data if pattern.search(name)]
+    else:
+        chosen = data if len({re.sub(r"\d+", "", name) for name in data}) == 1 else []
+    # A repository may hold one split in two formats; reading both would count every row twice.
+    for suffix in _DATA_SUFFIXES:
+        files = [name for name in chosen if name.endswith(suffix)]
+        if len({Path(name).parent for name in files}) > 1:
+            raise InputError(f"split {split!r} is in several folders ({excerpt(files, 200)}); name one", source)
+        if files:
+            return files
+    found = f"its data files are {excerpt(data, 200)}" if data else "it holds no data files"
+    raise InputError(f"no files of split {split!r}; {found}", source)
+
+
+def _is_hub_id(source: PathLike) -> bool:
+    """Tell a hub id from a mistyped path, which must not go to the network."""
+    return (
+        isinstance(source, str)
+        and _HUB_ID.fullmatch(source) is not None
+        and not source.lower().endswith((*_DATA_SUFFIXES, ".gz", ".csv", ".tsv", ".txt", ".xlsx"))
+        and not Path(source).parent.is_dir()
+    )
+
+
+def _download_split(hub_id: str, split: str | None) -> list[Path]:
+    import huggingface_hub
+
+    try:
+        names = huggingface_hub.list_repo_files(hub_id, repo_type="dataset")
+        return [
+            Path(huggingface_hub.hf_hub_download(hub_id, name, repo_type="dataset"))
+            for name in _files_of_split(names, split, hub_id)
+        ]
+    except InputError:
+        raise
+    except Exception as error:  # the hub client lets its transport's own errors through
+        reason = next(iter(str(error).splitlines()), type(error).__name__)
+        raise InputError(f"no such file or folder, and the hub did not serve it ({reason})", hub_id) from None

@@ -1,0 +1,1 @@
+"""Tables, plots, notebook views and the papermill driver."""

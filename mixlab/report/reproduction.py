@@ -1,0 +1,168 @@
+"""The papermill driver: run notebooks in a scratch folder, then move their items into the report."""
+
+import logging
+import os
+import shutil
+import tempfile
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import papermill
+from jupyter_client.kernelspec import KernelSpecManager
+from jupyter_client.manager import AsyncKernelManager
+
+from mixlab._version import __version__
+from mixlab.io.errors import InputError, MixlabError, warn
+from mixlab.io.files import PathLike, atomic_path, bundled, digest, file_digest, public_url, write_json
+from mixlab.io.progress import progress
+from mixlab.models.loading import versions
+from mixlab.report.index import item_order, write_index
+from mixlab.report.items import read_manifest
+from mixlab.report.parameters import convert, read_parameters, refuse_unknown
+
+_RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")
+_MAX_HASHED_FILES = 20_000
+
+
+class _ThisPython(AsyncKernelManager):
+    """Starts the running interpreter, even where the user has another kernel named python3."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options, kernel_spec_manager=KernelSpecManager(kernel_dirs=[]))
+        if os.name == "posix":
+            self.transport = "ipc"  # no port to clash on or to listen to
+            self.ip = os.path.join(tempfile.gettempdir(), f"mixlab-kernel-{os.getpid()}-{id(self)}")
+
+
+def reproduce(
+    out: PathLike = "reports",
+    *,
+    only: str | Sequence[str] | None = None,
+    parameters: Mapping[str, Any] | None = None,
+    notebooks: PathLike | None = None,
+) -> pd.DataFrame:
+    """Run the notebooks through papermill and write their tables and figures.
+
+    A run replaces a notebook's earlier items of the provenances that it wrote, and keeps the others, so a run
+    without data never removes results from real data. A notebook that fails changes nothing.
+
+    Parameters
+    ----------
+    out : path-like
+        The report folder. It gets the items, ``manifest.json`` and ``README.md``.
+    only : str or sequence of str, optional
+        Notebook names, without ``.ipynb``. By default all run.
+    parameters : mapping, optional
+        Each goes to every chosen notebook that has it. One that none has is refused before anything runs.
+    notebooks : path-like, optional
+        A folder of notebooks to run in place of mixlab's own.
+
+    Returns
+    -------
+    DataFrame
+        The items that this run wrote: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
+    """
+    given = dict(parameters or {})
+    chosen = _choose(Path(notebooks) if notebooks else bundled("notebooks"), only)
+    defaults = {path: {k: v for k, v in read_parameters(path).items() if k != "out"} for path in chosen}
+    refuse_unknown(given, {name for names in defaults.values() for name in names})
+    settings = {
+        path: names | {name: convert(name, given[name], names[name]) for name in names if name in given}
+        for path, names in defaults.items()
+    }
+    read_manifest(out)
+    written = []
+    for path in progress(chosen, "Notebooks", unit="notebook"):
+        with tempfile.TemporaryDirectory(prefix="mixlab-") as scratch:
+            _execute(path, settings[path], Path(scratch))
+            written += _publish(path.stem, settings[path], Path(scratch), Path(out))
+    return pd.DataFrame(written, columns=["id", "provenance", "notebook", "caption", "files"])
+
+
+def _choose(folder: Path, only: str | Sequence[str] | None) -> list[Path]:
+    available = {path.stem: path for path in sorted(folder.glob("*.ipynb"))}
+    if not available:
+        raise InputError("holds no notebooks", folder)
+    names = [name.removesuffix(".ipynb") for name in ([only] if isinstance(only, str) else only or available)]
+    for name in names:
+        if name not in available:
+            raise InputError(f"no notebook is named {name!r}; there are {', '.join(available)}")
+    return [available[name] for name in dict.fromkeys(names)]
+
+
+def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> None:
+    logging.getLogger("papermill").setLevel(logging.ERROR)  # it mistakes some known parameters for unknown
+    try:
+        executed = papermill.execute_notebook(
+            str(notebook),
+            None,
+            parameters={**settings, "out": str(scratch)},
+            kernel_name="python3",
+            kernel_manager_class=_ThisPython,
+            progress_bar=False,
+        )
+    except papermill.PapermillExecutionError as error:
+        where = f"{notebook.name}, cell {error.exec_count} ({error.source.strip().splitlines()[0]})"
+        raise MixlabError(f"{where}: {error.ename}: {error.evalue}") from None
+    # A caveat about the numbers must reach the person at the terminal, not stay in the kernel.
+    printed = (output.get("text", "") for cell in executed.cells for output in cell.get("outputs", []))
+    lines = (line.partition("MixlabWarning: ")[2] for text in printed for line in text.splitlines())
+    for message in dict.fromkeys(filter(None, lines)):
+        warn(f"{notebook.stem}: {message}")
+
+
+def _publish(notebook: str, settings: dict[str, Any], scratch: Path, out: Path) -> list[dict[str, Any]]:
+    new = [item | {"notebook": notebook} for item in read_manifest(scratch)["items"]]
+    manifest = read_manifest(out)
+    provenances = {item["provenance"] for item in new}
+    new_keys = {(item["id"], item["provenance"]) for item in new}
+
+    def is_replaced(item: dict[str, Any]) -> bool:
+        if (item["id"], item["provenance"]) in new_keys:
+            return True
+        return item.get("notebook") == notebook and item["provenance"] in {*provenances, "unavailable"}
+
+    new_files = {name for item in new for name in item["files"]}
+    old_files = {name for item in manifest["items"] if is_replaced(item) for name in item["files"]}
+    for name in new_files:
+        with atomic_path(out / name) as temporary:
+            shutil.copyfile(scratch / name, temporary)
+    items = [item for item in manifest["items"] if not is_replaced(item)] + new
+    computed = {item["id"] for item in items if item["provenance"] in ("recomputed", "demo")}
+    items = [item for item in items if item["provenance"] != "unavailable" or item["id"] not in computed]
+    manifest["items"] = sorted(items, key=item_order)
+    if used := provenances - {"published", "unavailable"}:
+        record = {
+            "parameters": {name: _describe(value) for name, value in settings.items()},
+            "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
+        }
+        runs = manifest["runs"] | {f"{notebook}/{provenance}": record for provenance in used}
+        manifest["runs"] = dict(sorted(runs.items()))
+    write_json(out / "manifest.json", manifest)
+    for name in old_files - new_files:
+        if (out / name).resolve().is_relative_to(out.resolve()):
+            (out / name).unlink(missing_ok=True)
+    write_index(out, manifest["items"])
+    return new
+
+
+def _describe(value: Any) -> Any:
+    """Record an input by name and content. Its path, or a password in a URL, is nobody else's business."""
+    if isinstance(value, list):
+        return [_describe(item) for item in value]
+    if isinstance(value, str) and "://" in value:
+        return public_url(value)
+    if not isinstance(value, str) or not value or not os.path.exists(value):
+        return value
+    path = Path(value).resolve()
+    if path.is_file():
+        return {"name": path.name, "sha256": file_digest(path)}
+    files = sorted(file for file in path.rglob("*") if file.is_file())
+    if len(files) > _MAX_HASHED_FILES:
+        return {"name": path.name, "n_files": len(files)}
+    return {
+        "name": path.name,
+        "sha256": digest({f.relative_to(path).as_posix(): file_digest(f) for f in files}),
+    }

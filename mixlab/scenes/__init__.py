@@ -1,0 +1,1 @@
+"""What a benchmark's scenes are made of and labelled with."""

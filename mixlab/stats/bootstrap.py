@@ -1,0 +1,123 @@
+"""The cluster bootstrap for any function of column sums.
+
+A resample is a vector of how often each cluster was drawn, so the sums of every column come from one matrix
+product. The draws are those of ``scipy.stats.bootstrap`` with the same seed, which makes SciPy an exact oracle.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+from threadpoolctl import threadpool_limits
+
+from mixlab.io import limits
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.progress import progress
+
+METHODS = ("percentile", "bca")
+
+# Maps sums of shape (draws, columns) to statistics of shape (draws, statistics); NaN where undefined.
+Statistic = Callable[[np.ndarray], np.ndarray]
+
+_COUNTS_PER_BATCH = 1_000_000
+_MIN_BATCH = 64  # below this the matrix product waits for memory
+_TIE = 1e-12  # sums taken in another order differ by rounding, and still count as equal
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """How intervals are drawn.
+
+    Parameters
+    ----------
+    resamples : int
+        Number of resamples; 0 leaves the intervals out.
+    method : {"percentile", "bca"}
+        Plain percentiles, or bias-corrected and accelerated ones.
+    confidence : float
+        Coverage aimed at, between 0 and 1.
+    seed : int
+        Seed of the draws.
+    """
+
+    resamples: int = 10_000
+    method: str = "percentile"
+    confidence: float = 0.95
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        require_choice("the interval method", self.method, METHODS)
+        if not isinstance(self.resamples, Integral) or not 0 <= self.resamples <= limits.MAX_RESAMPLES:
+            raise InputError(f"resamples must be from 0 to {limits.MAX_RESAMPLES:,}, not {self.resamples}")
+        if not 0 < self.confidence < 1:
+            raise InputError(f"confidence must lie between 0 and 1, not {self.confidence}")
+        if not isinstance(self.seed, Integral) or self.seed < 0:
+            raise InputError(f"the seed must be a whole number from 0 up, not {self.seed}")
+
+
+def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Divide elementwise, with NaN where the denominator is zero."""
+    undefined = np.full(np.broadcast_shapes(np.shape(numerator), np.shape(denominator)), np.nan)
+    return np.divide(numerator, denominator, out=undefined, where=np.abs(denominator) > _TIE)
+
+
+def resampled_sums(values: np.ndarray, resamples: int, seed: int) -> np.ndarray:
+    """Column sums, shaped (resamples, columns), of `values` (clusters, columns) with its rows redrawn."""
+    n_clusters = len(values)
+    rng = np.random.default_rng(seed)
+    sums = np.empty((resamples, values.shape[1]))
+    batch = max(_MIN_BATCH, _COUNTS_PER_BATCH // n_clusters)
+    counts = np.empty((min(batch, resamples), n_clusters))
+    # Extra BLAS threads would only spin while the draws are made.
+    with threadpool_limits(1, user_api="blas"):
+        for start in progress(range(0, resamples, batch), "Resampling", unit="batch"):
+            size = min(batch, resamples - start)
+            for row in counts[:size]:
+                row[:] = np.bincount(rng.integers(0, n_clusters, n_clusters), minlength=n_clusters)
+            np.matmul(counts[:size], values, out=sums[start : start + size])
+    return sums
+
+
+def jackknife(values: np.ndarray, statistic: Statistic) -> np.ndarray:
+    """The statistics with each cluster left out in turn, shaped (clusters, statistics)."""
+    return statistic(values.sum(axis=0) - values)
+
+
+def intervals(
+    values: np.ndarray, statistic: Statistic, bootstrap: Bootstrap
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return the estimate, the lower and the upper bound of each statistic.
+
+    `values` has a row per cluster. Resamples in which a statistic is undefined are left out of its interval.
+    """
+    estimate = statistic(values.sum(axis=0, keepdims=True))[0]
+    bounds = np.full((2, len(estimate)), np.nan)
+    if bootstrap.resamples and len(values) > 1:
+        draws = statistic(resampled_sums(values, bootstrap.resamples, bootstrap.seed))
+        left_out = jackknife(values, statistic) if bootstrap.method == "bca" else None
+        for column in np.flatnonzero(~np.isnan(estimate)):
+            defined = _defined(draws[:, column])
+            if len(defined):
+                levels = np.array([1 - bootstrap.confidence, 1 + bootstrap.confidence]) / 2
+                if left_out is not None:
+                    levels = _bca_levels(levels, estimate[column], defined, _defined(left_out[:, column]))
+                bounds[:, column] = np.quantile(defined, levels)
+    return estimate, bounds[0], bounds[1]
+
+
+def _defined(values: np.ndarray) -> np.ndarray:
+    return values[~np.isnan(values)]
+
+
+def _bca_levels(levels: np.ndarray, estimate: float, draws: np.ndarray, left_out: np.ndarray) -> np.ndarray:
+    """Efron and Tibshirani (1993), equations 14.10, 14.14 and 14.15. Ties count half, as in SciPy."""
+    below = (np.mean(draws < estimate - _TIE) + np.mean(draws <= estimate + _TIE)) / 2
+    if not 0 < below < 1 or len(left_out) < 2 or np.ptp(left_out) < _TIE:
+        return levels
+    influence = left_out.mean() - left_out
+    acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)
+    bias = ndtri(below)
+    shifted = bias + ndtri(levels)
+    return np.asarray(ndtr(bias + shifted / (1 - acceleration * shifted)))

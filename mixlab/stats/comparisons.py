@@ -1,0 +1,223 @@
+"""Paired differences, ranks, trends and sample sizes, all from a score table."""
+
+from collections.abc import Sequence
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+from scipy.special import ndtri, stdtr
+
+from mixlab.io.errors import InputError
+from mixlab.stats.bootstrap import Bootstrap, Statistic, intervals, jackknife, ratio, resampled_sums
+from mixlab.stats.summary import (
+    ClusterSums,
+    cluster_sums,
+    group_codes,
+    interval_columns,
+    key_columns,
+    ratios,
+)
+
+_DECIMALS = 12  # scores that differ by rounding alone are equal
+
+
+def compare(
+    scores: pd.DataFrame,
+    by: str | Sequence[str] = (),
+    *,
+    between: str = "system",
+    baseline: str | None = None,
+    bootstrap: Bootstrap | None = None,
+) -> pd.DataFrame:
+    """Paired differences between systems, or between the values of any other column.
+
+    Parameters
+    ----------
+    scores, by, bootstrap
+        As for `summarize`. Both sides of a difference see the same resampled clusters.
+    between : str
+        The column whose values are compared, such as ``"system"`` or ``"condition"``.
+    baseline : str, optional
+        Compare every other value with this one, instead of all pairs.
+
+    Returns
+    -------
+    DataFrame
+        A row per group and pair: ``a``, ``b``, ``score_a``, ``score_b``, ``difference`` (a - b), its ``low``
+        and ``high``, ``n_clusters`` (of the smaller side), ``standard_error`` (jackknife), ``p`` (two-sided
+        t test) and ``p_holm``, corrected over the pairs of the group.
+    """
+    from statsmodels.stats.multitest import multipletests
+
+    sums = cluster_sums(scores, [*key_columns(scores, by), between])
+    family, first, second = _pairs(sums, between, baseline)
+
+    def differences(totals: np.ndarray) -> np.ndarray:
+        each = ratios(totals)
+        return each[:, first] - each[:, second]
+
+    n_clusters = np.minimum(sums.n_clusters[first], sums.n_clusters[second])
+    bounds = intervals(sums.stacked, differences, bootstrap or Bootstrap())
+    error = np.where(n_clusters > 1, _standard_error(sums.stacked, differences), np.nan)
+    differing = np.count_nonzero(
+        (sums.numerators[:, first] != sums.numerators[:, second])
+        | (sums.denominators[:, first] != sums.denominators[:, second]),
+        axis=0,
+    )
+    p = _p_values(bounds[0], error, n_clusters, differing)
+    p_holm = p.copy()
+    for code in np.unique(family[~np.isnan(p)]):
+        members = (family == code) & ~np.isnan(p)
+        p_holm[members] = multipletests(p[members], method="holm")[1]
+    names, each = sums.groups[between].to_numpy(), ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
+    table = sums.groups.iloc[first].drop(columns=between).reset_index(drop=True)
+    table = table.assign(a=names[first], b=names[second], score_a=each[first], score_b=each[second])
+    return table.assign(**interval_columns(bounds, n_clusters, "difference"), standard_error=error, p=p, p_holm=p_holm)
+
+
+def _families(sums: ClusterSums, between: str) -> list[np.ndarray]:
+    """The columns of `sums` that differ in `between` alone."""
+    codes, families = group_codes(sums.groups, [name for name in sums.groups if name != between])
+    return [np.flatnonzero(codes == code) for code in range(len(families))]
+
+
+def _pairs(sums: ClusterSums, between: str, baseline: str | None) -> np.ndarray:
+    """Three rows: each pair's family, first column and second column."""
+    names = sums.groups[between].to_numpy()
+    if baseline is not None and baseline not in names:
+        raise InputError(f"the score table has no {between} named {baseline!r}")
+    pairs = [
+        (family, b, a) if baseline is not None and names[a] == baseline else (family, a, b)
+        for family, members in enumerate(_families(sums, between))
+        for a, b in combinations(members, 2)
+        if baseline is None or baseline in (names[a], names[b])
+    ]
+    return np.array(pairs, dtype=int).reshape(-1, 3).T
+
+
+def _standard_error(values: np.ndarray, statistic: Statistic) -> np.ndarray:
+    return np.sqrt((len(values) - 1) * jackknife(values, statistic).var(axis=0))
+
+
+def _p_values(difference: np.ndarray, error: np.ndarray, n_clusters: np.ndarray, differing: np.ndarray) -> np.ndarray:
+    t = np.abs(difference.round(_DECIMALS)) / np.maximum(error, 10.0**-_DECIMALS)
+    # Sides that differ in m clusters cannot give less than an exact sign test's 2^(1 - m), however even the gap.
+    return np.minimum(1.0, np.maximum(2 * stdtr(np.maximum(n_clusters - 1, 1), -t), 0.5 ** (differing - 1.0)))
+
+
+def rank(scores: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """Rank the systems of each group, with the range of ranks that resampling gives.
+
+    Parameters
+    ----------
+    scores, by, bootstrap
+        As for `summarize`. Rank intervals are always percentile intervals.
+
+    Returns
+    -------
+    DataFrame
+        A row per system and group: ``score``, ``rank`` (1 is highest; ties share the better rank), ``rank_low``
+        and ``rank_high`` (ties span all their places), and ``p_best``, the share of resamples in first place.
+        A group in which some system rests on a single cluster gets no intervals.
+    """
+    bootstrap = bootstrap or Bootstrap()
+    sums = cluster_sums(scores, [*key_columns(scores, by), "system"])
+    score = ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
+    draws = ratios(resampled_sums(sums.stacked, bootstrap.resamples, bootstrap.seed)).round(_DECIMALS)
+    columns = {name: np.full(len(score), np.nan) for name in ("rank", "rank_low", "rank_high", "p_best")}
+    tail = (1 - bootstrap.confidence) / 2
+    for members in _families(sums, "system"):
+        members = members[~np.isnan(score[members])]
+        columns["rank"][members] = pd.Series(score[members].round(_DECIMALS)).rank(method="min", ascending=False)
+        complete = pd.DataFrame(draws[:, members]).dropna()
+        if complete.empty or sums.n_clusters[members].min() < 2:
+            continue
+        best, worst = (complete.rank(axis=1, method=method, ascending=False) for method in ("min", "max"))
+        columns["rank_low"][members] = best.quantile(tail, interpolation="lower")
+        columns["rank_high"][members] = worst.quantile(1 - tail, interpolation="higher")
+        columns["p_best"][members] = ((best == 1) / worst).mean()
+    return sums.groups.assign(score=score, **columns)
+
+
+def clusters_needed(
+    scores: pd.DataFrame,
+    difference: float,
+    by: str | Sequence[str] = (),
+    *,
+    power: float = 0.8,
+    alpha: float = 0.05,
+) -> pd.DataFrame:
+    """How many clusters (scenes, clips) a benchmark like this one needs to detect a difference.
+
+    Parameters
+    ----------
+    scores, by
+        As for `summarize`: a pilot run.
+    difference : float
+        The true gap to detect, in the units of the score.
+    power, alpha : float
+        Chance of detecting it, and the two-sided level of the test.
+
+    Returns
+    -------
+    DataFrame
+        A row per group and pair of systems ``a``, ``b``: ``clusters_needed``, and ``detectable``, the gap that
+        the pilot's own size detects. With one system, ``b`` stands for an equally variable, uncorrelated one.
+        Both are NaN where the pilot shows no spread.
+    """
+    if not (difference > 0 and 0 < power < 1 and 0 < alpha < 1):
+        raise InputError("the difference must be positive, and power and alpha between 0 and 1")
+    if scores["system"].nunique() > 1:
+        table = compare(scores, by, bootstrap=Bootstrap(resamples=0))
+        table = table.loc[:, :"b"].assign(error=table["standard_error"])
+    else:
+        sums = cluster_sums(scores, by)
+        table = sums.groups.drop(columns="system").assign(a=sums.groups["system"], b="(any other)")
+        table["error"] = np.sqrt(2) * _standard_error(sums.stacked, ratios)
+    error = table.pop("error")
+    detectable = (ndtri(1 - alpha / 2) + ndtri(power)) * error.where(error > 10.0**-_DECIMALS)
+    needed = np.ceil(scores["cluster"].nunique() * (detectable / difference) ** 2)
+    return table.assign(difference=difference, clusters_needed=needed, detectable=detectable)
+
+
+def trend(
+    scores: pd.DataFrame, against: str, by: str | Sequence[str] = (), *, confidence: float = 0.95
+) -> pd.DataFrame:
+    """Regress each score on a numeric column, with cluster-robust errors.
+
+    Rows are weighted by their denominators, so the line is fitted to the pooled score at each level.
+
+    Parameters
+    ----------
+    scores, by
+        As for `summarize`.
+    against : str
+        The numeric column, such as ``"polyphony"``.
+    confidence : float
+        Coverage of the slope's interval.
+
+    Returns
+    -------
+    DataFrame
+        A row per group: ``intercept``, ``slope`` (score per unit), its ``low``, ``high`` and ``p``, and
+        ``n_clusters``. NaN with fewer than three clusters or two levels.
+    """
+    from statsmodels.regression.linear_model import WLS
+
+    key_columns(scores, against)
+    scored = scores[scores["denominator"] > 0]
+    codes, groups = group_codes(scored, key_columns(scores, by))
+    rows = []
+    for _, group in scored.groupby(codes):
+        level, clusters = group[against].to_numpy(dtype=float), pd.factorize(group["cluster"])[0]
+        weight = group["denominator"].to_numpy(dtype=float)
+        value = ratio(group["numerator"].to_numpy(dtype=float), weight)
+        fitted = [np.nan] * 5
+        if clusters.max() >= 2 and np.ptp(level) > 0:
+            model = WLS(value, np.column_stack([np.ones_like(level), level]), weights=weight)
+            fit = model.fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
+            # A constant score has a slope and an error of pure rounding noise, whose ratio means nothing.
+            p = fit.pvalues[1] if np.ptp(value) > 10.0**-_DECIMALS else 1.0
+            fitted = [*fit.params, *fit.conf_int(1 - confidence)[1], p]
+        rows.append([*fitted, clusters.max() + 1])
+    return groups.join(pd.DataFrame(rows, columns=["intercept", "slope", "low", "high", "p", "n_clusters"]))

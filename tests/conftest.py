@@ -1,0 +1,52 @@
+import os
+from pathlib import Path
+
+import matplotlib
+import pytest
+from hypothesis import HealthCheck, settings
+
+matplotlib.use("Agg")
+settings.register_profile(
+    "quick", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
+)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside data, which holds data/ and cases/."""
+    folder = os.environ.get("MIXLAB_TEST_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("needs outside data: set MIXLAB_TEST_DATA")
+    return Path(folder)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _session_cache(tmp_path_factory):
+    """Keep fixtures that outlive one test away from the user's cache."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MIXLAB_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(autouse=True)
+def _fresh_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("MIXLAB_CACHE", str(tmp_path / "mixlab-cache"))
+
+
+@pytest.fixture(scope="session")
+def hub_model():
+    """Return a small real model's id once it is at hand; skip where it cannot be downloaded."""
+    from mixlab.io.errors import ModelError
+    from mixlab.models.loading import model_revision
+
+    def require(model):
+        try:
+            model_revision(model)
+        except ModelError as error:
+            if os.environ.get("CI"):
+                raise
+            pytest.skip(str(error))
+        return model
+
+    return require
