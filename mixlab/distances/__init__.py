@@ -1,0 +1,1 @@
+"""Distances between two sets of audio embeddings: FAD and KAD. Smaller is closer."""

@@ -1,0 +1,178 @@
+"""Embedding folders of audio, with a cache keyed by content, model, revision and settings."""
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from mixlab.distances.embeddings import Embeddings, as_embeddings
+from mixlab.io.audio import MAX_AUDIO_SECONDS, list_audio, load_audio
+from mixlab.io.errors import InputError, ModelError, excerpt, require_choice, warn
+from mixlab.io.files import atomic_path, cache_folder, digest, file_digest
+from mixlab.io.progress import progress
+from mixlab.models.encoders import WINDOW_SECONDS, Encoded, Encoder, Frames, encoder_frames, load_encoder
+from mixlab.models.loading import model_revision
+
+DEFAULT_EMBEDDER = "laion/clap-htsat-unfused"
+POOLINGS = ("window", "clip", "frame")
+CACHE_VERSION = 1
+_BAD_FILES_SHOWN = 10
+
+# Maps mono samples and their rate to a vector, or to frames shaped (frames, dimensions).
+Embedder = Callable[[np.ndarray, int], Any]
+
+
+def embed_audio(
+    audio: Any,
+    *,
+    model: str | Embedder = DEFAULT_EMBEDDER,
+    pooling: str = "window",
+    window_seconds: float = WINDOW_SECONDS,
+    batch_size: int = 8,
+    device: str | None = None,
+    skip_bad: bool = False,
+    rate: int = 16_000,
+    cache_name: str | None = None,
+) -> Embeddings:
+    """Embed a set of clips. Each clip is stored as soon as it is done, so an interrupted run resumes.
+
+    Parameters
+    ----------
+    audio : path-like, list or mapping
+        A folder, which is searched in depth; or a list, or a mapping from names, of files, ``(array, rate)`` pairs
+        or Hugging Face audio values. Clips are mixed to mono and resampled for the model.
+    model : str or callable
+        The id or folder of a CLAP, AST, Whisper or wav2vec2 model; or ``model(samples, rate)``, which returns one
+        window's vector or frames.
+    pooling : {"window", "clip", "frame"}
+        What a row stands for: the mean of a window's frames, the mean of a clip's, or one frame.
+    window_seconds, batch_size
+        As for `encoder_frames`.
+    device : str, optional
+        Such as ``"cpu"`` or ``"cuda:1"``; by default a GPU if there is one.
+    skip_bad : bool
+        Leave out unreadable, empty and non-finite files, with a warning, instead of refusing the set.
+    rate : int
+        The rate, in Hz, at which a callable gets its samples.
+    cache_name : str, optional
+        Cache a callable's vectors under this name, which must change whenever the callable does.
+    """
+    require_choice("pooling", pooling, POOLINGS)
+    clips = _named_clips(audio)
+    embedder = {**_identity(model, rate, cache_name), "pooling": pooling, "window_seconds": float(window_seconds)}
+    is_cached = not callable(model) or cache_name is not None
+    folder = cache_folder() / "embeddings" / digest([CACHE_VERSION, embedder])[:16] if is_cached else None
+    keys, found, bad = _look_up(clips, folder)
+    _report_bad(bad, len(clips), skip_bad)
+    missing = {key: name for name, key in keys.items() if key not in found}
+    if missing:
+        encoder = _as_encoder(model, rate) if callable(model) else load_encoder(os.fspath(model), device=device)
+        sources = (clips[name] for name in missing.values())
+        stream = encoder_frames(sources, encoder, window_seconds=window_seconds, batch_size=batch_size)
+        for key, frames in zip(progress(missing, "Embedding", unit="clip"), stream, strict=True):
+            found[key] = _pooled(frames, pooling)
+            if not np.isfinite(found[key]).all():
+                raise ModelError(f"{missing[key]}: the model {embedder['model']!r} gave values that are not finite")
+            if folder:
+                with atomic_path(folder / f"{key}.npy") as temporary:
+                    np.save(temporary, found[key])
+    embeddings = as_embeddings({name: found[key] for name, key in keys.items()})
+    return replace(embeddings, embedder=embedder, skipped=tuple(bad))
+
+
+def _named_clips(audio: Any) -> dict[str, Any]:
+    if isinstance(audio, str | os.PathLike):
+        paths = [Path(audio)] if Path(audio).is_file() else list_audio(audio)
+        return {path.name if path == Path(audio) else path.relative_to(audio).as_posix(): path for path in paths}
+    if isinstance(audio, Mapping):
+        clips = {str(name): clip for name, clip in audio.items()}
+    else:
+        clips = {}
+        for position, clip in enumerate(audio):
+            name = os.fspath(clip) if isinstance(clip, str | os.PathLike) else str(position)
+            clips[f"{name} ({position})" if name in clips else name] = clip
+    if not clips:
+        raise InputError("there are no clips to embed")
+    return clips
+
+
+def _identity(model: str | Embedder, rate: int, cache_name: str | None) -> dict[str, Any]:
+    if callable(model):
+        return {"model": cache_name or getattr(model, "__name__", type(model).__name__), "rate": rate}
+    return {"model": os.fspath(model), "revision": model_revision(os.fspath(model))}
+
+
+def _look_up(clips: dict[str, Any], folder: Path | None) -> tuple[dict[str, str], dict[str, np.ndarray], list[str]]:
+    """Each good clip's content key, the vectors already stored, and a message for each bad clip.
+
+    Every new clip is decoded here once, so that a bad one is named before the slow work and not in the middle of it.
+    """
+    keys, found, bad = {}, {}, []
+    for name, clip in progress(clips.items(), "Checking audio", unit="clip"):
+        try:
+            key = _content_key(clip, name)
+            if folder and (stored := _stored(folder / f"{key}.npy")) is not None:
+                found[key] = stored
+            elif isinstance(clip, str | os.PathLike):
+                load_audio(clip)
+            keys[name] = key
+        except InputError as error:
+            bad.append(str(error))
+    return keys, found, bad
+
+
+def _content_key(clip: Any, name: str) -> str:
+    if isinstance(clip, str | os.PathLike):
+        try:
+            return file_digest(clip)
+        except OSError as error:
+            raise InputError((error.strerror or str(error)).lower(), clip) from None
+    samples, rate = load_audio(clip, name=f"clip {name}")
+    return digest([hashlib.sha256(samples.tobytes()).hexdigest(), samples.shape, rate])
+
+
+def _stored(path: Path) -> np.ndarray | None:
+    try:
+        return as_embeddings(np.load(path)).vectors
+    except (OSError, ValueError, EOFError):  # absent or damaged: embed it again
+        return None
+
+
+def _report_bad(bad: list[str], n_clips: int, skip_bad: bool) -> None:
+    if not bad:
+        return
+    shown = "; ".join(bad[:_BAD_FILES_SHOWN]) + ("; ..." if len(bad) > _BAD_FILES_SHOWN else "")
+    if len(bad) == n_clips:
+        raise InputError(f"no clip can be used: {shown}")
+    if not skip_bad:
+        raise InputError(f"{shown}. To go on without {len(bad)} of {n_clips} clips, pass --skip-bad (skip_bad=True)")
+    warn(f"left out {len(bad)} of {n_clips} clips: {shown}")
+
+
+def _as_encoder(function: Embedder, rate: int) -> Encoder:
+    return Encoder(rate, MAX_AUDIO_SECONDS * rate, partial(_call, function, rate))
+
+
+def _call(function: Embedder, rate: int, windows: list[np.ndarray], _all_layers: bool) -> list[Encoded]:
+    def each() -> Iterator[Encoded]:
+        for window in windows:
+            result = function(window, rate)
+            values = np.atleast_2d(result.detach().cpu().float() if hasattr(result, "detach") else result)
+            if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
+                found = f"{excerpt(result)} of shape {values.shape}"
+                raise ModelError(f"an embedder must return a vector or (frames, dimensions), not {found}")
+            yield values[None], (np.arange(len(values)) + 0.5) * len(window) / len(values)
+
+    return list(each())
+
+
+def _pooled(frames: Frames, pooling: str) -> np.ndarray:
+    if pooling == "frame":
+        return frames.values.astype(np.float32)
+    groups = np.split(frames.values, np.flatnonzero(np.diff(frames.window)) + 1 if pooling == "window" else [])
+    return np.array([group.mean(axis=0, dtype=float) for group in groups], dtype=np.float32)
