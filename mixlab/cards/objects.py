@@ -2,7 +2,6 @@
 
 import ast
 import json
-import math
 import re
 import warnings
 from collections.abc import Iterator
@@ -10,6 +9,7 @@ from typing import Any
 
 import json_repair
 
+from mixlab.cards.text import is_number
 from mixlab.io import limits
 from mixlab.io.errors import InputError
 
@@ -26,6 +26,17 @@ def check_length(text: str) -> None:
     """Refuse an answer past the length limit."""
     if len(text) > limits.MAX_ANSWER_CHARS:
         raise PastLimitError(f"the answer is longer than the limit of {limits.MAX_ANSWER_CHARS:,} characters")
+
+
+def check_nesting(value: Any) -> None:
+    """Refuse a parsed value that is nested past the limit."""
+    level = [value] if isinstance(value, list | dict) else []
+    for _ in range(limits.MAX_NESTING):
+        inner = (item.values() if type(item) is dict else item for item in level)
+        level = [item for items in inner for item in items if type(item) is list or type(item) is dict]
+        if not level:
+            return
+    raise _too_deep()
 
 
 def read_object(text: str) -> dict[str, Any] | None:
@@ -87,7 +98,7 @@ def plain(value: Any, depth: int = 0) -> Any:
         value = sorted(value, key=repr)  # a set's own order changes from run to run
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
-    if value is Ellipsis or (isinstance(value, float) and not math.isfinite(value)):
+    if value is Ellipsis or (type(value) in (int, float) and not is_number(value)):
         return None
     return value
 

@@ -2,7 +2,11 @@
 
 import argparse
 import math
+import os
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
+
+from mixlab.io.errors import InputError
 
 if TYPE_CHECKING:
     from mixlab.stats.bootstrap import Bootstrap
@@ -30,3 +34,20 @@ def format_score(score: float | None, low: float | None = None, high: float | No
     if low is None or high is None or math.isnan(low):
         return f"{score:.3f}"
     return f"{score:.3f} [{low:.3f}, {high:.3f}]"
+
+
+def print_table(rows: Sequence[Sequence[object]]) -> None:
+    """Print rows in aligned columns; the first row is the header."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for row in cells:
+        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+
+
+def refuse_overwriting(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
+    """Refuse an output path that is also an input, or another output."""
+    taken = {os.path.realpath(path) for path in inputs if path}
+    for path in filter(None, outputs):
+        if os.path.realpath(path) in taken and not os.path.realpath(path).startswith(("/dev/", "/proc/")):
+            raise InputError("is named twice, and writing it would destroy an input or another output", path)
+        taken.add(os.path.realpath(path))

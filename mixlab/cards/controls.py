@@ -1,0 +1,151 @@
+"""What a score is held against: a system that hears nothing, and the system's own answers on other scenes."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixlab.cards.deaf_cards import fit_field
+from mixlab.cards.deaf_inventory import fit_inventories
+from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard, Timeline, detect, evaluate, score_cards
+from mixlab.cards.fields import is_scored
+from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
+from mixlab.cards.tally import Tally, tally_cards, tally_detection, tally_end_to_end
+from mixlab.cards.verdicts import Verdicts
+
+N_FOLDS = 10
+
+
+@dataclass(frozen=True)
+class Deaf:
+    """The best constant answers of one dataset, scored out of fold."""
+
+    scene_level: Tally  # Stage 1, and the end-to-end score
+    cards: list[MatchedCard]  # every reference card, with its fold's constant card
+    scores: list[FieldScores]
+    answers: list[Prediction]  # one for each fold, with the inventory fitted for segments
+
+
+def assign_folds(scenes: Sequence[Scene], seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each scene's fold, and its place in a random order. Both depend on the ids and not on the row order."""
+    eids, position = np.unique([scene.eid for scene in scenes], return_inverse=True)
+    place = np.random.default_rng(seed).permutation(len(eids))[position]
+    return place % N_FOLDS, place
+
+
+def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed: int) -> Deaf:
+    """Fit and score the deaf baseline. Without `judged`, only what needs no judge: no tags, captions or effects."""
+    folds, place = assign_folds(scenes, seed)
+    n_folds = int(folds.max()) + 1
+    if n_folds == 1:
+        return Deaf({}, [], [], [])
+    modalities = MODALITIES if judged else MODALITIES[:2]
+    fitted = [fit_inventories(scenes, folds, modality, verdicts) for modality in modalities]
+    inventories: dict[str, list[Timeline]] = {
+        kind: [{label: spans for own in fitted for label, spans in own[kind][fold].items()} for fold in range(n_folds)]
+        for kind in ("segment", "event")
+    }
+    counts = {kind: detect(scenes, [own[fold] for fold in folds], verdicts)[1] for kind, own in inventories.items()}
+    counts["event"][:, :, 0] = counts["segment"][:, :, 0]  # each kind is scored with the answer fitted for it
+    scene_level = _for_modalities(tally_detection(counts["event"]), judged)
+
+    constants, unfitted = _fit_cards(scenes, folds, place, verdicts, judged)
+    cards = [
+        MatchedCard(index, modality, label, label, card, constants[modality][folds[index]])
+        for index, scene in enumerate(scenes)
+        for (modality, label), card in scene.cards.items()
+    ]
+    scores = score_cards(cards, verdicts, None if judged else MEASURED_FIELDS)
+    for card, own in zip(cards, scores, strict=True):
+        for field in unfitted[card.modality]:
+            del own[field]
+    answers = [
+        Prediction(events, {(modality_of(label), label): constants[modality_of(label)][fold] for label in events})
+        for fold, events in enumerate(inventories["segment"])
+    ]
+    if judged:
+        scene_level |= tally_end_to_end(evaluate(scenes, [answers[fold] for fold in folds], verdicts))
+    return Deaf(scene_level, cards, scores, answers)
+
+
+def _fit_cards(
+    scenes: Sequence[Scene], folds: np.ndarray, place: np.ndarray, verdicts: Verdicts, judged: bool
+) -> tuple[dict[str, list[Card]], dict[str, set[str]]]:
+    """Each modality's constant card per fold, and the fields that only one fold has, which cannot be fitted."""
+    n_folds = int(folds.max()) + 1
+    constants = {modality: [dict.fromkeys(FIELDS[modality]) for _ in range(n_folds)] for modality in MODALITIES}
+    unfitted: dict[str, set[str]] = {modality: set() for modality in MODALITIES}
+    shuffled = np.argsort(place, kind="stable").tolist()
+    for modality in MODALITIES:
+        cards = [(index, card) for index in shuffled for key, card in scenes[index].cards.items() if key[0] == modality]
+        for field in FIELDS[modality]:
+            given = [(index, card[field]) for index, card in cards if is_scored(field, card[field])]
+            if given and (judged or field in MEASURED_FIELDS):
+                indices, values = zip(*given, strict=True)
+                best = fit_field(field, values, folds[list(indices)], n_folds, verdicts)
+                for constant, value in zip(constants[modality], best, strict=True):
+                    constant[field] = value
+                if None in best:
+                    unfitted[modality].add(field)
+    return constants, unfitted
+
+
+def _for_modalities(tally: Tally, with_effects: bool) -> Tally:
+    return {key: part for key, part in tally.items() if with_effects or key[0] in ("speech", "music")}
+
+
+def deaf_tallies(deaf: Deaf, evaluation: Evaluation) -> dict[str, Tally]:
+    """The baseline on exactly what the system was scored on ("deaf"), and on every reference card ("deaf_all")."""
+    n_scenes = len(evaluation.scenes)
+    by_card = {card[:3]: scores for card, scores in zip(deaf.cards, deaf.scores, strict=True)}
+    same = [
+        {field: None if own[field] is None else score for field, score in by_card.get(card[:3], {}).items()}
+        for card, own in zip(evaluation.cards, evaluation.scores, strict=True)
+    ]
+    return {
+        "deaf": deaf.scene_level | tally_cards(evaluation.cards, same, n_scenes),
+        "deaf_all": deaf.scene_level | tally_cards(deaf.cards, deaf.scores, n_scenes),
+    }
+
+
+def strangers(eids: Sequence[str], rng: np.random.Generator) -> list[int | None]:
+    """For each entry another one from a different scene, each used once where that can be done."""
+    sizes = Counter(eids)
+    if len(sizes) < 2:
+        return [None] * len(eids)
+    place = dict(zip(sorted(sizes), rng.permutation(len(sizes)).tolist(), strict=True))
+    order = sorted(range(len(eids)), key=lambda entry: place[eids[entry]])
+    partner: list[int | None] = [None] * len(eids)
+    # A scene's entries lie together, so a step as long as the largest scene leaves it.
+    step = max(sizes.values())
+    for position, entry in enumerate(order):
+        while eids[order[(position + step) % len(order)]] == eids[entry]:
+            position += 1
+        partner[entry] = order[(position + step) % len(order)]
+    return partner
+
+
+def swap_tally(evaluation: Evaluation, verdicts: Verdicts, *, judged: bool, seed: int) -> Tally:
+    """Score each inventory against another scene, and each matched card against another scene's source."""
+    rng = np.random.default_rng(seed)
+    scenes = evaluation.scenes
+    partners = strangers([scene.eid for scene in scenes], rng)
+    if None in partners:
+        return {}
+    moved = [evaluation.predictions[partner or 0].events for partner in partners]
+    if not judged:
+        moved = [{label: spans for label, spans in events.items() if modality_of(label) != "sfx"} for events in moved]
+    tally = _for_modalities(tally_detection(detect(scenes, moved, verdicts)[1]), judged)
+    swapped = []
+    for modality in MODALITIES:
+        cards = [card for card in evaluation.cards if card.modality == modality]
+        others = strangers([scenes[card.scene].eid for card in cards], rng)
+        swapped += [
+            card._replace(predicted=cards[other].predicted)
+            for card, other in zip(cards, others, strict=True)
+            if other is not None
+        ]
+    return tally | tally_cards(
+        swapped, score_cards(swapped, verdicts, None if judged else MEASURED_FIELDS), len(scenes)
+    )

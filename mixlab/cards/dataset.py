@@ -1,0 +1,177 @@
+"""Loading a benchmark's scenes and reference cards."""
+
+import math
+import os
+from pathlib import Path
+from typing import Any
+
+from mixlab.cards import quirks
+from mixlab.cards.detection import label_of, timelines
+from mixlab.cards.reduce import reduce_field
+from mixlab.cards.rows import (
+    Oddities,
+    Rows,
+    decoded,
+    known_type,
+    lower_keys,
+    name_of,
+    read_eid,
+    read_entries,
+    read_seconds,
+    read_span_pairs,
+    records_of,
+)
+from mixlab.cards.schema import (
+    CAPTION_FIELDS,
+    DEFAULT_DURATION,
+    FIELDS,
+    MEASURED_FIELDS,
+    MODALITIES,
+    SCALES,
+    SOURCE_TYPES,
+    Card,
+    Scene,
+)
+from mixlab.cards.text import is_blank, is_number
+from mixlab.io import limits
+from mixlab.io.errors import InputError, excerpt
+from mixlab.io.records import paused_gc
+
+DEFAULT_SPLIT = "final_4884"
+_SWAPPED = "this is a prediction row, not a dataset row; are the dataset and prediction files swapped?"
+
+
+@paused_gc()
+def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[Scene], dict[str, int]]:
+    """Read a dataset, warn of its oddities, and return its scenes with the oddities' counts."""
+    source = name_of(dataset, "the dataset")
+    oddities = Oddities(source)
+    folder = Path(source).parent if os.path.isfile(source) else Path(source) if os.path.isdir(source) else Path()
+    scenes, places, seen = [], [], set()
+    for place, row in records_of(dataset, split):
+        try:
+            scene = _read_scene(row, folder, oddities)
+        except InputError as error:
+            raise InputError(error.cause, source, place) from None
+        if scene.eid in seen:
+            oddities.note("duplicate_scenes", excerpt(scene.eid))
+        seen.add(scene.eid)
+        scenes.append(scene)
+        places.append(place)
+    if not scenes:
+        raise InputError("the dataset has no rows", source)
+    # A card of tags and captions alone looks the same raw or reduced, so the rest of the dataset decides.
+    all_raw = {_form_of(card) for scene in scenes for card in scene.cards.values()} - {None} == {"raw"}
+    for scene, place in zip(scenes, places, strict=True):
+        try:
+            for key, card in scene.cards.items():
+                is_raw = all_raw or _form_of(card) == "raw"
+                scene.cards[key] = _reference_card(card, key[0], is_raw, scene.eid, oddities)
+        except InputError as error:
+            raise InputError(error.cause, source, place) from None
+    return scenes, oddities.warn()
+
+
+def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities) -> Scene:
+    eid, cards = read_eid(row), decoded(row.get("cards"), "cards")
+    entries = read_entries(row.get("sources"), "sources")
+    unlabelled = not cards and entries and all("name" in entry and "label" not in entry for entry in entries)
+    if (cards and isinstance(cards, list)) or unlabelled or "predicted_sources" in row:
+        raise InputError(_SWAPPED)
+    if "sources" not in row and "cards" not in row:
+        raise InputError(f"the row has neither 'sources' nor 'cards'; its keys are {excerpt(list(row), 100)}")
+    duration = read_seconds(row.get("duration") or 0) or DEFAULT_DURATION
+    if not 0 < duration <= limits.MAX_SCENE_SECONDS:
+        raise InputError(
+            f"'duration' must be seconds, up to {limits.MAX_SCENE_SECONDS:,.0f}, not {excerpt(row['duration'])}"
+        )
+    sources, stems = [], {}
+    for entry in entries:
+        if kind := known_type(entry.get("type")):
+            name = "" if entry.get("label") is None else str(entry["label"])
+            sources.append((SOURCE_TYPES[kind], name, read_span_pairs(entry.get("spans"))))
+            if isinstance(entry.get("stem"), str):
+                stems[name or kind] = os.path.join(folder, entry["stem"])
+        else:
+            oddities.note("unknown_reference_types", f"{excerpt(entry.get('type'))} in {excerpt(eid)}")
+    audio = row["audio"].get("path") if isinstance(row.get("audio"), dict) else row.get("audio")
+    audio = os.path.join(folder, audio) if isinstance(audio, str) else None
+    return Scene(eid, duration, timelines(sources), _cards_by_key(cards or {}), len(sources), audio, stems)
+
+
+def _cards_by_key(cards: Any) -> dict[tuple[str, str], dict[str, Any]]:
+    if not isinstance(cards, dict):
+        raise InputError(f"'cards' must be an object with speech, music and sfx, not {excerpt(cards)}")
+    cards = lower_keys(cards)
+    if cards and not any(modality in cards for modality in MODALITIES):
+        raise InputError(f"'cards' has none of speech, music and sfx; its keys are {excerpt(list(cards))}")
+    keyed = {}
+    for modality in ("speech", "music"):
+        if card := decoded(cards.get(modality), f"cards.{modality}"):
+            if not isinstance(card, dict):
+                raise InputError(f"the {modality} card must be an object, not {excerpt(card)}")
+            keyed[modality, modality] = card
+    for card in read_entries(cards.get("sfx"), "cards.sfx"):
+        keyed["sfx", label_of("sfx", "" if card.get("class") is None else str(card["class"]))] = card
+    return keyed
+
+
+def _is_reduced(field: str, value: Any) -> bool:
+    if not isinstance(value, dict):
+        return False
+    if field == "frequency_profile":
+        return "bands_label" not in value and not any(isinstance(level, str) for level in value.values())
+    return "index" in value or "semitones" in value or "hz" in value or "no_tempo" in value
+
+
+def _form_of(card: dict[str, Any]) -> str | None:
+    """Whether a card is "reduced" or "raw"; None if it has no measured field to tell by."""
+    form = None
+    for field in MEASURED_FIELDS:
+        if card.get(field):
+            if _is_reduced(field, card[field]):
+                return "reduced"
+            form = "raw"
+    return form
+
+
+def _reference_card(card: dict[str, Any], modality: str, is_raw: bool, eid: str, oddities: Oddities) -> Card:
+    """Reduced values are used as they stand, since reducing twice would stem verbs twice."""
+    reference = {}
+    for field in FIELDS[modality]:
+        value: Any = quirks.find_field(card, field) if is_raw else card.get(field)
+        if value is None or is_raw:
+            is_ready = False
+        elif field in MEASURED_FIELDS:
+            is_ready = _is_reduced(field, value)
+        elif field in CAPTION_FIELDS:
+            is_ready = isinstance(value, str)
+        else:
+            is_ready = isinstance(value, list) and all(isinstance(tag, str) for tag in value)
+        if is_ready:
+            reference[field] = (_checked(field, value) if field in MEASURED_FIELDS else value) or None
+        else:
+            reference[field] = reduce_field(field, value)
+            if reference[field] is None and field in MEASURED_FIELDS and not is_blank(value):
+                oddities.note("unreadable_reference_fields", f"{field} {excerpt(value)} in {excerpt(eid)}")
+    return reference
+
+
+def _checked(field: str, value: dict[str, Any]) -> dict[str, Any]:
+    """Refuse a reduced value that would give a score outside 0 to 1. Columnar files pad objects with nulls."""
+    given = {key: item for key, item in value.items() if item is not None}
+    if not given:
+        return given
+    if field == "median_f0_hz":
+        if "semitones" not in given and is_number(given.get("hz")) and given["hz"] > 0:
+            given["semitones"] = 12 * math.log2(given["hz"])
+        is_sound = is_number(given.get("semitones"))
+    else:
+        indices: Any = (
+            given.values() if field == "frequency_profile" else [given.get("index", 0 if field == "tempo" else None)]
+        )
+        top = len(SCALES[field]) - 1
+        is_sound = all(is_number(index) and 0 <= index <= top for index in indices)
+    if not is_sound:
+        raise InputError(f"the reference {field} is off its scale: {excerpt(value)}")
+    return {"label": None, "index": None, "bpm": None, "no_tempo": False} | given if field == "tempo" else given

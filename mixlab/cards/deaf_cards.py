@@ -1,0 +1,95 @@
+"""The constant value with the best score for each card field, fitted without the cards that it is scored on."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlab.cards.fields import PITCH_RANGE_SEMITONES, length_factor, measured_score, score_fields
+from mixlab.cards.reduce import reduce_field
+from mixlab.cards.schema import CAPTION_FIELDS, SCALES
+from mixlab.cards.verdicts import Verdicts
+from mixlab.scenes.vocabulary import BANDS_HZ
+
+_JUDGED_SAMPLE = 200  # training cards on which the judge chooses among the candidates
+_MAX_TAGS = 8
+_TYPICAL_CAPTIONS = 3
+_PITCH_CANDIDATES = 201
+
+
+def fit_field(field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int, verdicts: Verdicts) -> list[Any]:
+    """Each fold's constant, from the reference values of the other folds; None if those have none.
+
+    `values` come in random order, so that their beginning is a fair sample.
+    """
+    if field == "frequency_profile":
+        levels = pd.DataFrame(list(values), columns=list(BANDS_HZ), dtype=float)
+        # The median has the least absolute error. All ten bands are answered, as the benchmark asks.
+        medians = (levels[folds != fold].quantile(0.5, interpolation="lower") for fold in range(n_folds))
+        return [median.dropna().to_dict() or None for median in medians]
+    trainings = [[values[row] for row in np.flatnonzero(folds != fold).tolist()] for fold in range(n_folds)]
+    if field == "median_f0_hz":
+        return [_best_pitch(training) if training else None for training in trainings]
+    if field in SCALES:
+        return [_best_label(field, training) if training else None for training in trainings]
+    return _best_judged(field, trainings, verdicts)
+
+
+def _best_label(field: str, training: list[dict[str, Any]]) -> Any:
+    tally = Counter((value["index"], value.get("no_tempo")) for value in training)
+    references = [({"index": index, "no_tempo": no_tempo}, count) for (index, no_tempo), count in tally.items()]
+    labels = [*SCALES[field], *(["no tempo"] if field == "tempo" else [])]
+    return max(
+        (reduce_field(field, label) for label in labels),
+        key=lambda answer: sum(count * (measured_score(field, value, answer) or 0) for value, count in references),
+    )
+
+
+def _best_pitch(training: list[dict[str, float]]) -> dict[str, float]:
+    semitones = np.array([value["semitones"] for value in training])
+    candidates = np.quantile(semitones, np.linspace(0, 1, _PITCH_CANDIDATES), method="nearest")
+    errors = np.minimum(np.abs(candidates[:, None] - semitones), PITCH_RANGE_SEMITONES).sum(axis=1)
+    best = float(candidates[np.argmin(errors)])
+    return {"hz": 2 ** (best / 12), "semitones": best}
+
+
+def _best_judged(field: str, trainings: list[list[Any]], verdicts: Verdicts) -> list[Any]:
+    """Shortlist by frequency, and let the judge that will score the constant choose it."""
+    shortlist = _typical_captions if field in CAPTION_FIELDS else _commonest_tags
+    candidates = [shortlist(field, training) if training else [] for training in trainings]
+    samples = [training[:_JUDGED_SAMPLE] for training in trainings]
+    comparisons = [
+        (field, value, answer)
+        for answers, sample in zip(candidates, samples, strict=True)
+        for answer in answers
+        for value in sample
+    ]
+    scores = iter(score_fields(comparisons, verdicts))
+    best = []
+    for answers, sample in zip(candidates, samples, strict=True):
+        totals = [sum(next(scores) or 0.0 for _ in sample) for _ in answers]
+        best.append(answers[int(np.argmax(totals))] if answers else None)
+    return best
+
+
+def _commonest_tags(field: str, training: list[list[str]]) -> list[list[str]]:
+    tally = Counter(tag for tags in training for tag in tags)
+    ranked = sorted(tally, key=lambda tag: (-tally[tag], tag))[:_MAX_TAGS]
+    return [sorted(ranked[:size]) for size in range(1, len(ranked) + 1)]
+
+
+def _typical_captions(field: str, training: list[str]) -> list[str]:
+    """The commonest caption, and those that share the most words with the others."""
+    words = {caption: set(re.findall(r"\w+", caption.lower())) for caption in training[: 5 * _JUDGED_SAMPLE]}
+    frequency = Counter(word for own in words.values() for word in own)
+    usual_length = frequency.total() / len(words)
+
+    def typicality(caption: str) -> float:
+        overlap = sum(frequency[word] for word in words[caption]) / (len(words[caption]) + usual_length or 1)
+        return overlap * (length_factor(caption) if field == "short_caption" else 1)
+
+    typical = sorted(words, key=typicality, reverse=True)[:_TYPICAL_CAPTIONS]
+    return list(dict.fromkeys([*typical, Counter(training).most_common(1)[0][0]]))

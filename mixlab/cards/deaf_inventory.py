@@ -1,0 +1,165 @@
+"""The constant Stage 1 answer with the best F1, fitted without the scenes that it is scored on."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mixlab.cards.detection import COLLAR_SECONDS, SEGMENT_SECONDS, count_segments, segment_mask
+from mixlab.cards.evaluation import MATCH_THRESHOLD, Timeline, pair_question, similarity
+from mixlab.cards.schema import Scene, Span, modality_of
+from mixlab.cards.verdicts import Verdicts
+
+_CANDIDATE_NAMES = 12  # the commonest classes, tried as names for sound effects
+_MAX_NAMES = 5
+_GRID_STEPS = 100
+
+
+class _Sources(NamedTuple):
+    """One modality's reference sources, a row each."""
+
+    labels: np.ndarray
+    scene: np.ndarray
+    occupied: np.ndarray  # source, segment
+    n_occupied: np.ndarray
+    events: np.ndarray  # event, (start, end)
+    owner: np.ndarray  # each event's source
+
+
+class _Fit(NamedTuple):
+    """Spans for one name, with the F1 of the whole answer once they are added: 2 hits / size."""
+
+    spans: list[Span]
+    hits: float
+    size: float
+
+    @property
+    def f1(self) -> float:
+        return 2 * self.hits / self.size if self.size else 0.0
+
+
+def fit_inventories(
+    scenes: Sequence[Scene], folds: np.ndarray, modality: str, verdicts: Verdicts
+) -> dict[str, list[Timeline]]:
+    """For "segment" and "event" F1, the answer that each fold gets. Only sound effects need the judge."""
+    lengths = np.array([count_segments(scene.duration) for scene in scenes])
+    horizon = int(np.quantile(lengths, 0.99, method="higher"))  # one long scene must not size every array
+    sources = _gather(scenes, modality, lengths, horizon)
+
+    def fit_fold(training: np.ndarray) -> tuple[Timeline, Timeline]:
+        rows = training[sources.scene]
+        closeness = _closeness(sources.labels, rows, modality, verdicts)
+        cost = np.count_nonzero(lengths[training, None] > np.arange(horizon), axis=0)
+
+        def segments(claimed: np.ndarray, so_far: _Fit) -> _Fit:
+            return _fit_segments(sources.occupied[claimed].sum(axis=0, dtype=int), cost, so_far)
+
+        def events(claimed: np.ndarray, so_far: _Fit) -> _Fit:
+            return _fit_events(sources.events[claimed[sources.owner]], int(training.sum()), horizon, so_far)
+
+        return (
+            _choose_names(closeness, sources.scene, _Fit([], 0, sources.n_occupied[rows].sum()), segments),
+            _choose_names(closeness, sources.scene, _Fit([], 0, rows[sources.owner].sum()), events),
+        )
+
+    for_segments, for_events = zip(*(fit_fold(folds != fold) for fold in range(folds.max() + 1)), strict=True)
+    return {"segment": list(for_segments), "event": list(for_events)}
+
+
+def _gather(scenes: Sequence[Scene], modality: str, lengths: np.ndarray, horizon: int) -> _Sources:
+    found = [
+        (label, index, spans)
+        for index, scene in enumerate(scenes)
+        for label, spans in scene.events.items()
+        if modality_of(label) == modality
+    ]
+    masks = [segment_mask(spans, int(lengths[index])) for _, index, spans in found]
+    width = (horizon + 7) // 8
+    packed = b"".join((mask & ((1 << horizon) - 1)).to_bytes(width, "little") for mask in masks)
+    return _Sources(
+        labels=np.array([label for label, _, _ in found], dtype=object),
+        scene=np.array([index for _, index, _ in found], dtype=int),
+        occupied=np.unpackbits(np.frombuffer(packed, np.uint8).reshape(-1, width), 1, horizon, "little"),
+        n_occupied=np.array([mask.bit_count() for mask in masks], dtype=int),
+        events=np.array([span for _, _, spans in found for span in spans], dtype=float).reshape(-1, 2),
+        owner=np.repeat(np.arange(len(found)), np.array([len(spans) for _, _, spans in found], dtype=int)),
+    )
+
+
+def _closeness(labels: np.ndarray, training: np.ndarray, modality: str, verdicts: Verdicts) -> dict[str, np.ndarray]:
+    """For each candidate name, its similarity to every training source; 0 for the held-out ones."""
+    if modality != "sfx":
+        return {modality: training.astype(float)}
+    classes = Counter(labels[training])
+    # A vague name can pair with many classes under a lenient judge, so one competes with the real ones.
+    names = list(dict.fromkeys([*sorted(classes, key=lambda c: (-classes[c], c))[:_CANDIDATE_NAMES], "sound"]))
+    verdicts.ask(pair_question(label, name) for name in names for label in classes)
+    known = {name: {label: similarity(verdicts, label, name) or 0.0 for label in classes} for name in names}
+    return {name: training * np.array([known[name].get(label, 0.0) for label in labels]) for name in names}
+
+
+def _choose_names(
+    closeness: dict[str, np.ndarray], scene_of: np.ndarray, empty: _Fit, fit: Callable[[np.ndarray, _Fit], _Fit]
+) -> Timeline:
+    """Add the name that raises F1 most, until none does. A name claims its closest free source in each scene."""
+    answer: Timeline = {}
+    so_far, free = empty, np.ones(len(scene_of), dtype=bool)
+    while len(answer) < min(_MAX_NAMES, len(closeness)):
+        claims = {name: _claim(close * free, scene_of) for name, close in closeness.items() if name not in answer}
+        fits = {name: fit(claimed, so_far) for name, claimed in claims.items()}
+        name = max(fits, key=lambda candidate: fits[candidate].f1)
+        if not fits[name].spans:
+            break
+        answer[name], so_far, free = sorted(fits[name].spans), fits[name], free & ~claims[name]
+    return answer
+
+
+def _claim(closeness: np.ndarray, scene_of: np.ndarray) -> np.ndarray:
+    candidates = np.flatnonzero(closeness >= MATCH_THRESHOLD)
+    candidates = candidates[np.argsort(-closeness[candidates], kind="stable")]
+    claimed = np.zeros(len(closeness), dtype=bool)
+    claimed[candidates[np.unique(scene_of[candidates], return_index=True)[1]]] = True
+    return claimed
+
+
+def _fit_segments(hits: np.ndarray, cost: np.ndarray, so_far: _Fit) -> _Fit:
+    """The best set of segments is always those most often occupied, so only its size is searched."""
+    order = np.argsort(-(hits / np.maximum(cost, 1)), kind="stable")
+    total_hits, total_size = so_far.hits + np.cumsum(hits[order]), so_far.size + np.cumsum(cost[order])
+    best = int(np.argmax(total_hits / np.maximum(total_size, 1)))
+    chosen = np.zeros(len(hits), dtype=int)
+    chosen[order[: best + 1]] = 1
+    edges = np.flatnonzero(np.diff(chosen, prepend=0, append=0)).reshape(-1, 2) * SEGMENT_SECONDS
+    fit = _Fit([(start, end) for start, end in edges.tolist()], total_hits[best], total_size[best])
+    return fit if fit.f1 > so_far.f1 else so_far._replace(spans=[])
+
+
+def _fit_events(events: np.ndarray, n_scenes: int, horizon: int, so_far: _Fit) -> _Fit:
+    """Add the event that matches most references, and is clear of those before it, while F1 rises."""
+    grid = np.linspace(0, horizon * SEGMENT_SECONDS, min(horizon, _GRID_STEPS) + 1).round(6)
+    allowed = grid[:, None] < grid[None, :]
+    fit = so_far._replace(spans=[])
+    while len(events) and allowed.any():
+        hits = _hits_on_grid(events, grid, COLLAR_SECONDS)
+        # Among equals take the middle of the plateau, which holds up best on other scenes.
+        centred = hits + _hits_on_grid(events, grid, COLLAR_SECONDS / 2) / (len(events) + 1)
+        first, last = np.unravel_index(np.argmax(np.where(allowed, centred, -1)), hits.shape)
+        span = (float(grid[first]), float(grid[last]))
+        longer = _Fit([*fit.spans, span], fit.hits + hits[first, last], fit.size + n_scenes)
+        if longer.f1 <= fit.f1:
+            break
+        fit, events = longer, events[np.abs(events - span).max(axis=1) > COLLAR_SECONDS]
+        allowed &= (grid[None, :] < span[0]) | (grid[:, None] > span[1])
+    return fit
+
+
+def _hits_on_grid(events: np.ndarray, grid: np.ndarray, collar: float) -> np.ndarray:
+    """For each start and end on the grid, how many events lie within the collar: a sum of rectangles."""
+    low, high = np.searchsorted(grid, events - collar, "left"), np.searchsorted(grid, events + collar, "right")
+    side = len(grid) + 1
+    corners = sum(
+        sign * np.bincount(rows[:, 0] * side + columns[:, 1], minlength=side * side)
+        for rows, columns, sign in ((low, low, 1), (low, high, -1), (high, low, -1), (high, high, 1))
+    )
+    return np.reshape(corners, (side, side)).cumsum(axis=0).cumsum(axis=1)[:-1, :-1]

@@ -1,0 +1,186 @@
+"""Loading a system's predictions."""
+
+import contextlib
+import glob
+import os
+import re
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from mixlab.cards.detection import label_of, timelines
+from mixlab.cards.inventory import merge_sources
+from mixlab.cards.objects import PastLimitError, check_nesting
+from mixlab.cards.reading import read_card, read_card_officially, read_inventory
+from mixlab.cards.rows import Oddities, Rows, known_type, name_of, read_eid, read_entries, read_span_pairs, records_of
+from mixlab.cards.schema import READINGS, SOURCE_TYPES, Prediction, Scene, Span
+from mixlab.cards.tolerant.decoration import bare
+from mixlab.cards.tolerant.inventory import read_type
+from mixlab.cards.tolerant.times import read_spans
+from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.records import paused_gc
+
+_SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
+_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|parquet)(\.gz)?$", re.IGNORECASE)
+
+
+def named_systems(predictions: Any) -> dict[str, Rows]:
+    """Name each system. Takes a mapping of names, or any number of files, folders of files and patterns.
+
+    A system is named after its file, with as many of its folders as it takes to tell the files apart.
+    """
+    if isinstance(predictions, Mapping):
+        systems = {str(name): rows for name, rows in predictions.items()}
+    elif isinstance(predictions, str | os.PathLike):
+        return named_systems([predictions])
+    elif hasattr(predictions, "iloc") or not all(isinstance(item, str | os.PathLike) for item in predictions):
+        return {"system": predictions}
+    else:
+        files = list({file.resolve(): file for item in predictions for file in _files_at(item)}.values())
+        systems = dict(zip(_distinct_names(files), files, strict=True))
+    if not systems:
+        raise InputError("no predictions were given")
+    return systems
+
+
+def _files_at(item: Any) -> list[Path]:
+    path = Path(item)
+    if path.is_dir():
+        files = sorted(file for file in path.iterdir() if _SUFFIX.search(file.name) and file.name[0] != ".")
+        if not files:
+            raise InputError("the folder holds no prediction files", path)
+        return files
+    return [path] if path.exists() else [Path(name) for name in sorted(glob.glob(str(path)))] or [path]
+
+
+def _distinct_names(files: list[Path]) -> list[str]:
+    parts = [(*file.absolute().parts[:-1], _SUFFIX.sub("", file.name)) for file in files]
+    for depth in range(1, max(map(len, parts), default=0) + 1):
+        names = ["/".join(part[-depth:]) for part in parts]
+        if len(set(names)) == len(names):
+            return names
+    return [str(file) for file in files]
+
+
+@paused_gc()
+def load_predictions(
+    rows: Rows, scenes: Sequence[Scene], reading: str = "official"
+) -> tuple[list[Prediction | None], dict[str, int]]:
+    """Return a prediction for each scene, None where it has no row, and the counts of what was warned of."""
+    require_choice("reading", reading, READINGS)
+    source = name_of(rows, "the predictions")
+    oddities = Oddities(source)
+    durations = {scene.eid: scene.duration for scene in scenes}
+    latest: dict[str, tuple[int | str, dict[str, Any]]] = {}
+    for place, row in records_of(rows):
+        try:
+            eid = read_eid(row)
+            if isinstance(row.get("cards"), dict) and row["cards"]:
+                raise InputError(_SWAPPED if SOURCE_TYPES.keys() & row["cards"] else "'cards' must be a list")
+        except InputError as error:
+            raise InputError(error.cause, source, place) from None
+        if eid not in durations:
+            oddities.note("unknown_scenes", excerpt(eid))
+            continue
+        if eid in latest:
+            oddities.note("duplicate_predictions", excerpt(eid))
+        latest[eid] = place, row
+    by_eid = {}
+    for eid in list(latest):
+        place, row = latest.pop(eid)
+        try:
+            by_eid[eid] = _read_prediction(row, durations[eid], reading, oddities)
+        except InputError as error:
+            raise InputError(error.cause, source, place) from None
+    for scene in scenes:
+        if scene.eid not in by_eid:
+            oddities.note("missing_predictions", excerpt(scene.eid))
+    return [by_eid.get(scene.eid) for scene in scenes], oddities.warn()
+
+
+def _read_prediction(row: dict[str, Any], duration: float, reading: str, oddities: Oddities) -> Prediction:
+    where = excerpt(row["eid"])
+    if len(row) > 1 and not {"sources", "predicted_sources", "inventory", "cards"} & row.keys():
+        oddities.note("rows_without_answers", f"{where}, with the keys {excerpt(list(row))}")
+    if "spans_from_card_field" in row:
+        oddities.note("borrowed_spans", where)
+    try:
+        events = _read_events(row, duration, reading, oddities)
+    except PastLimitError:
+        oddities.note("answers_past_limits", f"the inventory of {where}")
+        events = {}
+    prediction = Prediction(events)
+    for entry in read_entries(row.get("cards"), "cards"):
+        kind, name = _type_and_name(entry, reading)
+        if kind is None:
+            oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {where}")
+            continue
+        modality, answer = SOURCE_TYPES[kind], entry.get("card")
+        try:
+            check_nesting(answer)
+            if reading == "official":
+                card, differs = read_card_officially(answer, modality)
+                if differs:
+                    oddities.note("read_differently", f"the {modality} card of {where}")
+            else:
+                card = read_card(answer, modality, reading=reading)
+        except PastLimitError:
+            oddities.note("answers_past_limits", f"the {modality} card of {where}")
+            card = read_card(None, modality)
+        key = modality, label_of(modality, name)
+        prediction.cards[key], prediction.card_names[key] = card, name
+    return prediction
+
+
+def _type_and_name(entry: dict[str, Any], reading: str) -> tuple[str | None, str]:
+    kind, name = entry.get("type", entry.get("source_type")), entry.get("name", entry.get("source_name"))
+    name = "" if name is None else str(name)
+    if reading == "tolerant":
+        return known_type(kind) or read_type(str(kind)), bare(name) if bare(name) != name.strip() else name
+    return known_type(kind), name
+
+
+def _read_events(row: dict[str, Any], duration: float, reading: str, oddities: Oddities) -> dict[str, list[Span]]:
+    """Listed sources count officially. The model's own text, if the row keeps it, can be read tolerantly."""
+    listed, text = row.get("sources", row.get("predicted_sources")), row.get("inventory")
+    entries = read_entries(listed, "sources")
+    if entries and all("label" in entry and "name" not in entry for entry in entries) and "duration" in row:
+        raise InputError(_SWAPPED)
+
+    def events(how: str) -> dict[str, list[Span]]:
+        if isinstance(text, str) and (how == "tolerant" or listed is None):
+            sources = read_inventory(text, reading=how, duration=duration)
+        else:
+            read = ((_type_and_name(entry, how), _spans(entry.get("spans"), duration, how)) for entry in entries)
+            sources = merge_sources(
+                {"type": kind, "name": name, "spans": spans} for (kind, name), spans in read if kind
+            )
+        return timelines((SOURCE_TYPES[s["type"]], s["name"], s["spans"]) for s in sources if s["spans"])
+
+    for entry in entries:
+        if _type_and_name(entry, reading)[0] is None:
+            oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {excerpt(row['eid'])}")
+    found = events(reading)
+    might_differ = isinstance(text, str) or any(
+        _type_and_name(entry, "official") != _type_and_name(entry, "tolerant") for entry in entries
+    )
+    if reading == "official" and might_differ:
+        with contextlib.suppress(PastLimitError):
+            if events("tolerant") != found:
+                oddities.note("read_differently", f"the inventory of {excerpt(row['eid'])}")
+    return found
+
+
+def _spans(value: Any, duration: float, reading: str) -> list[Span]:
+    try:
+        return read_span_pairs(value)
+    except InputError as error:
+        check_nesting(value)
+        # Every item must be understood: dropping the rest would hide a broken file.
+        each = [read_spans(item, duration) for item in value] if isinstance(value, list) else []
+        spans = read_spans(value, duration)
+        if "limit" in error.cause or not spans or not (all(each) or not any(each)):
+            raise
+        if reading == "official":
+            raise InputError(f"{error.cause} (--reading tolerant can read this one)") from None
+        return spans

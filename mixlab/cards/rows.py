@@ -1,0 +1,148 @@
+"""Checks that dataset rows and prediction rows share."""
+
+import json
+import math
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from mixlab.cards.objects import plain
+from mixlab.cards.schema import SOURCE_TYPES, Span
+from mixlab.io import limits
+from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.files import PathLike, to_plain
+from mixlab.io.records import Record, read_records
+
+# A path or a hub id, or the rows themselves: dicts, a DataFrame or a Hugging Face dataset.
+Rows = PathLike | Iterable[Mapping[str, Any]]
+
+
+class Oddities:
+    """Things in one input that do not stop the scoring, but that the user must hear of."""
+
+    def __init__(self, source: str) -> None:
+        self.source = source
+        self.examples: dict[str, list[str]] = defaultdict(list)
+
+    def note(self, kind: str, example: object) -> None:
+        """Record one case of a kind that `MESSAGES` names."""
+        self.examples[kind].append(str(example))
+
+    def warn(self) -> dict[str, int]:
+        """Warn once for each kind, and return the counts."""
+        for kind, examples in self.examples.items():
+            warn(f"{self.source}: {len(examples)} {MESSAGES[kind]} (first: {examples[0]})")
+        return {kind: len(examples) for kind, examples in self.examples.items()}
+
+
+MESSAGES = {
+    "duplicate_scenes": "row(s) with a duplicate eid; each is scored, and they are resampled as one scene",
+    "unknown_reference_types": "source(s) of an unknown type were ignored",
+    "unreadable_reference_fields": "reference field(s) could not be read and are not scored",
+    "duplicate_predictions": "row(s) with a duplicate eid; the last of each is used",
+    "unknown_scenes": "row(s) for unknown scenes, which the dataset lacks, were ignored",
+    "missing_predictions": "scene(s) with a missing prediction row are scored as empty predictions",
+    "unknown_types": "source(s) or card(s) of an unknown type were ignored",
+    "rows_without_answers": "row(s) have neither sources nor cards and are scored as empty predictions",
+    "borrowed_spans": (
+        "row(s) hold no real Stage 1 answer (their spans were copied from a card), "
+        "so their detection scores mean nothing and cannot rank models"
+    ),
+    "answers_past_limits": "answer(s) past the limits on length or nesting are scored as blank",
+    "read_differently": (
+        "answer(s) would be read differently by the tolerant reading (--reading tolerant), "
+        "so part of the score may reflect formatting and not hearing"
+    ),
+}
+
+
+def name_of(rows: Rows, fallback: str) -> str:
+    """What messages call an input."""
+    return os.fspath(rows) if isinstance(rows, str | os.PathLike) else fallback
+
+
+def records_of(rows: Any, split: str | None = None) -> Iterator[Record]:
+    """Each row with its place, and with its keys in lower case."""
+    if isinstance(rows, str | os.PathLike):
+        records: Iterable[Record] = read_records(rows, split=split)
+    else:
+        if hasattr(rows, "column_names") and "audio" in rows.column_names:
+            rows = rows.remove_columns("audio")  # iterating a Hugging Face dataset would decode it
+        listed = rows.to_dict("records") if hasattr(rows, "iloc") else rows
+        records = ((f"row {number}", to_plain(row)) for number, row in enumerate(listed, 1))
+    for place, row in records:
+        if not isinstance(row, dict):
+            raise InputError(f"a row is a dict with an eid, not {excerpt(row)}", line=place)
+        yield place, lower_keys(row)
+
+
+def lower_keys(entry: dict[str, Any]) -> dict[str, Any]:
+    """Forgive "EID" and "Sources". A key that is already in lower case wins."""
+    return entry if all(map(str.islower, entry)) else {key.strip().lower(): item for key, item in entry.items()} | entry
+
+
+def read_eid(row: dict[str, Any]) -> str:
+    """The scene's id."""
+    eid = row.get("eid")
+    if not isinstance(eid, str | int) or isinstance(eid, bool) or eid == "":
+        raise InputError(f"the row has no 'eid'; its keys are {excerpt(list(row), 100)}")
+    return str(eid)
+
+
+def decoded(value: Any, key: str) -> Any:
+    """Columnar files often keep nested values as JSON text."""
+    if not isinstance(value, str):
+        return value
+    try:
+        return plain(json.loads(value)) if value.strip() else None
+    except (ValueError, RecursionError):
+        raise InputError(f"'{key}' holds text that is not valid JSON: {excerpt(value)}") from None
+
+
+def read_entries(value: Any, key: str) -> list[dict[str, Any]]:
+    """A list of sources or of cards; null means none."""
+    entries = decoded(value, key)
+    if entries is None:
+        return []
+    if not isinstance(entries, list) or not all(isinstance(entry, dict) for entry in entries):
+        raise InputError(f"'{key}' must be a list of objects, not {excerpt(entries)}")
+    if len(entries) > limits.MAX_SOURCES:
+        raise InputError(f"'{key}' has {len(entries):,} entries; the limit is {limits.MAX_SOURCES:,}")
+    return [lower_keys(entry) for entry in entries]
+
+
+def known_type(value: Any) -> str | None:
+    """A type trimmed and lowercased, or None if the scorer does not know it."""
+    kind = str(value).strip().lower()
+    return kind if kind in SOURCE_TYPES else None
+
+
+def read_span_pairs(value: Any) -> list[Span]:
+    """Spans as pairs of finite numbers or numeric strings, in seconds."""
+    if value is None:
+        return []
+    if not isinstance(value, list):
+        raise InputError(f"'spans' must be a list of [start, end] pairs, not {excerpt(value)}")
+    if len(value) > limits.MAX_SPANS:
+        raise InputError(f"a source has {len(value):,} spans; the limit is {limits.MAX_SPANS:,}")
+    spans = []
+    for span in value:
+        if isinstance(span, list) and len(span) == 2:
+            start, end = read_seconds(span[0]), read_seconds(span[1])
+            if math.isfinite(start) and math.isfinite(end):
+                spans.append((start, end))
+                continue
+        shown = excerpt(span).replace("nan", "NaN")
+        raise InputError(f"malformed span {shown}: a span is [start, end], two finite numbers of seconds")
+    return spans
+
+
+def read_seconds(value: Any) -> float:
+    """A number or a numeric string, which may have a decimal comma; NaN for anything else."""
+    try:
+        return (
+            math.nan if isinstance(value, bool) else float(value.replace(",", ".") if isinstance(value, str) else value)
+        )
+    except (TypeError, ValueError, OverflowError):
+        return math.nan

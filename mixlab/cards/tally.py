@@ -1,0 +1,133 @@
+"""Turning an evaluation into the one score table: a numerator and a denominator for each scene and metric."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+import pandas as pd
+
+from mixlab.cards.detection import KINDS
+from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard
+from mixlab.cards.fields import is_scored
+from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, CardKey, Scene, modality_of
+
+# (modality, metric) -> numerators and denominators, shaped (2, scenes)
+Tally = dict[tuple[str, str], np.ndarray]
+
+MEASURES = ("precision", "recall", "f1")
+STAGE1_METRICS = tuple(f"{kind}_{measure}" for kind in KINDS for measure in MEASURES)
+HEADLINE_METRICS = ("segment_f1", "event_f1", "card_score")
+STRICT_METRICS = ("exact_event_f1", "end_to_end")
+
+
+def tally_detection(counts: np.ndarray) -> Tally:
+    """Precision, recall and F1 of every kind, for each modality and for ``all``."""
+    tally = {}
+    for modality, own in zip((*MODALITIES, "all"), (*counts.swapaxes(0, 1), counts.sum(axis=1)), strict=True):
+        for kind, (hits, reference, predicted) in zip(KINDS, own.transpose(1, 2, 0), strict=True):
+            tally[modality, f"{kind}_precision"] = np.array([hits, predicted])
+            tally[modality, f"{kind}_recall"] = np.array([hits, reference])
+            tally[modality, f"{kind}_f1"] = np.array([2 * hits, reference + predicted])
+    return tally
+
+
+def tally_values(values: Mapping[tuple[str, str], list[tuple[int, float]]], n_scenes: int) -> Tally:
+    """Means of values that are each given with their scene's position."""
+    tally = {}
+    for key, pairs in values.items():
+        scenes, scores = np.array(pairs, dtype=float).reshape(-1, 2).T
+        tally[key] = np.array([np.bincount(scenes.astype(int), weights, n_scenes) for weights in (scores, None)])
+    return tally
+
+
+def mean_score(scores: FieldScores) -> float | None:
+    """The mean over the fields that are scored."""
+    scored = [score for score in scores.values() if score is not None]
+    return sum(scored) / len(scored) if scored else None
+
+
+def tally_cards(cards: Sequence[MatchedCard], scores: Sequence[FieldScores], n_scenes: int) -> Tally:
+    """Each field's mean, and the means over fields where `scores` holds every field."""
+    values: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
+    for card, own in zip(cards, scores, strict=True):
+        if len(own) == len(FIELDS[card.modality]):
+            judged = {field: score for field, score in own.items() if field not in MEASURED_FIELDS}
+            own = {**own, "card_score": mean_score(own), "judged_fields": mean_score(judged)}
+        for metric, score in own.items():
+            if score is not None:
+                values[card.modality, metric].append((card.scene, score))
+    tally = tally_values(values, n_scenes)
+    if judged_parts := [part for (_, metric), part in tally.items() if metric == "judged_fields"]:
+        tally["all", "judged_fields"] = np.sum(judged_parts, axis=0)
+    return tally
+
+
+def tally_end_to_end(evaluation: Evaluation) -> Tally:
+    """Card scores summed over reference cards plus invented sources. A missed source or band scores 0.
+
+    Withholding a card, a field or a band turns its score into 0 and leaves the denominator as it was.
+    """
+    values: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
+    answered = {}
+    for card, scores in zip(evaluation.cards, evaluation.scores, strict=True):
+        bands, given = card.reference["frequency_profile"], card.predicted["frequency_profile"]
+        if bands and given and (profile := scores["frequency_profile"]):
+            scores = {**scores, "frequency_profile": profile * len(bands.keys() & given.keys()) / len(bands)}
+        answered[card.scene, card.modality, card.reference_label] = mean_score(scores)
+    for index, (scene, pairing) in enumerate(zip(evaluation.scenes, evaluation.pairings, strict=True)):
+        entries = [
+            (modality, answered.get((index, modality, label), 0.0))
+            for (modality, label), card in scene.cards.items()
+            if any(is_scored(field, value) for field, value in card.items())
+        ]
+        entries += [(modality, 0.0) for modality, _ in _invented(evaluation, index)]
+        for modality, score in entries:
+            if score is not None and not (modality == "sfx" and pairing.sfx_unscored):
+                values[modality, "end_to_end"].append((index, score))
+                values["all", "end_to_end"].append((index, score))
+    return tally_values(values, len(evaluation.scenes))
+
+
+def _invented(evaluation: Evaluation, index: int) -> set[CardKey]:
+    """Sources and cards of a prediction that stand for nothing in the scene."""
+    scene, prediction = evaluation.scenes[index], evaluation.predictions[index]
+    claimed = {(modality_of(label), label) for label in prediction.events} | prediction.cards.keys()
+    return {
+        (modality, label)
+        for modality, label in claimed
+        if label not in evaluation.pairings[index].reference_of
+        and (modality == "sfx" or not (label in scene.events or (modality, label) in scene.cards))
+    }
+
+
+def tally_evaluation(evaluation: Evaluation) -> Tally:
+    """Every metric of one system."""
+    cards = tally_cards(evaluation.cards, evaluation.scores, len(evaluation.scenes))
+    return tally_detection(evaluation.counts) | cards | tally_end_to_end(evaluation)
+
+
+def score_table(scenes: Sequence[Scene], tallies: Mapping[tuple[str, str], Tally]) -> pd.DataFrame:
+    """The score table of tallies keyed by system and condition. Each scene is a cluster."""
+    order = {metric: n for n, metric in enumerate((*STAGE1_METRICS, "card_score", "end_to_end", "judged_fields"))}
+    keys, parts = [], []
+    for (system, condition), tally in tallies.items():
+        for modality in (*MODALITIES, "all"):
+            fields = FIELDS.get(modality, ())
+            metrics = [metric for owner, metric in tally if owner == modality]
+            for metric in sorted(
+                metrics, key=lambda m: len(order) + fields.index(m) if m in fields else order.get(m, 0)
+            ):
+                keys.append((system, condition, modality, metric))
+                parts.append(tally[modality, metric])
+    labels = pd.DataFrame(keys, columns=["system", "condition", "modality", "metric"]).astype("category")
+    values = np.array(parts, dtype=float).reshape(len(keys), 2, len(scenes))
+    present = values[:, 1] > 0
+    # Every scene keeps a row, so that all tables of one dataset resample the same clusters.
+    present[:1] = True
+    key, scene = np.nonzero(present)
+    eids = pd.Categorical([scene.eid for scene in scenes])[scene]
+    table = labels.iloc[key].reset_index(drop=True)
+    table.insert(2, "item", eids)
+    table.insert(3, "cluster", eids)
+    table.insert(4, "polyphony", np.array([scene.polyphony for scene in scenes])[scene])
+    return table.assign(numerator=values[key, 0, scene], denominator=values[key, 1, scene])

@@ -1,0 +1,59 @@
+"""The flags that ``score`` and ``diagnose`` share."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from mixlab.cli.options import add_bootstrap_arguments
+
+if TYPE_CHECKING:
+    from mixlab.cards.verdicts import Judge
+
+
+def add_card_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add the dataset, reading, judge and interval flags."""
+    add = parser.add_argument
+    add("--dataset", required=True, help="JSON Lines, JSON or Parquet file, saved Hugging Face dataset, or hub id")
+    add("--split", default="final_4884", help="split of a saved or hub dataset (default final_4884)")
+    add(
+        "--reading",
+        choices=("official", "tolerant"),
+        default="official",
+        help="how answers are read (default official)",
+    )
+    add = parser.add_argument_group("judge").add_argument
+    add(
+        "--judge-backend",
+        choices=("embedding", "openai", "transformers", "vllm", "replay", "exact"),
+        help="default embedding; with --judge vllm, with --base-url openai, with --verdicts replay",
+    )
+    add("--judge", metavar="MODEL", help="default all-MiniLM-L6-v2, or Meta-Llama-3-8B-Instruct for a chat back end")
+    add("--prompts", choices=("mixlab", "official"), default="mixlab", help="official needs the authors' package")
+    add("--verdicts", metavar="FILE", help="recorded verdicts to replay")
+    add("--export-verdicts", metavar="FILE", help="write this run's verdicts, for --verdicts")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible server (default OpenAI's own)")
+    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with the key (default %(default)s)")
+    add("--workers", type=int, default=8, metavar="N", help="requests in flight (default 8)")
+    add("--store", metavar="FILE", help="where the judge's replies are kept (default: in the cache folder)")
+    add("--judge-attempts", type=int, default=2, metavar="N", help="tries for each verdict (default 2)")
+    add("--judge-max-tokens", type=int, default=512, metavar="N", help="limit of a first reply (default 512)")
+    add("--max-judge-failures", type=float, default=0.05, metavar="SHARE", help="stop above this (default 0.05)")
+    add_bootstrap_arguments(parser)
+
+
+def judge_from(arguments: argparse.Namespace) -> "Judge":
+    """The judge that the flags ask for."""
+    from mixlab.models.judges.choice import load_judge
+
+    return load_judge(
+        arguments.judge_backend,
+        arguments.judge,
+        verdicts=arguments.verdicts,
+        prompts=arguments.prompts,
+        base_url=arguments.base_url,
+        api_key_env=arguments.api_key_env,
+        workers=arguments.workers,
+        store=arguments.store,
+        attempts=arguments.judge_attempts,
+        max_tokens=arguments.judge_max_tokens,
+        max_failure_rate=arguments.max_judge_failures,
+    )

@@ -1,0 +1,1 @@
+"""The judges that compare names, tags and captions."""
