@@ -1,0 +1,73 @@
+"""Build a MixCard benchmark from your recordings, or from built-in synthetic sounds."""
+
+import argparse
+
+from mixlab.io.errors import InputError, excerpt
+
+_PASSED_ON = (
+    *("seed", "recordings", "templates", "ontology", "originals", "ucs", "ucs_map", "variant", "duration", "rate"),
+    *("speech_model", "max_wer", "ranker", "detector", "music_embedder", "workers", "scheduler"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="DIR", help="folder to write; the same command resumes")
+    parser.add_argument("--scenes", type=int, required=True, metavar="N", help="how many, over all splits")
+    parser.add_argument("--seed", type=int, default=0, help="decides the splits and every scene (default 0)")
+    parser.add_argument("--splits", nargs="+", default=[], metavar="NAME=SHARE", help="such as train=0.8 test=0.2")
+    add = parser.add_argument_group("inputs (built-in by default)").add_argument
+    add("--recordings", metavar="PATH", help="a manifest, or a folder with speech/, music/ and sfx/<class>/")
+    add("--templates", metavar="FILE", help="AudioSet strong labels or a DCASE event table")
+    add("--ontology", metavar="FILE", help="AudioSet's ontology.json")
+    add("--originals", metavar="DIR", help="the templates' own audio or stems")
+    add("--ucs", metavar="FILE", help="the Universal Category System's list")
+    add("--ucs-map", metavar="FILE", help="JSON from class names to UCS categories")
+    add = parser.add_argument_group("scenes and cards").add_argument
+    variants = ("full", "random-levels", "random-times", "random-classes")
+    add("--variant", choices=variants, default="full", help="the method (default) or an ablation")
+    add("--duration", type=float, default=10.0, metavar="SECONDS", help="default 10")
+    add("--rate", type=int, default=44_100, metavar="HZ", help="default 44100")
+    add("--loudness-edges", type=float, nargs=5, metavar="LUFS", help="default -39 -33 -27 -21 -15")
+    add("--band-edges", type=float, nargs=6, metavar="DB", help="default 2.55 to 42.55 in steps of 8")
+    add("--tempo-edges", type=float, nargs=4, metavar="BPM", help="default 60 100 120 140")
+    add = parser.add_argument_group("models (none by default; Hugging Face ids or folders)").add_argument
+    add("--speech-model", metavar="M", help="Whisper for the speech gates, such as openai/whisper-small")
+    add("--max-wer", type=float, default=0.5, metavar="RATE", help="highest word error rate to pass (default 0.5)")
+    add("--ranker", metavar="M", help="CLAP or PE-AV, to keep the effects most like a class's name")
+    add("--detector", metavar="M", help="PE-A-Frame, to find a class inside a recording")
+    add("--music-embedder", metavar="M", help="picks the track nearest to each original")
+    add = parser.add_argument_group("scale").add_argument
+    add("--workers", type=int, metavar="N", help="processes (default: all cores)")
+    add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers see the same files")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from mixlab.models.building import build
+    from mixlab.scenes.fields import LabelEdges
+
+    edges = {"loudness": arguments.loudness_edges, "bands": arguments.band_edges, "tempo": arguments.tempo_edges}
+    summary = build(
+        arguments.out,
+        arguments.scenes,
+        splits=_splits(arguments.splits),
+        edges=LabelEdges(**{scale: values for scale, values in edges.items() if values}),
+        **{name: getattr(arguments, name) for name in _PASSED_ON},
+    )
+    print(summary.to_string(index=False))
+    source = "your recordings" if arguments.recordings else "synthetic sounds (a demo)"
+    print(f"Built from {source}: {Path(arguments.out, 'dataset.jsonl')}")
+
+
+def _splits(words: list[str]) -> dict[str, float]:
+    splits = {}
+    for word in " ".join(words).replace(",", " ").split():
+        name, _, share = word.partition("=")
+        if name in splits:
+            raise InputError(f"--splits names {excerpt(name)} twice")
+        try:
+            splits[name] = float(share)
+        except ValueError:
+            raise InputError(f"--splits takes NAME=SHARE, such as train=0.8 test=0.2, not {excerpt(word)}") from None
+    return splits

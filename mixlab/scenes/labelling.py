@@ -1,0 +1,45 @@
+"""A source's reference card: what is measured on its stem, what its recordings' metadata say, and what rules add."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, LabelEdges
+from mixlab.scenes.measuring import Measured, measure
+from mixlab.scenes.rules import captions
+
+TEMPO_TOLERANCE = 0.04
+
+
+def make_card(stem: np.ndarray, rate: int, source: Mapping[str, Any], edges: LabelEdges, name: object) -> Measured:
+    """The raw card of a recipe's source, from its rendered stem. A field that nothing supplies is None."""
+    modality, metadata = source["type"], source["metadata"]
+    card, origins, spans = measure(stem, rate, modality, edges, name=name)
+    if modality == "sfx":
+        card, origins = {"class": source["label"], **card}, {"class": "metadata", **origins}
+    for field in DESCRIBED_FIELDS[modality]:
+        if metadata.get(field):
+            card[field], origins[field] = metadata[field], "metadata"
+        elif field not in card:
+            card[field], origins[field] = None, "unknown"
+    # The estimate is often double or half the written tempo, and a reference should not be wrong knowingly.
+    known, measured = metadata.get("bpm"), card.get("tempo")
+    if known and measured and (measured == "no tempo" or abs(measured[0] / known - 1) > TEMPO_TOLERANCE):
+        card["tempo"], origins["tempo"] = [round(known), edges.label("tempo", round(known))], "metadata"
+    if modality == "speech":
+        card["transcript"], origins["transcript"] = _transcript(source)
+    written = captions(modality, source["label"], card, spans, len(stem) / rate)
+    for field in (field for field in CAPTIONS if card[field] is None):
+        card[field], origins[field] = written[field], "rule"
+    return Measured(card, origins, spans)
+
+
+def _transcript(source: Mapping[str, Any]) -> tuple[dict[str, Any] | None, str]:
+    """An entry for each utterance. One that was cut short has no text, since its words are not known."""
+    pieces = [piece for placement in source["placements"] for piece in placement["pieces"]]
+    if not any(piece["text"] for piece in pieces):
+        return None, "unknown"
+    segments = [{"start": p["at"], "end": round(p["at"] + p["length"], 3), "text": p["text"]} for p in pieces]
+    transcript = {"language": source["metadata"]["language"], "segments": segments}
+    return transcript, "model" if pieces[0]["folder"] == "originals" else "metadata"

@@ -1,0 +1,122 @@
+"""Rendering a recipe as 16-bit stems whose sum is the mix, sample for sample."""
+
+import math
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixlab.io.audio import load_audio, write_audio
+from mixlab.io.errors import InputError
+from mixlab.io.files import atomic_path, digest
+from mixlab.io.loudness import integrated_loudness
+from mixlab.scenes.library import locate
+from mixlab.scenes.originals import Original, load_part
+from mixlab.scenes.templates import Span, overlap
+
+PEAK = 0.98
+ORIGINAL_RANGE_LUFS = (-55.0, -6.0)  # a level taken from an original is kept within this
+_FULL_SCALE = 32768
+
+Loader = Callable[[str, str], np.ndarray]  # a piece's folder and recording -> mono samples at the scene's rate
+
+
+class Rendered(NamedTuple):
+    """The mix and the stems as 16-bit integers, and the gain that all share, in dB."""
+
+    mix: np.ndarray
+    stems: list[np.ndarray]
+    gain_db: float
+
+
+def load_decoded(folders: Mapping[str, str], scratch: Path, rate: int, folder: str, path: str) -> np.ndarray:
+    """A recording at the scene's rate. It is decoded once, into `scratch`, which all workers share."""
+    stored = scratch / f"{digest([folder, path, rate])[:32]}.npy"
+    try:
+        return np.load(stored, mmap_mode="r")
+    except (OSError, ValueError, EOFError):
+        samples = load_audio(locate(folders[folder], path), rate=rate, mono=True).samples
+        samples = samples - samples.mean()
+    with atomic_path(stored) as temporary:
+        np.save(temporary, samples)
+    return samples
+
+
+def span_of(placement: Mapping[str, Any]) -> Span:
+    """From the start of a placement's first piece to the end of its last, in seconds."""
+    return placement["pieces"][0]["at"], max(piece["at"] + piece["length"] for piece in placement["pieces"])
+
+
+def follow_original(recipe: dict[str, Any], folder: str, original: Original, duration: float) -> None:
+    """Set a recipe's levels to those of the original over the same spans.
+
+    A source follows the stem of its type, or else the whole clip. Sources that sound together in that audio share
+    its power equally. Where the original is silent or absent, the drawn level stays.
+    """
+    for source in recipe["sources"]:
+        part = next((part for part in (source["type"], "clip") if part in original.files), None)
+        if part is None:
+            continue
+        samples, rate = load_part(folder, original, part, duration)
+        others = [other for other in recipe["sources"] if other is not source and part in ("clip", other["type"])]
+        for placement in source["placements"]:
+            start, end = span = span_of(placement)
+            heard = samples[round(start * rate) : round(end * rate)]
+            name = Path(folder, original.files[part])
+            lufs = integrated_loudness(heard, rate, name=name, allow_silence=True) if len(heard) else -math.inf
+            if math.isfinite(lufs):
+                voices = 1 + sum(overlap(span, map(span_of, other["placements"])) for other in others) / (end - start)
+                level = float(np.clip(lufs - 10 * math.log10(voices), *ORIGINAL_RANGE_LUFS))
+                placement |= {"lufs": round(level, 2), "level_from": "clip" if part == "clip" else "stem"}
+
+
+def render(recipe: Mapping[str, Any], load: Loader, rate: int, duration: float) -> Rendered:
+    """Cut, fade, level and sum a recipe's pieces. If anything would clip, one gain lowers mix and stems alike."""
+    stems = np.zeros((len(recipe["sources"]), round(duration * rate)), np.float32)
+    for source, stem in zip(recipe["sources"], stems, strict=True):
+        for placement in source["placements"]:
+            start, end = (round(time * rate) for time in span_of(placement))
+            sound = np.zeros_like(stem[start:end])
+            for piece in placement["pieces"]:
+                at = round(piece["at"] * rate) - start
+                cut = _cut(load(piece["folder"], piece["recording"]), piece, rate)[: len(sound) - at]
+                sound[at : at + len(cut)] += cut
+            stem[start:end] += sound * _gain(sound, rate, placement)
+    peak = max(float(np.abs(stems.sum(axis=0)).max()), float(stems.max()), -float(stems.min()))
+    gain = min(1.0, PEAK / peak)
+    stems *= np.float32(gain * _FULL_SCALE)
+    rounded = np.rint(stems, out=stems).astype(np.int16)
+    return Rendered(rounded.sum(axis=0, dtype=np.int16), list(rounded), round(20 * math.log10(gain), 3))
+
+
+def _cut(samples: np.ndarray, piece: Mapping[str, Any], rate: int) -> np.ndarray:
+    offset = round(piece["offset"] * rate)
+    cut = np.array(samples[offset : offset + round(piece["length"] * rate)], np.float32)
+    for view, seconds in zip((cut, cut[::-1]), piece["fades"], strict=True):
+        n = min(round(seconds * rate), len(cut))
+        view[:n] *= np.sin(np.linspace(0, np.pi / 2, n, dtype=np.float32))  # equal power, so that loops hold level
+    return cut
+
+
+def _gain(sound: np.ndarray, rate: int, placement: Mapping[str, Any]) -> np.float32:
+    """The factor that brings the excerpt as edited, not its file, to the placement's loudness."""
+    piece = placement["pieces"][0]
+    name = f"{piece['recording']} from {piece['offset']} s"
+    peak = float(np.abs(sound).max())
+    if peak == 0:
+        raise InputError("the excerpt is silent, so it has no loudness", name)
+    # At full scale, the gate at -70 LUFS cannot swallow a quiet recording.
+    lufs = integrated_loudness(sound / np.float32(peak), rate, name=name)
+    return np.float32(10 ** ((placement["lufs"] - lufs) / 20) / peak)
+
+
+def write_rendered(folder: Path, audio: str, stems: list[str], rendered: Rendered, rate: int) -> None:
+    """Write the stems and then the mix, under these paths inside `folder`."""
+    for path, samples in zip([*stems, audio], [*rendered.stems, rendered.mix], strict=True):
+        write_audio(folder / path, samples, rate)
+
+
+def as_float(samples: np.ndarray) -> np.ndarray:
+    """16-bit samples as a reader of the file gets them."""
+    return samples * np.float32(1 / _FULL_SCALE)

@@ -1,0 +1,160 @@
+"""Sound classes: the AudioSet ontology, the Universal Category System (UCS), and which class is of which kind."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+from mixlab.io.errors import InputError, excerpt
+from mixlab.io.files import PathLike
+from mixlab.io.records import read_records
+from mixlab.io.spreadsheets import read_table
+
+MAX_CLASSES = 20_000
+MACHINE_ID = re.compile(r"/[a-z]/\w+")
+
+# A class belongs to a group if it or an ancestor has one of these names. They also serve without an ontology.
+SPEECH = (
+    *("speech", "whispering", "male speech", "female speech", "child speech", "conversation", "narration"),
+    *("speech synthesizer", "babbling", "people speaking", "people talking"),
+)
+SINGING = ("singing", "male singing", "female singing", "child singing", "choir")
+BABBLE = ("hubbub", "speech babble", "babbling", "chatter")
+_BACKGROUND = ("channel", "background noise", "studio recording", "silence", "unknown sound")
+
+
+def name_key(name: str) -> str:
+    """A class name without case and punctuation, so that ``Vacuum_cleaner`` equals ``vacuum cleaner``."""
+    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+
+
+def synonyms(name: str) -> list[str]:
+    """The keys of a name and of its comma-separated parts, as in ``Walk, footsteps``."""
+    return list(dict.fromkeys(filter(None, map(name_key, [name, *name.split(",")]))))
+
+
+class Ontology:
+    """Class names and their parents. An empty one knows every class by its name alone.
+
+    Parameters
+    ----------
+    names : mapping
+        Each class's display name, by id.
+    children : mapping
+        Each class's child ids.
+    abstract : iterable
+        Ids of classes that only group others.
+    aliases : mapping
+        A second name for some ids.
+    """
+
+    def __init__(
+        self,
+        names: Mapping[str, str] | None = None,
+        children: Mapping[str, list[str]] | None = None,
+        abstract: Iterable[str] = (),
+        aliases: Mapping[str, str] | None = None,
+    ) -> None:
+        self.names = {**(aliases or {}), **(names or {})}
+        self.abstract = set(abstract)
+        self.parents: dict[str, list[str]] = defaultdict(list)
+        for parent, below in (children or {}).items():
+            for child in below:
+                self.parents[child].append(parent)
+        pairs = [*(names or {}).items(), *(aliases or {}).items()]
+        self._ids = {key: class_id for class_id, name in reversed(pairs) for key in synonyms(name)}
+        self._ids |= {name_key(name): class_id for class_id, name in reversed(pairs)}  # a whole name beats a part
+        self._ancestors: dict[str, frozenset[str]] = {}
+
+    def name(self, label: str) -> str:
+        """The display name of an id; any other label, with spaces for its underscores."""
+        return self.names.get(
+            label, label if MACHINE_ID.fullmatch(label) else " ".join(label.replace("_", " ").split())
+        )
+
+    def find(self, label: str) -> str:
+        """The id of the class that a label names, or else the label's key."""
+        key = name_key(label)
+        if label in self.names or MACHINE_ID.fullmatch(label):
+            return label
+        for form in (key, key.removesuffix("s"), key + "s"):
+            if form in self._ids:
+                return self._ids[form]
+        # "dog bark" is the class Bark, because Dog lies above it.
+        owner, _, sound = key.partition(" ")
+        if sound in self._ids and self._ids.get(owner) in self.ancestors(self._ids[sound]):
+            return self._ids[sound]
+        return key
+
+    def ancestors(self, class_id: str) -> frozenset[str]:
+        """Every class above this one."""
+        if class_id not in self._ancestors:
+            found, queue = set(), [class_id]
+            while queue:
+                fresh = [parent for parent in self.parents.get(queue.pop(), ()) if parent not in found]
+                found.update(fresh)
+                queue.extend(fresh)
+            self._ancestors[class_id] = frozenset(found - {class_id})
+        return self._ancestors[class_id]
+
+    def is_a(self, label: str, names: Iterable[str], *, inherit: bool = True) -> bool:
+        """Whether a label, or with `inherit` a class above it, has one of these name keys."""
+        class_id = self.find(label)
+        above = self.ancestors(class_id) if inherit else ()
+        known = {key for name in (label, *map(self.name, (class_id, *above))) for key in synonyms(name)}
+        return not known.isdisjoint(names)
+
+    def kind(self, label: str) -> str:
+        """``speech``, ``music``, ``sfx``, or ``background`` for rooms, channels and featureless noise."""
+        if self.is_a(label, BABBLE):
+            return "sfx"
+        if self.is_a(label, SPEECH):
+            return "speech"
+        # Bells are instruments in the ontology, but also things; strong labels call all music just Music.
+        if self.is_a(label, ("music", *SINGING)) and not self.is_a(label, ("sounds of things",)):
+            return "music"
+        return "background" if self.is_a(label, _BACKGROUND) else "sfx"
+
+
+def read_ontology(path: PathLike | None) -> Ontology:
+    """Read AudioSet's ``ontology.json``, with the names in a ``mid_to_display_name.tsv`` that lies beside it."""
+    if path is None:
+        return Ontology()
+    names, children, abstract = {}, {}, []
+    for place, row in read_records(Path(path)):
+        below = row.get("child_ids") or []
+        if not isinstance(below, list) or not all(isinstance(x, str) for x in (row.get("id"), row.get("name"), *below)):
+            raise InputError("a class needs text in 'id' and 'name', and a list of ids in 'child_ids'", path, place)
+        names[row["id"]], children[row["id"]] = row["name"], below
+        if "abstract" in str(row.get("restrictions")):
+            abstract.append(row["id"])
+        if len(names) > MAX_CLASSES:
+            raise InputError(f"more than the limit of {MAX_CLASSES:,} classes", path, place)
+    if not names:
+        raise InputError("the ontology holds no classes", path)
+    aliases = {}
+    if (beside := Path(path).with_name("mid_to_display_name.tsv")).is_file():
+        table = read_table(beside, headerless=("mid", "display_name"))
+        aliases = dict(zip(table["mid"].str.strip(), table.get("display_name", table["mid"]), strict=True))
+    return Ontology(names, children, abstract, aliases)
+
+
+def read_ucs(path: PathLike) -> dict[str, tuple[str, str]]:
+    """Read the UCS category list as ``{CatID: (category, subcategory)}``."""
+    columns = ("CatID", "Category", "SubCategory")
+    table = read_table(path, expected=columns)
+    if missing := [name for name in columns if name not in table]:
+        raise InputError(f"no column {missing[0]!r}; the UCS list has {', '.join(columns)}", path)
+    rows = table[list(columns)].map(str.strip).itertuples(index=False)
+    return {cat_id: (category.upper(), sub.upper()) for cat_id, category, sub in rows if cat_id}
+
+
+def read_ucs_map(path: PathLike) -> dict[str, tuple[str, str]]:
+    """Read ``{"class name": {"Category": ..., "SubCategory": ... or null}}``, keyed by `name_key`."""
+    mapping = {}
+    for place, row in read_records(Path(path)):
+        for name, target in row.items():
+            if not isinstance(target, dict) or not isinstance(target.get("Category"), str):
+                raise InputError(f"{excerpt(name)} needs an object with 'Category' and 'SubCategory'", path, place)
+            mapping[name_key(name)] = (target["Category"].upper(), str(target.get("SubCategory") or "").upper())
+    return mapping

@@ -1,0 +1,161 @@
+"""Making a benchmark's scenes: one record a scene, written once its audio is, so that a build resumes anywhere."""
+
+import json
+import re
+import shutil
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike, digest, read_text, to_plain, write_json, write_text
+from mixlab.io.progress import progress
+from mixlab.io.workers import Mapper
+from mixlab.scenes.fields import LabelEdges
+from mixlab.scenes.labelling import make_card
+from mixlab.scenes.mixing import as_float, follow_original, load_decoded, render, write_rendered
+from mixlab.scenes.originals import Original
+from mixlab.scenes.planning import VARIANTS, plan_scene
+from mixlab.scenes.sourcing import Supply
+
+FORMAT_VERSION = 1
+MAX_SCENES = 10_000_000
+DURATION_RANGE = (1.0, 600.0)
+RATE_RANGE = (16_000, 96_000)
+_SCRATCH = ".decoded"
+_OWN_NAMES = ("dataset.jsonl", "README.md", "credits.csv", "classes.csv", "filters.csv", "audio", "stems", "recipes")
+
+Record = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Settings:
+    """The choices that shape every scene."""
+
+    seed: int
+    duration: float
+    rate: int
+    variant: str
+    edges: LabelEdges
+
+    def __post_init__(self) -> None:
+        require_choice("variant", self.variant, VARIANTS)
+        if self.seed < 0:
+            raise InputError(f"the seed must not be negative, as {self.seed} is")
+        for name, (low, high) in (("duration", DURATION_RANGE), ("rate", RATE_RANGE)):
+            if not low <= getattr(self, name) <= high:
+                raise InputError(f"the {name} must lie between {low:g} and {high:g}, not {getattr(self, name)}")
+
+
+class _Task(NamedTuple):
+    recipe: Record
+    original: Original | None
+
+
+def read_build(folder: PathLike) -> dict[str, Any]:
+    """A built benchmark's ``build.json``."""
+    path = Path(folder, "build.json")
+    if not path.is_file():
+        raise InputError("not a folder written by mixlab build: it has no build.json", folder)
+    try:
+        build = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg}", path, error.lineno) from None
+    if not isinstance(build, dict) or build.get("format_version") != FORMAT_VERSION:
+        raise InputError(f"not in build format {FORMAT_VERSION}, which is what this mixlab reads", path)
+    return build
+
+
+def check_folder(out: Path, settings: Mapping[str, Any], scenes: int) -> None:
+    """Refuse a folder that holds another build, or files that a build would replace."""
+    if not (out / "build.json").exists():
+        if out.is_file():
+            raise InputError("is a file; name a folder", out)
+        if taken := [name for name in _OWN_NAMES if (out / name).exists()]:
+            raise InputError(f"already has {taken[0]}, which a build would replace; choose another folder", out)
+        return
+    earlier = read_build(out)
+    if changed := [name for name, value in to_plain(settings).items() if earlier["settings"].get(name) != value]:
+        raise InputError(f"holds a build that differs in its {', '.join(changed)}; choose another folder", out)
+    if (n_earlier := sum(earlier["scenes"].values())) > scenes:
+        raise InputError(f"holds a build of {n_earlier:,} scenes, which can grow but not shrink", out)
+
+
+def start_build(out: Path, settings: Mapping[str, Any], counts: Mapping[str, int], about: Mapping[str, Any]) -> None:
+    """Claim a folder. The settings' digest goes into every scene's id, so two builds' scenes never pair by mistake."""
+    check_folder(out, settings, sum(counts.values()))
+    identity = {"format_version": FORMAT_VERSION, "id": digest(to_plain(settings))[:6]}
+    write_json(out / "build.json", {**identity, "scenes": counts, "settings": settings, **about})
+
+
+def scene_ids(build: Mapping[str, Any]) -> Iterator[tuple[str, int, str]]:
+    """Each scene's split, number and id, in the dataset's order."""
+    for split, count in build["scenes"].items():
+        for index in range(count):
+            yield split, index, f"{split}_{index:05d}_{build['id']}"
+
+
+def read_record(out: Path, eid: str) -> Record | None:
+    """A scene's recipe and raw cards, or None if the record is absent or damaged."""
+    try:
+        record = json.loads((out / "recipes" / f"{eid}.json").read_bytes())
+    except (OSError, ValueError):
+        return None
+    return record if isinstance(record, dict) and record.get("format_version") == FORMAT_VERSION else None
+
+
+def _is_done(out: Path, eid: str) -> bool:
+    if (record := read_record(out, eid)) is None:
+        return False
+    files = [out / path for path in (record["audio"], *(source["stem"] for source in record["sources"]))]
+    return all(
+        file.is_file() and file.stat().st_size > 2 * round(record["duration"] * record["rate"]) for file in files
+    )
+
+
+def make_scenes(
+    out: Path, supply: Supply, settings: Settings, run: Mapper, annotate: Callable[[Record], None] | None = None
+) -> None:
+    """Make the scenes that the folder lacks. `annotate` may add to a record before it is written."""
+    build = read_build(out)
+    total = sum(build["scenes"].values())
+    n_done = sum(_is_done(out, eid) for _, _, eid in scene_ids(build))
+
+    def tasks() -> Iterator[_Task]:
+        for split, index, eid in scene_ids(build):
+            if not (n_done and _is_done(out, eid)):
+                choices: dict[str, Any] = {name: getattr(settings, name) for name in ("seed", "duration", "variant")}
+                recipe = {"eid": eid, **plan_scene(supply, split, index, **choices)}
+                yield _Task(recipe, supply.originals.get(recipe["template"]) if settings.variant == "full" else None)
+
+    if n_done < total:
+        records = run(partial(_make_scene, out.resolve(), supply.folders, settings), tasks())
+        for record in progress(records, "Building", total=total - n_done, unit="scene"):
+            if annotate:
+                annotate(record)
+            write_text(out / "recipes" / f"{record['eid']}.json", json.dumps(record) + "\n")
+    shutil.rmtree(out / _SCRATCH, ignore_errors=True)
+    for folder in ("audio", "stems", "recipes"):  # what a killed process was in the middle of writing
+        for path in (out / folder).glob("**/.*"):
+            if re.match(r"\.[0-9a-f]{12}\.", path.name):
+                path.unlink(missing_ok=True)
+
+
+def _make_scene(out: Path, folders: Mapping[str, str], settings: Settings, task: _Task) -> Record:
+    recipe, rate = task.recipe, settings.rate
+    if task.original:
+        follow_original(recipe, folders["originals"], task.original, settings.duration)
+    rendered = render(recipe, partial(load_decoded, folders, out / _SCRATCH, rate), rate, settings.duration)
+    for number, (source, stem) in enumerate(zip(recipe["sources"], rendered.stems, strict=True), 1):
+        slug = "-".join(re.findall("[a-z0-9]+", source["label"].lower()))[:40] or source["type"]
+        source["stem"] = f"stems/{recipe['eid']}/{number}_{slug}.wav"
+        name = f"{source['stem']} (from {source['placements'][0]['pieces'][0]['recording']})"
+        source["card"], source["origins"], source["spans"] = make_card(
+            as_float(stem), rate, source, settings.edges, name
+        )
+    audio = f"audio/{recipe['eid']}.wav"
+    write_rendered(out, audio, [source["stem"] for source in recipe["sources"]], rendered, rate)
+    facts = {"audio": audio, "duration": settings.duration, "rate": rate, "shared_gain_db": rendered.gain_db}
+    return {"format_version": FORMAT_VERSION, **facts, **recipe}

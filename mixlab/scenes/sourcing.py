@@ -1,0 +1,285 @@
+"""From the user's files to what each split may draw on, with the counts of MixCards' Tables 3 to 7."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property, partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mixlab.io.errors import InputError, warn
+from mixlab.io.files import PathLike, digest
+from mixlab.io.loudness import integrated_loudness
+from mixlab.io.progress import progress
+from mixlab.io.workers import Mapper
+from mixlab.scenes import effects, speech
+from mixlab.scenes.invented import invent_templates
+from mixlab.scenes.library import Recording, deal, index_recordings, locate, read_recordings, split_recordings
+from mixlab.scenes.ontology import Ontology, read_ontology, read_ucs, read_ucs_map
+from mixlab.scenes.originals import Original, load_part, read_originals
+from mixlab.scenes.templates import (
+    Step,
+    Template,
+    drop_repeated_parents,
+    filter_templates,
+    has_speech,
+    read_events,
+    to_templates,
+    video_of,
+)
+
+_EXAMPLE_EVENTS = 24  # the most events that an example of dropped parents may have and stay legible
+
+
+class Inputs(NamedTuple):
+    """The user's files. None means built-in, or not used."""
+
+    templates: PathLike | None = None
+    ontology: PathLike | None = None
+    recordings: PathLike | None = None
+    originals: PathLike | None = None
+    ucs: PathLike | None = None
+    ucs_map: PathLike | None = None
+
+
+class Models(NamedTuple):
+    """The optional models. `embed` turns a list of clips into one vector each."""
+
+    transcribe: speech.Transcriber | None = None
+    detect: effects.Detector | None = None
+    rank: effects.Ranker | None = None
+    embed: Callable[[list[Any]], np.ndarray] | None = None
+
+
+@dataclass
+class Stock:
+    """What one split draws on."""
+
+    speakers: list[list[Recording]]
+    tracks: list[Recording]
+    effects: effects.Pools
+    voices: dict[str, list[int]] = field(default_factory=dict)  # a speech class -> the speakers labelled with it
+    nearest: dict[str, Recording] = field(default_factory=dict)  # a template -> the track most like its original
+    templates: list[Template] = field(default_factory=list)  # only the events that can be served
+
+    @cached_property
+    def effect_classes(self) -> list[list[Recording]]:
+        """The effects by their own class."""
+        classes: dict[str, dict[str, Recording]] = defaultdict(dict)
+        for effect in (effect for pool in self.effects.values() for effect in pool):
+            classes[effect.label][effect.path] = effect
+        return [list(members.values()) for members in classes.values()]
+
+
+@dataclass
+class Supply:
+    """Everything that scenes are planned from, and the record of how it was chosen."""
+
+    folders: dict[str, str]  # "recordings" and "originals" -> where they are
+    recordings: list[Recording]
+    originals: dict[str, Original]
+    heard: dict[str, speech.Heard] = field(default_factory=dict)  # what a template's own speech says
+    stocks: dict[str, Stock] = field(default_factory=dict)
+    steps: list[Step] = field(default_factory=list)
+    classes: pd.DataFrame = field(default_factory=pd.DataFrame)
+    examples: pd.DataFrame = field(default_factory=pd.DataFrame)
+    fingerprint: str = ""
+
+
+def gather(
+    inputs: Inputs,
+    models: Models,
+    run: Mapper,
+    *,
+    shares: Mapping[str, float],
+    seed: int,
+    duration: float,
+    max_wer: float,
+) -> Supply:
+    """Read, filter, map and split the inputs."""
+    if inputs.originals is not None and inputs.templates is None:
+        raise InputError("originals are the audio of templates, so give the templates too")
+    if inputs.ucs_map is not None and inputs.ucs is None:
+        raise InputError("a UCS map needs the UCS list too")
+    ontology = read_ontology(inputs.ontology)
+    events = None if inputs.templates is None else read_events(inputs.templates, ontology)
+    ucs = read_ucs(inputs.ucs) if inputs.ucs is not None else {}
+    ucs_map = read_ucs_map(inputs.ucs_map) if inputs.ucs_map is not None else {}
+    root, recordings = read_recordings(inputs.recordings)
+    recordings = index_recordings(root, recordings, run)
+    if events is None:
+        labelled = templates = invent_templates(recordings, duration, seed)
+    else:
+        labelled = to_templates(events, ontology, duration)
+        templates = drop_repeated_parents(labelled, ontology)
+    supply = Supply({"recordings": root}, recordings, {}, examples=_examples(labelled, templates))
+    if inputs.originals is not None:
+        supply.folders["originals"] = str(Path(inputs.originals).resolve())
+        supply.originals = read_originals(inputs.originals, (template.clip for template in templates))
+    sizes = [
+        Path(supply.folders["originals"], f).stat().st_size for o in supply.originals.values() for f in o.files.values()
+    ]
+    known = [templates, [vars(r) for r in recordings], supply.originals, sizes, ucs, ucs_map, ontology.parents]
+    supply.fingerprint = digest(known)
+    recalls = {clip: o.notes["judge_recall"] for clip, o in supply.originals.items() if "judge_recall" in o.notes}
+    gates = partial(_gate_own_speech, supply, models.transcribe, duration, max_wer)
+    templates, supply.steps = filter_templates(templates, ontology, recalls=recalls, speech_gates=gates)
+    labels = {event.label for template in templates for event in template.events if event.kind == "sfx"}
+    mapped = effects.map_classes(labels, [r for r in recordings if r.type == "sfx"], ontology, ucs, ucs_map)
+    _stock_recordings(supply, mapped, models, split_recordings(recordings, shares, seed), max_wer)
+    _stock_templates(supply, templates, ontology, shares, seed)
+    supply.classes = _coverage(supply, templates, mapped)
+    if models.embed:
+        _find_nearest_tracks(supply, models.embed, duration)
+    return supply
+
+
+def _examples(before: Sequence[Template], after: Sequence[Template]) -> pd.DataFrame:
+    """The two legible clips in which the most classes were dropped as parents, with every event."""
+
+    def n_classes(template: Template) -> int:
+        return len({event.label for event in template.events})
+
+    pairs = [(b, a) for b, a in zip(before, after, strict=True) if len(a.events) < len(b.events) <= _EXAMPLE_EVENTS]
+    pairs.sort(key=lambda pair: -min(n_classes(pair[0]) - n_classes(pair[1]), n_classes(pair[1])))
+    rows = [(b.clip, *event, event in a.events) for b, a in pairs[:2] for event in b.events]
+    return pd.DataFrame(rows, columns=["clip", "label", "kind", "start", "end", "kept"])
+
+
+def _gate_own_speech(
+    supply: Supply, transcribe: speech.Transcriber | None, duration: float, max_wer: float, templates: list[Template]
+) -> tuple[list[Template], list[Step]]:
+    """Compare each template's converted speech with its separated speech. Templates without their own pass."""
+    passed = dict.fromkeys((template.clip for template in templates), len(speech.GATE_STEPS))
+    own = [(clip, o) for clip, o in supply.originals.items() if clip in passed and o.voice]
+    for clip, original in progress(own, "Checking separated speech"):
+        parts = [part for part in ("speech", "converted") if part in original.files]
+        audio = [load_part(supply.folders["originals"], original, part, duration) for part in parts]
+        integrated_loudness(*audio[-1], name=Path(supply.folders["originals"], original.files[parts[-1]]))
+        if transcribe:
+            heard = [transcribe(part) for part in audio]
+            passed[clip], supply.heard[clip] = speech.gates_passed(heard[0], heard[-1], max_wer), heard[-1]
+    steps = speech.gate_steps("table-5", list(passed.values()) if transcribe and own else None)
+    return [template for template in templates if passed[template.clip] == len(speech.GATE_STEPS)], steps
+
+
+def _stock_recordings(
+    supply: Supply, mapped: effects.Mapped, models: Models, splits: dict[str, list[Recording]], max_wer: float
+) -> None:
+    root = supply.folders["recordings"]
+    utterances = [recording for recording in supply.recordings if recording.type == "speech"]
+    supply.steps += [Step("table-4", "Speakers in the library", len({u.speaker or u.path for u in utterances}))]
+    if models.transcribe:
+        utterances, steps = speech.gate_utterances(root, utterances, models.transcribe, max_wer)
+        supply.steps += steps
+    pools, n_detected = (
+        effects.detect_events(root, mapped.pools, models.detect) if models.detect else (mapped.pools, None)
+    )
+    for split, recordings in splits.items():
+        paths = {recording.path for recording in recordings}
+        speakers = defaultdict(list)
+        for utterance in (utterance for utterance in utterances if utterance.path in paths):
+            speakers[utterance.speaker or utterance.path].append(utterance)
+        own = {label: [effect for effect in pool if effect.path in paths] for label, pool in pools.items()}
+        ranked = effects.rank_crops(root, own, models.rank) if models.rank else own
+        supply.stocks[split] = Stock(list(speakers.values()), [r for r in recordings if r.type == "music"], ranked)
+    stocks = supply.stocks.values()
+    supply.steps += [
+        Step("table-4", "Speakers in the pool", sum(len(stock.speakers) for stock in stocks)),
+        Step("table-6", "Tracks in the library", sum(len(stock.tracks) for stock in stocks)),
+        *mapped.steps,
+        Step("table-7", "Event detection", n_detected),
+        Step("table-7", "RMS crops of at most 10 s", effects.count_files(pools)),
+        Step("table-7", "Kept by text-audio similarity",
+             sum(effects.count_files(stock.effects) for stock in stocks) if models.rank else None),
+    ]  # fmt: skip
+
+
+def _split_templates(
+    supply: Supply, templates: Sequence[Template], shares: Mapping[str, float], seed: int
+) -> dict[str, str]:
+    """Each template's split. Clips of one video stay together, and so do clips of one converted voice."""
+    videos = {template.clip: video_of(template.clip.partition("@")[0]) for template in templates}
+    speakers = {clip: o.notes["speaker"].casefold() for clip, o in supply.originals.items() if "speaker" in o.notes}
+    split_of_speaker = deal(speakers.values(), shares, seed)
+    for split, stock in supply.stocks.items():
+        split_of_speaker |= {utterances[0].speaker.casefold(): split for utterances in stock.speakers}
+    split_of_video = deal(videos.values(), shares, seed)
+    split_of_video |= {videos[clip]: split_of_speaker[name] for clip, name in speakers.items() if clip in videos}
+    splits = {clip: split_of_video[video] for clip, video in videos.items()}
+    # A video whose clips were given voices of different splits can serve only one of them.
+    return {
+        clip: split
+        for clip, split in splits.items()
+        if clip not in speakers or split_of_speaker[speakers[clip]] == split
+    }
+
+
+def _stock_templates(
+    supply: Supply, templates: Sequence[Template], ontology: Ontology, shares: Mapping[str, float], seed: int
+) -> None:
+    split_of = _split_templates(supply, templates, shares, seed)
+    voices = {event.label for template in templates for event in template.events if event.kind == "speech"}
+    find = cache(ontology.find)
+    for split, stock in supply.stocks.items():
+        for label in voices:
+            stock.voices[label] = [i for i, group in enumerate(stock.speakers) if find(group[0].label) == find(label)]
+        for template in (template for template in templates if split_of.get(template.clip) == split):
+            own = template.clip in supply.originals and supply.originals[template.clip].voice
+            available = {"speech": stock.speakers or own, "music": stock.tracks, "background": None}
+            events = tuple(e for e in template.events if available.get(e.kind, stock.effects.get(e.label)))
+            if events:
+                stock.templates.append(Template(template.clip, events))
+        stock.templates.sort(key=lambda template: digest([seed, "order", template.clip]))
+        if not stock.templates:
+            raise InputError(
+                f"no scene can be made for split {split!r}: {len(templates):,} templates pass the filters, and none in "
+                "this split has an event that its recordings can serve. Add recordings, or give the ontology"
+            )
+        if (
+            not stock.speakers
+            and any(has_speech(t) for t in templates)
+            and any(s.speakers for s in supply.stocks.values())
+        ):
+            warn(f"there are too few speakers for split {split!r} to have one")
+    supply.steps += [Step("table-3", "With an event to serve", sum(len(s.templates) for s in supply.stocks.values()))]
+
+
+def _coverage(supply: Supply, templates: Sequence[Template], mapped: effects.Mapped) -> pd.DataFrame:
+    """For each class: the templates that have it, those in which it can be served, and by what."""
+    stocks = supply.stocks.values()
+    asked = Counter(key for template in templates for key in {event[:2] for event in template.events})
+    served = Counter(key for stock in stocks for t in stock.templates for key in {event[:2] for event in t.events})
+    rows = []
+    for (label, kind), count in sorted(asked.items(), key=lambda item: (-item[1], item[0])):
+        pool = [effect for stock in stocks for effect in stock.effects.get(label, ())] if kind == "sfx" else []
+        voiced = label == "Speech" or all(stock.voices.get(label) for stock in stocks)
+        match = {"sfx": mapped.matches.get(label), "music": "any track", "speech": "same" if voiced else "any speaker"}
+        found = match[kind] if served[label, kind] else "left out" if kind == "background" else "none"
+        rows.append((label, kind, count, served[label, kind], found, "; ".join(sorted({e.label for e in pool}))))
+    return pd.DataFrame(rows, columns=["class", "kind", "templates", "served", "match", "served_by"])
+
+
+def _find_nearest_tracks(supply: Supply, embed: Callable[[list[Any]], np.ndarray], duration: float) -> None:
+    def unit_vectors(clips: list[Any]) -> np.ndarray:
+        vectors = embed(clips)
+        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+
+    for stock in supply.stocks.values():
+        queries = {}
+        for template in stock.templates:
+            original = supply.originals.get(template.clip)
+            part = original and next((part for part in ("music", "clip") if part in original.files), None)
+            if original and part and any(event.kind == "music" for event in template.events):
+                folder = supply.folders["originals"]
+                whole = "@" not in template.clip
+                queries[template.clip] = (
+                    Path(folder, original.files[part]) if whole else load_part(folder, original, part, duration)
+                )
+        if queries:
+            tracks = unit_vectors([locate(supply.folders["recordings"], track.path) for track in stock.tracks])
+            for clip, vector in zip(queries, unit_vectors(list(queries.values())), strict=True):
+                stock.nearest[clip] = stock.tracks[int(np.argmax(tracks @ vector))]

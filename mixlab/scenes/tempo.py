@@ -1,0 +1,43 @@
+"""Tempo from the autocorrelation of spectral flux, with a preference for rates near 120 BPM (after Ellis 2007)."""
+
+import numpy as np
+import soxr
+from numpy.lib.stride_tricks import sliding_window_view
+from scipy import fft
+from scipy.ndimage import gaussian_filter1d, uniform_filter1d
+
+MIN_SECONDS = 4.0  # of sound; a shorter passage has too few beats to tell
+MAX_SECONDS = 120.0  # of a longer one, the middle is used
+MIN_PULSE = 0.12  # mean autocorrelation at one to four beats, under which there is no tempo
+_MIN_FLUX = 0.02  # a steady tone's flux is tiny, yet can be periodic
+_RATE, _WINDOW, _HOP = 12_000, 512, 120
+_BPM = np.geomspace(45, 220, 800)
+_BAND_STARTS = np.unique(np.geomspace(2, _WINDOW // 2, 40).astype(int))[:-1]
+
+
+def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
+    """The tempo of a mono signal of at least `MIN_SECONDS`, in beats per minute, or None if it has no steady beat."""
+    spare = max(0, len(samples) - int(MAX_SECONDS * rate)) // 2
+    flux = _spectral_flux(soxr.resample(samples[spare : len(samples) - spare], rate, _RATE))
+    if flux.std() < _MIN_FLUX:
+        return None
+    n = len(flux)
+    correlation = fft.irfft(np.abs(fft.rfft(flux, 2 * n)) ** 2)[:n]
+    correlation /= correlation[0] * np.maximum(1 - np.arange(n) / n, 0.5)
+    period = 60 * _RATE / _HOP / _BPM
+
+    def at(beats: float) -> np.ndarray:
+        return np.interp(beats * period, np.arange(n), correlation, right=0)
+
+    pulse = (at(1) + at(2) + at(3) + at(4)) / 4
+    best = np.argmax(pulse * np.exp(-0.5 * (np.log2(_BPM / 120) / 0.9) ** 2))
+    return float(_BPM[best]) if pulse[best] >= MIN_PULSE else None
+
+
+def _spectral_flux(samples: np.ndarray) -> np.ndarray:
+    """How much the compressed spectrum rises from frame to frame, less its local mean."""
+    frames = sliding_window_view(samples / (samples.std() + 1e-12), _WINDOW)[::_HOP]
+    power = np.abs(fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32))) ** 2
+    level = np.log1p(np.sqrt(np.add.reduceat(power, _BAND_STARTS, axis=1)))
+    flux = gaussian_filter1d(np.maximum(level[2:] - level[:-2], 0).mean(axis=1).astype(float), 1.0)
+    return flux - uniform_filter1d(flux, 100)
