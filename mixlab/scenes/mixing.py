@@ -6,8 +6,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.io import wavfile
 
-from mixlab.io.audio import load_audio, write_audio
+from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, digest
 from mixlab.io.loudness import integrated_loudness
@@ -114,7 +115,8 @@ def _gain(sound: np.ndarray, rate: int, placement: Mapping[str, Any]) -> np.floa
 def write_rendered(folder: Path, audio: str, stems: list[str], rendered: Rendered, rate: int) -> None:
     """Write the stems and then the mix, under these paths inside `folder`."""
     for path, samples in zip([*stems, audio], [*rendered.stems, rendered.mix], strict=True):
-        write_audio(folder / path, samples, rate)
+        with atomic_path(folder / path) as temporary:
+            wavfile.write(temporary, rate, samples)  # the integers as they are; a detour through floats is slower
 
 
 def as_float(samples: np.ndarray) -> np.ndarray:

@@ -22,7 +22,7 @@ def quality_tags(parts: Sequence[np.ndarray], powers: np.ndarray) -> list[str]:
     share = powers / (powers.sum() + 1e-30)
     tests = {
         "bass-heavy": share[:2].sum() > 0.6,  # under 177 Hz
-        "muffled": share[6:].sum() < 0.003,  # over 2.4 kHz
+        "muffled": share[6:].sum() < 0.003 and share[:3].sum() >= 0.05,  # over 2.4 kHz, unless it is thin
         "thin": share[:3].sum() < 0.05,  # under 354 Hz
         "harsh": share[6:9].sum() > 0.5,  # 2.4 to 6.9 kHz
         "distorted": sum(map(_flat_tops, parts)) > 0.005 * sum(map(len, parts)),

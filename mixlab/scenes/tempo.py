@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 
 MIN_SECONDS = 4.0  # of sound; a shorter passage has too few beats to tell
 MAX_SECONDS = 120.0  # of a longer one, the middle is used
-MIN_PULSE = 0.12  # mean autocorrelation at one to four beats, under which there is no tempo
+MIN_PULSE = 0.1  # mean autocorrelation at one to eight beats over 10 s, under which there is no tempo
 _MIN_FLUX = 0.02  # a steady tone's flux is tiny, yet can be periodic
 _RATE, _WINDOW, _HOP = 12_000, 512, 120
 _BPM = np.geomspace(45, 220, 800)
@@ -21,6 +21,8 @@ def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
     flux = _spectral_flux(soxr.resample(samples[spare : len(samples) - spare], rate, _RATE))
     if flux.std() < _MIN_FLUX:
         return None
+    flux = np.clip(flux, -2.5 * flux.std(), 2.5 * flux.std())  # so that two loud hits do not make a beat
+    flux -= flux.mean()
     n = len(flux)
     correlation = fft.irfft(np.abs(fft.rfft(flux, 2 * n)) ** 2)[:n]
     correlation /= correlation[0] * np.maximum(1 - np.arange(n) / n, 0.5)
@@ -29,9 +31,11 @@ def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
     def at(beats: float) -> np.ndarray:
         return np.interp(beats * period, np.arange(n), correlation, right=0)
 
-    pulse = (at(1) + at(2) + at(3) + at(4)) / 4
-    best = np.argmax(pulse * np.exp(-0.5 * (np.log2(_BPM / 120) / 0.9) ** 2))
-    return float(_BPM[best]) if pulse[best] >= MIN_PULSE else None
+    pulse = np.mean([at(beats) for beats in range(1, 9)], axis=0)
+    offbeat = np.mean([at(beats - 0.5) for beats in range(1, 9)], axis=0)  # speaks against two thirds of the tempo
+    best = np.argmax((pulse + 0.25 * np.maximum(offbeat, 0)) * np.exp(-0.5 * (np.log2(_BPM / 120) / 0.9) ** 2))
+    chance = max(1.0, np.sqrt(10 * _RATE / _HOP / n))  # a short passage correlates more by accident
+    return float(_BPM[best]) if pulse[best] >= MIN_PULSE * chance else None
 
 
 def _spectral_flux(samples: np.ndarray) -> np.ndarray:
@@ -40,4 +44,4 @@ def _spectral_flux(samples: np.ndarray) -> np.ndarray:
     power = np.abs(fft.rfft(frames * np.hanning(_WINDOW).astype(np.float32))) ** 2
     level = np.log1p(np.sqrt(np.add.reduceat(power, _BAND_STARTS, axis=1)))
     flux = gaussian_filter1d(np.maximum(level[2:] - level[:-2], 0).mean(axis=1).astype(float), 1.0)
-    return flux - uniform_filter1d(flux, 100)
+    return flux - uniform_filter1d(flux, 25)

@@ -1,0 +1,78 @@
+"""Errors of the measured card fields against independent truth.
+
+Usage: python benchmarks/card_accuracy.py LOUDNESS_FOLDER RECORDINGS_FOLDER
+
+The first folder has expected.csv (file, integrated_lufs); the second has notes.csv (path, midi, measured_f0_hz) and a
+manifest.csv whose music has a bpm where it is known.
+"""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from mixlab.io.audio import load_audio
+from mixlab.scenes import synthetic
+from mixlab.scenes.measuring import describe
+
+
+def excerpts(audio):
+    samples, rate = load_audio(audio, mono=True)
+    return [
+        (samples[start * rate : (start + 10) * rate], rate)
+        for start in (0, 5, 10)
+        if start == 0 or len(samples) >= (start + 9.5) * rate
+    ]
+
+
+def report_tempo(name, truths_and_audio):
+    rows = [(bpm, describe(audio, "music")["tempo"]) for bpm, audio in truths_and_audio]
+    ratios = np.array([found[0] / bpm if isinstance(found, list) else np.nan for bpm, found in rows])
+    exact = np.abs(ratios - 1) <= 0.04
+    octave = (np.abs(ratios * 2 - 1) <= 0.04) | (np.abs(ratios / 2 - 1) <= 0.04)
+    print(
+        f"tempo, {name}: of {len(rows)}, {exact.sum()} within 4%, {octave.sum()} half or double, {np.isnan(ratios).sum()} no tempo"
+    )
+    print("  misses (true, found):", [row for row, hit in zip(rows, exact, strict=True) if not hit])
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("loudness", type=Path)
+    parser.add_argument("recordings", type=Path)
+    loudness, recordings = vars(parser.parse_args()).values()
+    for row in pd.read_csv(loudness / "expected.csv").itertuples():
+        error = describe(loudness / row.file)["integrated_lufs"] - row.integrated_lufs
+        print(f"loudness, {row.file}: {error:+.2f} LU")
+
+    notes = pd.read_csv(recordings / "notes.csv")
+    found = np.array(
+        [np.median([hz for *_, hz in describe(recordings / path)["median_f0_hz"]]) for path in notes["path"]]
+    )
+    cents = np.abs(1200 * np.log2(found / (440 * 2 ** ((notes["midi"] - 69) / 12))))
+    print(
+        f"pitch, {len(notes)} notes against their MIDI key: median {cents.median():.1f} cents, worst {cents.max():.1f}"
+    )
+
+    manifest = pd.read_csv(recordings / "manifest.csv")
+    known = manifest.dropna(subset="bpm")
+    report_tempo(
+        "real excerpts", [(row.bpm, part) for row in known.itertuples() for part in excerpts(recordings / row.path)]
+    )
+    tracks = [(synthetic.track_bpm(n), synthetic.synthesize(f"music/{n}/0")) for n in range(synthetic.N_TRACKS)]
+    report_tempo("synthetic tracks", [track for track in tracks if track[0]])
+    beatless = {
+        "synthetic pads": [audio for bpm, audio in tracks if not bpm],
+        "rain, waves and fire": [
+            recordings / p for p in manifest["path"][manifest["label"].isin(["Rain", "Waves, surf", "Crackle"])]
+        ],
+        "speech": [recordings / p for p in manifest["path"][manifest["type"] == "speech"]],
+    }
+    for name, clips in beatless.items():
+        tempi = [tempo for clip in clips if (tempo := describe(clip, "music")["tempo"])]
+        print(f"no tempo, {name}: {tempi.count('no tempo')} of {len(tempi)}")
+
+
+if __name__ == "__main__":
+    main()
