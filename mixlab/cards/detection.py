@@ -38,10 +38,13 @@ def segment_mask(events: Sequence[Span], n_segments: int) -> int:
     mask = 0
     for start, end in events:
         if end > start:
-            first = math.floor(min(max(start / SEGMENT_SECONDS + _SLACK, 0), n_segments))
-            stop = math.ceil(min(max(end / SEGMENT_SECONDS - _SLACK, 0), n_segments))
-            if stop > first:
-                mask |= (1 << stop) - (1 << first)
+            first, stop = start / SEGMENT_SECONDS + _SLACK, end / SEGMENT_SECONDS - _SLACK
+            if stop > 0 and first < n_segments:
+                first_bit, stop_bit = (
+                    int(first) if first > 0 else 0,
+                    math.ceil(stop) if stop < n_segments else n_segments,
+                )
+                mask |= (1 << stop_bit) - (1 << first_bit) if stop_bit > first_bit else 0
     return mask
 
 

@@ -67,7 +67,7 @@ def _judged_score(question: Question, verdict: Verdict | None) -> float | None:
     for name in CAPTION_MARKS:
         if (mark := usable(verdict.get(name))) is None:
             return 0.0
-        total += min(max(mark, 0.0), 1.0)
+        total += 0.0 if mark < 0 else 1.0 if mark > 1 else mark
     return total / len(CAPTION_MARKS) * (length_factor(question.prediction) if question.field == "short_caption" else 1)
 
 

@@ -5,9 +5,11 @@ import json
 import re
 import warnings
 from collections.abc import Iterator
+from functools import lru_cache
 from typing import Any
 
 import json_repair
+import numpy as np
 
 from mixlab.cards.text import is_number
 from mixlab.io import limits
@@ -62,6 +64,7 @@ def object_texts(text: str) -> Iterator[str]:
         start = text.find("{", end)
 
 
+@lru_cache(maxsize=1)  # the two readings of one answer parse it one after the other
 def parse_object(snippet: str) -> dict[str, Any] | None:
     """Try the four official readings in order."""
     for candidate in (snippet, _TRAILING_COMMA.sub("", snippet)):
@@ -98,6 +101,8 @@ def plain(value: Any, depth: int = 0) -> Any:
         value = sorted(value, key=repr)  # a set's own order changes from run to run
     if isinstance(value, list | tuple):
         return [plain(item, depth + 1) for item in value]
+    if isinstance(value, np.generic):
+        value = value.item()
     if value is Ellipsis or (type(value) in (int, float) and not is_number(value)):
         return None
     return value

@@ -2,7 +2,6 @@
 
 from typing import Any
 
-from mixlab.cards import quirks
 from mixlab.cards.inventory import merge_sources, parse_inventory
 from mixlab.cards.objects import check_length, plain, read_object
 from mixlab.cards.reduce import reduce_card, reduce_field
@@ -90,7 +89,7 @@ def read_card_officially(answer: Any, modality: str) -> tuple[Card, bool]:
     except InputError:
         return card, False
     return card, any(
-        value is not quirks.find_field(raw, field) and reduce_field(field, value) != card[field]
+        (value is None or value is not raw.get(field)) and reduce_field(field, value) != card[field]
         for field, value in rewritten.items()
     )
 

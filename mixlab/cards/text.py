@@ -39,14 +39,14 @@ def key_form(text: str) -> str:
 
 def is_number(value: Any) -> bool:
     """Whether this is a finite JSON number: no boolean and no numeric string."""
-    return isinstance(value, int | float) and not isinstance(value, bool) and -1e300 < value < 1e300
+    return type(value) in (int, float) and -1e300 < value < 1e300
 
 
 def is_blank(value: Any) -> bool:
     """Whether a value is no answer: null, NaN, an empty list or object, or an empty word."""
     if isinstance(value, str):
         return tidy(value) in EMPTY_WORDS
-    if isinstance(value, list | dict):
+    if isinstance(value, (list, dict)):
         return not value
     return value is None or (isinstance(value, float) and math.isnan(value))
 

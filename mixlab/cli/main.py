@@ -5,12 +5,13 @@ Heavy imports wait until ``run``, so that ``--help`` is instant.
 """
 
 import argparse
+import gc
 import pkgutil
 import sys
 import warnings
 from collections.abc import Sequence
 from importlib import import_module
-from typing import Any
+from typing import Any, NoReturn
 
 from mixlab._version import __version__
 from mixlab.cli import commands
@@ -45,6 +46,13 @@ def main(argv: Sequence[str] | None = None) -> int:
             print("mixlab: interrupted; the same command resumes from what was stored", file=sys.stderr)
             return 130
     return 0
+
+
+def run_and_exit() -> NoReturn:
+    """The console script."""
+    status = main()
+    gc.freeze()  # spares the interpreter a last walk over every loaded row
+    sys.exit(status)
 
 
 def _show_warning(message: Warning | str, *_where: Any, **_how: Any) -> None:

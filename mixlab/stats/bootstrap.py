@@ -66,18 +66,29 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 def resampled_sums(values: np.ndarray, resamples: int, seed: int) -> np.ndarray:
     """Column sums, shaped (resamples, columns), of `values` (clusters, columns) with its rows redrawn."""
     n_clusters = len(values)
+    # Many statistics share a denominator, and counts add up exactly in float32, which is twice as fast.
+    first_of: dict[bytes, int] = {}
+    twins = [first_of.setdefault(column.tobytes(), index) for index, column in enumerate(values.T)]
+    distinct = np.array(list(first_of.values()), dtype=int)
+    is_count = ((values == values.round()) & (np.abs(values) * n_clusters < 2**24)).all(axis=0)[distinct]
+    blocks = [
+        (columns, values[:, columns].astype(dtype))
+        for columns, dtype in ((distinct[is_count], np.float32), (distinct[~is_count], np.float64))
+        if len(columns)
+    ]
     rng = np.random.default_rng(seed)
     sums = np.empty((resamples, values.shape[1]))
     batch = max(_MIN_BATCH, _COUNTS_PER_BATCH // n_clusters)
-    counts = np.empty((min(batch, resamples), n_clusters))
+    counts = np.empty((min(batch, resamples), n_clusters), dtype=np.float32)
     # Extra BLAS threads would only spin while the draws are made.
     with threadpool_limits(1, user_api="blas"):
         for start in progress(range(0, resamples, batch), "Resampling", unit="batch"):
-            size = min(batch, resamples - start)
-            for row in counts[:size]:
+            drawn = counts[: resamples - start]
+            for row in drawn:
                 row[:] = np.bincount(rng.integers(0, n_clusters, n_clusters), minlength=n_clusters)
-            np.matmul(counts[:size], values, out=sums[start : start + size])
-    return sums
+            for columns, block in blocks:
+                sums[start : start + batch, columns] = drawn.astype(block.dtype, copy=False) @ block
+    return sums[:, twins]
 
 
 def jackknife(values: np.ndarray, statistic: Statistic) -> np.ndarray:

@@ -51,7 +51,7 @@ def _fields_in(value: Any, modality: str) -> dict[str, Any]:
         return _merged([_fields_in(item, modality) for item in value])
     if not isinstance(value, dict):
         return {}
-    found = {field: item for field in FIELDS[modality] if (item := quirks.find_field(value, field)) is not None}
+    found = {f: item for f in FIELDS[modality] if (item := quirks.find_field(value, f)) is not None}
     if len(found) == len(FIELDS[modality]):
         return found
     groups = []

@@ -9,7 +9,7 @@ from mixlab.cards.schema import CAPTION_FIELDS, SCALES, WORDS_FIELDS
 from mixlab.cards.text import as_list, is_number, key_form, remembered, tidy
 from mixlab.cards.tolerant.decoration import bare, without_emphasis, without_marker
 from mixlab.cards.tolerant.times import read_spans, read_time
-from mixlab.scenes.vocabulary import AXES, BAND_LEVELS, BANDS_HZ, MOOD_SYNONYMS, VOCABULARIES
+from mixlab.scenes.vocabulary import AXES, BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MOOD_SYNONYMS, VOCABULARIES
 
 _FIGURE = re.compile(
     r"[-−+~≈]?\d++(?:[.,]\d++)?+\s*+(?:lufs|lkfs|dbfs|db|bpm|beats per minute)?|\b(?:lufs|bpm)\b", re.I
@@ -72,6 +72,11 @@ def _labels_in_text(text: str, field: str) -> tuple[str, ...]:
 
 
 def _loudness(value: Any) -> Any:
+    if isinstance(value, list) and all(
+        isinstance(item, list) and len(item) == 2 and is_number(item[0]) and item[1] in LOUDNESS_LABELS
+        for item in value
+    ):
+        return value
     labels = _labels_in(value, "loudness")
     if not labels or (isinstance(value, str) and len(set(labels)) > 1 and not any(map(str.isdigit, value))):
         return value
@@ -125,7 +130,7 @@ def _is_requested_frame(frame: Any) -> bool:
     levels = frame.get("bands_label") if isinstance(frame, dict) else None
     if not isinstance(levels, dict) or not _BAND_KEYS.issuperset(levels):
         return False
-    return all(level in BAND_LEVELS for level in levels.values())
+    return all(map(BAND_LEVELS.__contains__, levels.values()))
 
 
 def _profile(value: Any) -> Any:
@@ -223,8 +228,14 @@ def _tag_texts(value: Any) -> list[Any]:
 
 def _tag_list(field: str, value: Any) -> Any:
     requested = value.get("words") if field in WORDS_FIELDS and isinstance(value, dict) else value
+    if isinstance(requested, list) and requested:
+        for tag in requested:
+            if not isinstance(tag, str) or _tags_in(tag, field) != (tag,):
+                break
+        else:
+            return value
     tags = [tag for text in _tag_texts(value) for tag in (_tags_in(text, field) if isinstance(text, str) else [text])]
-    return value if tags == requested else tags
+    return tags
 
 
 @remembered

@@ -4,6 +4,7 @@ import argparse
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.options import bootstrap_from, format_score, print_table, refuse_overwriting
+from mixlab.io.records import paused_gc
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_card_arguments(parser)
 
 
+@paused_gc()
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.cards.schema import MEASURED_FIELDS
     from mixlab.cards.tally import HEADLINE_METRICS, STRICT_METRICS
