@@ -1,0 +1,183 @@
+"""Reading the ratings of a listening study: long or wide tables, and webMUSHRA's results."""
+
+import os
+import re
+from collections.abc import Mapping, Sequence
+
+import pandas as pd
+
+from mixlab.io.errors import InputError, excerpt, require_choice, warn
+from mixlab.io.files import PathLike
+from mixlab.io.spreadsheets import column_key, read_table, to_numbers
+
+KEY_VERSION = 1
+LABELS = ("listener", "item", "condition")
+WIDEST_SCALE = (-100.0, 100.0)
+
+# For each role, groups of column names. An earlier group wins; two names from one group are ambiguous.
+_NAMES = {
+    "listener": (
+        ["session_uuid", "questionaire_uuid"],  # webMUSHRA, and its pymushra server (which spells it so)
+        ["listener", "participant", "subject", "rater", "assessor", "worker", "participant_ids"],
+        ["user", "email", "name"],
+    ),
+    "item": (["item", "signal", "scene", "excerpt"], ["clip", "sample", "wm_id"], ["trial"], ["stimulus"], ["file"]),
+    "condition": (
+        ["condition", "rating_stimulus", "responses_stimulus"],
+        ["system", "variant", "method", "model", "codec"],
+        ["stimulus", "stimuli"],
+    ),
+    "rating": (["rating", "ratings", "score", "rating_score", "responses_score", "stimuli_rating"], ["mos", "value"]),
+}
+# Columns of a wide table that hold no ratings.
+_NOTES = {"age", "gender", "sex", "time", "timestamp", "date", "duration", "order", "trial", "session", "group", "id"}
+_NOTES |= {"comment", "comments", "note", "notes", "email", "name", "file", "mean", "average", "total", "index"}
+_MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–"}
+
+
+def read_ratings(
+    path: PathLike,
+    *,
+    key: PathLike | None = None,
+    columns: Mapping[str, str] | None = None,
+    ignore: Sequence[str] = (),
+    scale: tuple[float, float] = WIDEST_SCALE,
+) -> pd.DataFrame:
+    """Read ratings into the columns ``listener``, ``item``, ``condition`` and ``rating``.
+
+    Parameters
+    ----------
+    path : path-like
+        A CSV or Excel table, or webMUSHRA's results. A long table has a row per rating. A wide one has columns for two
+        of listener, item and condition and a column of ratings for each value of the third, or a row per listener and
+        columns named ``item/condition``.
+    key : path-like, optional
+        The key that `export_listening_study` wrote, to unblind the results.
+    columns : mapping, optional
+        The file's own name for any of the four roles, such as ``{"listener": "who"}``.
+    ignore : sequence of str
+        Columns to leave out.
+    scale : (float, float)
+        The lowest and highest possible rating; any other, such as a code for "missing", is refused.
+    """
+    columns = dict(columns or {})
+    for role in columns:
+        require_choice("a column's role", role, tuple(_NAMES))
+    known = [name for groups in _NAMES.values() for group in groups for name in group]
+    table = read_table(path, expected=[*columns.values(), *ignore, *known, *(f"{name}_id" for name in known)])
+    if absent := [name for name in (*columns.values(), *ignore) if name not in table]:
+        raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
+    table = table.drop(columns=list(ignore)).map(str.strip)
+    found = _find_columns(table, columns, path)
+    long = _long(table, found, path) if "rating" in found else _from_wide(table, found, path)
+    if long.empty:
+        raise InputError("holds no ratings", path)
+    for role in LABELS:
+        if (empty := long[role] == "").any():
+            raise InputError(f"the {role} is empty", path, int(long.index[empty][0]))
+    if (outside := ~long["rating"].between(*scale)).any():
+        cause = f"the rating {long['rating'][outside].iloc[0]:g} is outside the scale, {scale[0]:g} to {scale[1]:g}"
+        raise InputError(cause, path, int(long.index[outside][0]))
+    if key is not None:
+        long = _unblinded(long, key, path)
+    _refuse_two_spellings(long, path)
+    return long[[*LABELS, "rating"]].astype(dict.fromkeys(LABELS, str)).reset_index(drop=True)
+
+
+def _find_columns(table: pd.DataFrame, chosen: dict[str, str], path: PathLike) -> dict[str, str]:
+    found = dict(chosen)
+    for role in [role for role in _NAMES if role not in chosen]:
+        for group in _NAMES[role]:
+            names = [name for name in table if name.removesuffix("_id") in group and name not in found.values()]
+            if len(names) > 1:
+                cause = f"the columns {' and '.join(names)} could each be the {role}"
+                raise InputError(f"{cause}; choose with --column {role}={names[0]} (columns=)", path)
+            if names:
+                found[role] = names[0]
+                break
+    return found
+
+
+def _no_layout(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> InputError:
+    absent = [role for role in _NAMES if role not in found]
+    return InputError(
+        f"found no column for the {', '.join(absent)} among {excerpt(list(table), 200)}; "
+        f"rename yours, or name it with --column {absent[0]}=NAME (columns=)",
+        path,
+    )
+
+
+def _long(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> pd.DataFrame:
+    if len(found) < len(_NAMES):
+        raise _no_layout(table, found, path)
+    long = pd.DataFrame({role: table[name] for role, name in found.items()})
+    if len(long) and long["rating"].str.startswith("[").all():
+        long = _from_lists(long, path)
+    rated = _rated(long, path)
+    if len(rated) < len(long):
+        first = long.index[long["rating"].str.casefold().isin(_MISSING)][0]
+        warn(f"{os.fspath(path)}: left out {len(long) - len(rated)} row(s) without a rating, the first at line {first}")
+    return rated
+
+
+def _from_lists(long: pd.DataFrame, path: PathLike) -> pd.DataFrame:
+    """Unfold rows that hold a bracketed list of ratings beside the list of their listeners."""
+    lists = {role: long[role].str.strip("[]").str.split(",") for role in ("listener", "rating")}
+    if (uneven := lists["listener"].map(len) != lists["rating"].map(len)).any():
+        raise InputError("the lists of listeners and of ratings differ in length", path, int(uneven.idxmax()))
+    return long.assign(**lists).explode(list(lists)).map(lambda cell: cell.strip(" '\""))
+
+
+def _from_wide(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> pd.DataFrame:
+    if len(found) == len(LABELS):  # a weak name such as "trial" is a note here, or the rating's column is unknown
+        raise _no_layout(table, found, path)
+    across = [role for role in LABELS if role not in found]
+    names = [name for name in table if name not in found.values() and column_key(name) not in _NOTES]
+    names = [name for name in names if not re.fullmatch(r"column_\d+|Unnamed: \d+", name)]
+    is_two_part = across == ["item", "condition"] and all("/" in name for name in names)
+    if len(names) < 2 or not (len(across) == 1 or is_two_part):
+        raise _no_layout(table, found, path)
+    parts = []
+    for name in names:
+        labels = [part.strip() for part in name.rsplit("/", 1)] if is_two_part else [name]
+        part = pd.DataFrame({role: table[column] for role, column in found.items()})
+        parts.append(part.assign(**dict(zip(across, labels, strict=True)), rating=table[name]))
+    # A stable sort by line gives the order that the same ratings would have in a long table.
+    return _rated(pd.concat(parts).sort_index(kind="stable"), path, " (--ignore leaves a column out)")
+
+
+def _rated(long: pd.DataFrame, path: PathLike, hint: str = "") -> pd.DataFrame:
+    rated = long[~long["rating"].str.casefold().isin(_MISSING)]
+    try:
+        return rated.assign(rating=to_numbers(rated, "rating", path).to_numpy())
+    except InputError as error:
+        raise InputError(error.cause + hint, path, error.line) from None
+
+
+def _unblinded(long: pd.DataFrame, key: PathLike, path: PathLike) -> pd.DataFrame:
+    needed = ["format_version", "trial", "stimulus", "item", "condition"]
+    table = read_table(key, expected=needed).map(str.strip)
+    if not set(needed) <= set(table):
+        raise InputError(f"a study's key needs the columns {', '.join(needed)}", key)
+    if (newer := to_numbers(table, "format_version", key) != KEY_VERSION).any():
+        raise InputError("this key's format needs a newer mixlab", key, int(newer.idxmax()))
+    if (repeated := table.duplicated(["trial", "stimulus"])).any():
+        raise InputError("this trial and stimulus appear twice", key, int(repeated.idxmax()))
+    # The apostrophe was put there to keep a spreadsheet from running the name as a formula.
+    names = table[["item", "condition"]].replace(r"^'(?=[=+\-@])", "", regex=True)
+    meaning = dict(zip(zip(table["trial"], table["stimulus"], strict=True), names.to_numpy().tolist(), strict=True))
+    codes = list(zip(long["item"], long["condition"], strict=True))
+    for line, code in zip(long.index, codes, strict=True):
+        if code not in meaning:
+            raise InputError(f"trial {code[0]!r}, stimulus {code[1]!r} is not in the key {os.fspath(key)}", path, line)
+    return long.assign(item=[meaning[code][0] for code in codes], condition=[meaning[code][1] for code in codes])
+
+
+def _refuse_two_spellings(long: pd.DataFrame, path: PathLike) -> None:
+    """``Ours`` beside ``ours`` would quietly split one condition in two."""
+    for role in ("condition", "listener"):
+        names = long[role].drop_duplicates()
+        folded = names.str.casefold().str.split().str.join(" ")
+        if (again := folded.duplicated()).any():
+            first, second = names[(folded == folded[again].iloc[0]).to_numpy()].iloc[:2]
+            raise InputError(f"the {role} {second!r} is also written {first!r}", path, int(again.idxmax()))
