@@ -1,0 +1,60 @@
+"""Give a benchmark harder distractors, drop what blind models solve, and measure the result."""
+
+import argparse
+
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score
+from mixlab.cli.question_options import add_question_arguments, questions_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="F.jsonl", help="the repaired questions")
+    parser.add_argument("--measure-with", required=True, metavar="M", help="a text model that takes no other part")
+    parser.add_argument("--summary", metavar="F.json", help="also write the measured effect and the dropped ids")
+    add_question_arguments(parser, required=True)
+    group = parser.add_argument_group("new distractors")
+    origin = group.add_mutually_exclusive_group()
+    origin.add_argument("--pools", metavar="FILE", help="candidates by question id")
+    origin.add_argument("--writer", metavar="M", help="a chat model that writes the candidates")
+    group.add_argument("--writer-backend", choices=("openai", "transformers"), default="openai", help="default openai")
+    group.add_argument("--base-url", metavar="URL", help="the writer's OpenAI-compatible server")
+    group.add_argument("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="default OPENAI_API_KEY")
+    group.add_argument("--candidates", type=int, default=24, metavar="N", help="written per question (default 24)")
+    group.add_argument("--model", metavar="M", help="the text model that chooses (default google/flan-t5-base)")
+    group.add_argument("--distractors", type=int, metavar="N", help="default: as many as each question has")
+    group = parser.add_argument_group("blind filter")
+    group.add_argument("--filter-with", nargs="+", default=[], metavar="M", help="text models")
+    group.add_argument("--threshold", type=int, metavar="N", help="drop what N of them solve (default: above chance)")
+    add_bootstrap_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from mixlab.io.files import write_json
+    from mixlab.models.auditing import check_roles, repair
+    from mixlab.models.candidates import write_candidates
+    from mixlab.models.chat import openai_chat, transformers_chat
+    from mixlab.models.probes import DEFAULT_PROBE
+    from mixlab.questions.loading import check_question_path, write_questions
+
+    check_question_path(arguments.out)
+    questions, pools, bootstrap = questions_from(arguments), arguments.pools, bootstrap_from(arguments)
+    model = arguments.model or DEFAULT_PROBE
+    if arguments.writer:
+        check_roles(arguments.measure_with, [model, *arguments.filter_with])  # before anything is paid for
+        if arguments.writer_backend == "openai":
+            chat = openai_chat(arguments.writer, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
+        else:
+            chat = transformers_chat(arguments.writer)
+        pools = write_candidates(questions, chat, n=arguments.candidates)
+    settings = {name: getattr(arguments, name) for name in ("measure_with", "filter_with", "threshold", "seed")}
+    result = repair(questions, pools, model=model, n_distractors=arguments.distractors, bootstrap=bootstrap, **settings)
+    write_questions(arguments.out, result.questions)
+    effect = result.effect.to_dict("records")
+    if arguments.summary:
+        write_json(arguments.summary, {"format_version": 1, "effect": effect, "dropped": result.dropped, **settings})
+    print(f"Kept {len(result.questions)} of {len(questions)} questions. Accuracy above chance without audio:")
+    for row in effect:
+        change = format_score(row["difference"], row["low"], row["high"])
+        before, after = format_score(row["before"]), format_score(row["after"])
+        print(f"  {row['method']} ({row['role']}): {before} before, {after} after, change {change}")
+    if pools is not None:
+        print("Nothing here heard the audio: check that the new distractors are false of their clips.")

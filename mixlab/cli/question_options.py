@@ -1,0 +1,46 @@
+"""The flags with which grade, audit and repair name a benchmark."""
+
+import argparse
+from typing import TYPE_CHECKING
+
+from mixlab.io.errors import InputError
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+    """Add ``--questions``, ``--columns``, ``--split``, ``--details`` and ``--sample``."""
+    group = parser.add_argument_group("questions")
+    group.add_argument("--questions", required=required, metavar="Q", help="a benchmark's file, folder or hub id")
+    group.add_argument(
+        "--columns", nargs="+", metavar="ROLE=NAME", help="for other layouts: question=text options=a,b,c answer=gold"
+    )
+    group.add_argument("--split", help="the split of a folder or a hub data set")
+    group.add_argument("--details", metavar="Q2", help="take clips and categories from a benchmark with the same ids")
+    if required:
+        group.add_argument("--sample", type=int, metavar="N", help="use N questions, drawn by --seed")
+
+
+def roles_from(pairs: list[str] | None) -> dict[str, str]:
+    """``ROLE=NAME`` arguments as a mapping."""
+    if malformed := [pair for pair in pairs or () if not all(pair.partition("="))]:
+        raise InputError(f"expected ROLE=NAME, not {malformed[0]!r}")
+    return {role: name for role, _, name in (pair.partition("=") for pair in pairs or ())}
+
+
+def questions_from(arguments: argparse.Namespace) -> "pd.DataFrame":
+    """The question table that `add_question_arguments` asked for."""
+    from mixlab.questions.loading import load_questions
+    from mixlab.questions.table import sample_questions
+
+    columns = {role: names.split(",") for role, names in roles_from(arguments.columns).items()}
+    questions = load_questions(arguments.questions, columns=columns, split=arguments.split, details=arguments.details)
+    size = getattr(arguments, "sample", None)
+    return questions if size is None else sample_questions(questions, size, seed=arguments.seed)
+
+
+def printable(text: object, width: int = 100) -> str:
+    """Text from a file on one line, with nothing that a terminal would act on."""
+    line = "".join(character if character.isprintable() else " " for character in str(text))
+    return line if len(line) <= width else line[: width - 3] + "..."

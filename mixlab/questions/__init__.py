@@ -1,0 +1,1 @@
+"""Multiple-choice benchmarks: loading, grading, auditing without audio, and repair."""
