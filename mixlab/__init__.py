@@ -13,11 +13,12 @@ _PUBLIC = {
     "mixlab.stats.bootstrap": ("Bootstrap",),
     "mixlab.stats.summary": ("summarize",),
     "mixlab.stats.comparisons": ("clusters_needed", "compare", "rank", "trend"),
+    "mixlab.cards.diagnosis": ("Diagnosis",),
     "mixlab.cards.reading": ("read_card", "read_inventory"),
     "mixlab.cards.results": ("Scores",),
     "mixlab.cards.verdicts": ("Judge", "Question"),
     "mixlab.models.judges.choice": ("load_judge",),
-    "mixlab.models.scoring": ("score",),
+    "mixlab.models.scoring": ("diagnose", "score"),
     "mixlab.report.reproduction": ("reproduce",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

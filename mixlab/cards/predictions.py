@@ -64,11 +64,11 @@ def _distinct_names(files: list[Path]) -> list[str]:
 
 @paused_gc()
 def load_predictions(
-    rows: Rows, scenes: Sequence[Scene], reading: str = "official"
+    rows: Rows, scenes: Sequence[Scene], reading: str = "official", name: str = "the predictions"
 ) -> tuple[list[Prediction | None], dict[str, int]]:
     """Return a prediction for each scene, None where it has no row, and the counts of what was warned of."""
     require_choice("reading", reading, READINGS)
-    source = name_of(rows, "the predictions")
+    source = name_of(rows, name)
     oddities = Oddities(source)
     durations = {scene.eid: scene.duration for scene in scenes}
     latest: dict[str, tuple[int | str, dict[str, Any]]] = {}

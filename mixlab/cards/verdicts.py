@@ -111,13 +111,17 @@ class Verdicts:
             answers = [None if fault_in(q, verdict) else verdict for q, verdict in zip(new, answers, strict=True)]
         self.known.update(zip(new, answers, strict=True))
 
+    def check(self) -> int:
+        """Return the number of failed verdicts, and raise if a live judge has too many."""
+        failed = sum(verdict is None for verdict in self.known.values())
+        if not self.judge.is_recorded and failed > self.judge.max_failure_rate * len(self.known):
+            raise too_many_failures(failed, len(self.known), self.judge.max_failure_rate)
+        return failed
+
     def report(self) -> dict[str, Any]:
         """The ``judge`` entry of the results. Warns of failed verdicts, and raises if there are too many."""
-        total = len(self.known)
-        failed = sum(verdict is None for verdict in self.known.values())
+        total, failed = len(self.known), self.check()
         null = sum(verdict is NULL_VERDICT for verdict in self.known.values())
-        if not self.judge.is_recorded and failed > self.judge.max_failure_rate * total:
-            raise too_many_failures(failed, total, self.judge.max_failure_rate)
         if failed:
             warn(f"the judge failed on {failed} of {total} questions; what rests on them is left unscored")
         if null:

@@ -1,7 +1,7 @@
 """The flags that ``score`` and ``diagnose`` share."""
 
 import argparse
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from mixlab.cli.options import add_bootstrap_arguments
 
@@ -40,10 +40,11 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
     add_bootstrap_arguments(parser)
 
 
-def judge_from(arguments: argparse.Namespace) -> "Judge":
-    """The judge that the flags ask for."""
+def judge_from(arguments: argparse.Namespace, **changed: Any) -> "Judge":
+    """The judge that the flags ask for, with some flags `changed`."""
     from mixlab.models.judges.choice import load_judge
 
+    arguments = argparse.Namespace(**vars(arguments) | changed)
     return load_judge(
         arguments.judge_backend,
         arguments.judge,

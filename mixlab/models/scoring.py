@@ -1,15 +1,21 @@
-"""Scoring MixCardBench predictions, from files and a judge's name."""
+"""Scoring and diagnosing MixCardBench predictions, from files and a judge's name."""
 
 import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from mixlab._version import __version__
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
+from mixlab.cards.diagnosis import Diagnosis, diagnose_systems
 from mixlab.cards.predictions import load_predictions, named_systems
 from mixlab.cards.results import Scores, score_system
+from mixlab.cards.robustness import compare_judges, compare_references
 from mixlab.cards.rows import Rows
+from mixlab.cards.schema import Prediction
 from mixlab.cards.verdicts import Judge, Verdicts
 from mixlab.io.errors import InputError
+from mixlab.io.files import PathLike
 from mixlab.io.records import paused_gc
 from mixlab.models.judges.choice import JudgeLike, as_judge, comparability
 from mixlab.models.loading import versions
@@ -75,6 +81,71 @@ def score(
         "warnings": dataset_warnings | prediction_warnings,
     }
     return score_system(system or name, scenes, loaded, Verdicts(chosen), bootstrap or Bootstrap(), about)
+
+
+@paused_gc()
+def diagnose(
+    dataset: Rows,
+    predictions: Rows | Sequence[PathLike] | Mapping[str, Rows],
+    *,
+    judge: JudgeLike = None,
+    reading: str = "official",
+    split: str = DEFAULT_SPLIT,
+    judged_controls: bool = True,
+    validated: Rows | None = None,
+    validated_split: str = "validated_235",
+    other_judges: Sequence[JudgeLike] = (),
+    bootstrap: Bootstrap | None = None,
+) -> Diagnosis:
+    """Show whether each system listened, where it went wrong, and how the systems compare.
+
+    Parameters
+    ----------
+    dataset, judge, reading, split, bootstrap
+        As for `score`. The bootstrap's seed also decides the folds, the swaps and the chance sources.
+    predictions : path-like, list of path-like, or mapping
+        Prediction files, folders of them or patterns, or a mapping from system names to files or rows.
+    judged_controls : bool
+        The controls of tags, captions and sound-effect names put several times as many questions to the judge as
+        scoring does. False leaves those out, for a judge that costs money.
+    validated : path-like, str or rows, optional
+        Corrected references for some of the scenes, to compare with the original ones.
+    validated_split : str
+        Their split, if they are a saved or hub dataset.
+    other_judges : sequence of Judge, str or callable
+        Further judges under which to rank the systems.
+
+    Returns
+    -------
+    Diagnosis
+        With the tables ``fields``, ``errors`` and others, and ``worst_scenes``.
+    """
+    bootstrap = bootstrap or Bootstrap()
+    named = named_systems(predictions)
+    scenes, dataset_warnings = load_scenes(dataset, split)
+    corrected = None if validated is None else load_scenes(validated, validated_split)[0]
+    loaded = {name: load_predictions(rows, scenes, reading, name) for name, rows in named.items()}
+    systems = {name: [prediction or Prediction() for prediction in own] for name, (own, _) in loaded.items()}
+    verdicts, *others = (Verdicts(as_judge(each)) for each in (judge, *other_judges))
+    references = compare_references(scenes, corrected, systems, verdicts, bootstrap) if corrected else None
+    diagnosis = diagnose_systems(scenes, systems, verdicts, judged_controls=judged_controls, bootstrap=bootstrap)
+    diagnosis.references = references
+    diagnosis.about |= {
+        "dataset": _as_given(dataset),
+        "predictions": {name: _as_given(rows) for name, rows in named.items()},
+        **provenance(verdicts.judge, reading),
+        "bootstrap": asdict(bootstrap),
+        "dataset_warnings": dataset_warnings,
+        "warnings": {name: counts for name, (_, counts) in loaded.items()},
+    }
+    if others:
+        judges: dict[str, Verdicts] = {}
+        for number, each in enumerate((verdicts, *others), 1):
+            name = str(each.judge.info.get("judge_model") or "recorded").rpartition("/")[2]
+            judges[f"{name} ({number})" if name in judges else name] = each
+        diagnosis.judges, diagnosis.judge_agreement = compare_judges(scenes, systems, judges, bootstrap)
+        diagnosis.about["other_judges"] = [each.report() for each in others]
+    return diagnosis
 
 
 def provenance(judge: Judge, reading: str) -> dict[str, Any]:

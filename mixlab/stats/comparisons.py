@@ -47,8 +47,6 @@ def compare(
         and ``high``, ``n_clusters`` (of the smaller side), ``standard_error`` (jackknife), ``p`` (two-sided
         t test) and ``p_holm``, corrected over the pairs of the group.
     """
-    from statsmodels.stats.multitest import multipletests
-
     sums = cluster_sums(scores, [*key_columns(scores, by), between])
     family, first, second = _pairs(sums, between, baseline)
 
@@ -68,11 +66,18 @@ def compare(
     p_holm = p.copy()
     for code in np.unique(family[~np.isnan(p)]):
         members = (family == code) & ~np.isnan(p)
-        p_holm[members] = multipletests(p[members], method="holm")[1]
+        p_holm[members] = holm(p[members])
     names, each = sums.groups[between].to_numpy(), ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
     table = sums.groups.iloc[first].drop(columns=between).reset_index(drop=True)
     table = table.assign(a=names[first], b=names[second], score_a=each[first], score_b=each[second])
     return table.assign(**interval_columns(bounds, n_clusters, "difference"), standard_error=error, p=p, p_holm=p_holm)
+
+
+def holm(p: np.ndarray) -> np.ndarray:
+    """Holm's adjusted p-values. statsmodels gives the same, but collects garbage on each call, which takes seconds."""
+    order = np.argsort(p, kind="stable")
+    stepped = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1))
+    return np.minimum(stepped, 1.0)[np.argsort(order)]
 
 
 def _families(sums: ClusterSums, between: str) -> list[np.ndarray]:
