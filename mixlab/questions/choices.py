@@ -49,7 +49,11 @@ _LETTER = re.compile(
 _MARKED_LETTER = re.compile(
     r"(?<!\w)[(\[<]([A-Z])[)\]>]|\b(?i:option|choice|letter) [\"']?([A-Z])\b|(?<![\w(])([A-Z])\)"
 )
-_CLOSING_LETTER = re.compile(r"(?:\n|[.:!] |\b(?:it is|it's|be|think|say|so|is) )[\"']?([A-Z])[\"'.!]*$")
+_BARE_LETTER = re.compile(
+    r"(?:\n|[.:!] |\w\w, |\b(?:it's|be|think|say|so|is) )[\"']?([A-Z])[\"'.!]*$"
+    r"|\b(?:is|as) ([A-Z])(?=[.,] | \()|(?<!\w)[\"']([A-Z])[\"'](?!\w)|\b(?i:clip|segment) ([A-Z])\b"
+)
+_NOTE_OPTION = re.compile(r"[A-G](?:[#b♯♭m]{0,2}(?:$|[\d:/,])|[#b♯♭]?[ -](?i:maj|min|sharp|flat))")
 _AFTER_A_LETTER = re.compile(r" *(?:$|[^\w\s]|\n|(?:because|since|as|is|for|or|and|if|seems)\b)")
 _NOTE_NAME = re.compile(r"[ -](?:major|minor|sharp|flat|natural|chord|note|dominant|diminished|augmented)\b", re.I)
 _JOINER = re.compile(r"[\s\"',;.]*(?P<word>(?:or|and|/|&)\s*(?:maybe |perhaps |possibly )?)?[\"']?", re.IGNORECASE)
@@ -62,7 +66,7 @@ _REFUSAL = re.compile(
 _DENIAL_BEFORE = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|without|than|unlike|except|instead of|rules? out|eliminate)|n't)"
     r"(?: (?:a|an|the|be|any|is|from|in|of|like|sounds?|seem|to|really|very|option|contain|have|hear|think|it|it's))*"
-    r" ?[\"'(]?$",
+    r"(?: \w+ or(?: an?| the)?)? ?[\"'(]?$",
     re.IGNORECASE,
 )
 _DENIAL_AFTER = re.compile(r"[\"')]? ?(?:is|are|was|seems) (?:not|wrong|incorrect|unlikely|absent)\b| ?isn't\b", re.I)
@@ -280,13 +284,15 @@ def _is_denied(text: str, start: int, end: int) -> bool:
 def _named(text: str, options: Sequence[str]) -> Reading | None:
     """The one option that prose names without denying it: by a marked letter or, failing that, by its text."""
     marks = [*_MARKED_LETTER.finditer(text)]
-    if not any(len(option) == 1 and option.isalpha() for option in options):
-        marks += _CLOSING_LETTER.finditer(text)
+    if tuple(options) == tuple(LETTERS[: len(options)]) or not any(map(_NOTE_OPTION.match, options)):
+        marks = sorted([*marks, *_BARE_LETTER.finditer(text)], key=re.Match.start)
     letters = LETTERS[: len(options)]
     kept = [mark for mark in marks if mark[mark.lastindex or 0] in letters and not _is_denied(text, *mark.span())]
     # "The sound that cannot be heard is (D)" declines nothing.
     since = kept[-1].start() if kept and re.search(r"\b(?:is|likely|guess):? ?$", text[: kept[-1].start()][-12:]) else 0
-    if _REFUSAL.search(text, since) and not any(_REFUSAL.search(option) and option in text for option in options):
+    if _REFUSAL.search(text, since) and not any(
+        _REFUSAL.search(option) and plain(option).casefold() in text.casefold() for option in options
+    ):
         return Reading(None, "declined")
     positions = [LETTERS.index(mark[mark.lastindex or 0]) for mark in kept]
     if len(set(positions)) == 1:

@@ -47,7 +47,7 @@ def sonicbench(reply: str, _options: Sequence[str], _key: str) -> int | None:
     """After any thinking, a lone letter in either case, or the one free-standing capital that is no article."""
     text = re.split("(?i)</think>", reply)[-1]
     lone = re.sub(r"[\W_]+", "", text).upper()
-    found = {lone} if lone in ("A", "B") else set(re.findall(r"\b(?:A\b(?! +[a-z])|B\b)", text))
+    found = {lone} if lone in ("A", "B") else set(re.findall(r"\b(?:A\b(?! +[a-z])|B\b)", text, re.ASCII))
     return "AB".index(found.pop()) if len(found) == 1 else None
 
 

@@ -1,0 +1,123 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from mixlab.questions import official
+from mixlab.questions.choices import read_choice
+
+OPTIONS = ["A flute", "kick drum", "Acoustic guitar", "Drums"]
+
+READINGS = {
+    0: ["A", "a", "A.", "A flute", "It is a flute.", "A because it is breathy", "A\nThe drums are absent."],
+    1: [
+        *("B", "kick drum", "(b) Kick drum", "**B**", "👉 B", "Ｂ", "Answer: B", "Option B", "b) kick drum"),
+        *("<answer>B</answer>", "<ANSWER>\nkick drum\n</ANSWER>", "\\boxed{\\text{B}}", "[[B]]", '{"answer": "B"}'),
+        *("<think>The answer is A.</think>B", "The answer is A.</think>\nB", "<C> B </C>", "<Reasoning>A?<answer>B"),
+        *(
+            "I hear a kick drum, not a flute.",
+            "I think B",
+            "deep, B",
+            "The sound is **B** (a low thud).",
+            "B is the correct answer.",
+            "**Final Answer**\nB",
+        ),
+        *("The answer is not A, but B.", "The answer is B. I hope this answer is helpful.", "答案是B"),
+        *("(A) is wrong. The answer is (B).", "(B) kick drum. The others, (A) and (C), are absent."),
+        "A flute is breathy and drums are many. Therefore, it is a kick drum.",
+        "I cannot hear the clip, but my answer is B.",
+    ],
+    2: [
+        "The answer is C. A flute would be softer.",
+        "Acoustic guitar",
+        "The correct answer is: C) Guitar.",
+        "I choose c.",
+    ],
+    3: ["Answer: C. No, wait. Answer: D", "Drums", "The answer is C. Actually, it's D.", "C. No, wait. D."],
+    None: [
+        *("", None, "I cannot hear the clip", "A dog barks.", "A or B", "Answer: B or C", "Answer: E", "A, B"),
+        *("<think>The answer is B", "(A) A flute\n(B) kick drum\n(C) Acoustic guitar", "It is in C major.", "B flat"),
+        *("a flute or drums", "(A) Drums", "It is not a flute.", "The answer is B. No, the answer is not B."),
+        *(
+            "I can't tell whether there are drums.",
+            "Not A.",
+            "It is not drums or a flute.",
+            "Say 'A' or 'B'.",
+            "Answer: B. Final answer: I don't know.",
+            "N/A",
+        ),
+    ],
+}
+
+
+@pytest.mark.parametrize(("reply", "expected"), [(r, key) for key, replies in READINGS.items() for r in replies])
+def test_replies(reply, expected):
+    assert read_choice(reply, OPTIONS) == expected
+
+
+@pytest.mark.parametrize(
+    ("reply", "options", "expected"),
+    [
+        ("It is an electric guitar.", ["guitar", "electric guitar"], 1),
+        ("The answer is C# minor", ["C minor", "D", "E", "C# minor"], 3),
+        ("A major", ["C major", "A major"], 1),
+        ("CM7", ["Cm7", "CM7"], 1),
+        ("-3 dB", ["3 dB", "-3 dB"], 1),
+        ("The answer is 1/2.", ["1", "2", "1/2"], 2),
+        ("The answer is 1.5 seconds", ["1", "5", "1.5 seconds"], 2),
+        ("three", ["2", "3"], 1),
+        ("None", ["Two", "None"], 1),
+        ("No, it is dry.", ["Yes", "No"], 1),
+        ("There is no audio.", ["Yes", "No"], None),
+        ("D", ["G", "A#", "D", "E"], None),
+        ("(D)", ["G", "A#", "D", "E"], 3),
+        ("C. D", ["G", "A#", "D", "E"], 2),
+        ("G", ["G", "A#", "D", "E"], 0),
+        ("B", ["A", "B"], 1),
+        ("The key is A.", ["C major", "A major"], None),
+        ("It cannot be determined", ["Two", "Cannot be determined"], 1),
+        ("harp", ["tuba", "harp", "harp"], 1),
+    ],
+)
+def test_options_that_look_like_something_else(reply, options, expected):
+    assert read_choice(reply, options) == expected
+
+
+@given(st.text(max_size=60), st.lists(st.text(max_size=8), max_size=5))
+def test_any_text_gives_an_option_or_none(reply, options):
+    assert read_choice(reply, options) in (None, *range(len(options)))
+
+
+@given(
+    st.lists(st.sampled_from([r for replies in READINGS.values() for r in replies if r and "<" not in r])),
+    st.integers(0, 3),
+)
+def test_the_last_explicit_answer_wins(earlier, position):
+    reply = "\n".join([*earlier, f"Final answer: {'ABCD'[position]}"])
+    assert read_choice(reply, OPTIONS) == position
+
+
+@pytest.mark.parametrize("unit", ["<think>", "(", "answer is ", "not ", "<C>", "(A) ", "\n", "1.", "drums ", ". "])
+def test_a_runaway_reply_does_not_hide_its_end(unit):
+    assert read_choice(unit * 20_000 + "\n<answer>B</answer>", OPTIONS) == 1
+
+
+@pytest.mark.parametrize(
+    ("rule", "reply", "expected"),
+    [
+        ("mmau", "Drum, kick!", 1),
+        ("mmau", "B", None),
+        ("mmau", "It is a kick drum", None),
+        ("muchomusic", "Acoustic guitar", 0),
+        ("muchomusic", "Answer: B", None),
+        ("muchomusic", "A. The correct answer is: B", 1),
+        ("muchomusic", "a kick drum, or drums", 1),
+        ("rul-muchomusic", "[[C]] so the answer is B", 2),
+        ("rul-muchomusic", "The answer is A. I choose B", 1),
+        ("rul-muchomusic", "(D) rather than option B", 1),
+        ("sonicbench", "B?</think> a.", 0),
+        ("sonicbench", "A sound like B", 1),
+        ("sonicbench", "kick drum", None),
+    ],
+)
+def test_official_rules_keep_their_flaws(rule, reply, expected):
+    assert official.RULES[rule](reply, OPTIONS, "kick drum") == expected

@@ -1,0 +1,141 @@
+import hashlib
+import io
+import json
+import tarfile
+import threading
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pytest
+
+from mixlab.cli.main import main
+from mixlab.io import downloads
+from mixlab.io.errors import InputError
+from mixlab.questions.sources import SOURCES
+
+BODY = b'[{"question": "Q", "choices": ["a", "b"], "answer": "a"}]'
+MMAU = "/raw.githubusercontent.com/Sakshi113/MMAU/110127f/mmau-test-mini.json"
+REPLIES = "/github.com/qiuxins/SonicBench/archive/d9f621e.tar.gz"
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        if self.path not in self.server.files:
+            return self.send_error(404)
+        self.send_response(200)
+        for name, value in {"Content-Length": len(self.server.files[self.path]), **self.server.headers}.items():
+            self.send_header(name, str(value))
+        self.end_headers()
+        self.wfile.write(self.server.files[self.path])
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path, monkeypatch):
+    """A loopback mirror, with ``fetch(name)`` running the command against it."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    files = {"mmau-test-mini.json": hashlib.sha256(BODY).hexdigest()}
+    monkeypatch.setitem(SOURCES, "mmau", SOURCES["mmau"]._replace(files=files))
+    with HTTPServer(("127.0.0.1", 0), Handler) as mirror:
+        mirror.files, mirror.headers, mirror.asked = {}, {}, []
+        flags = ["--out", str(tmp_path / "data"), "--mirror", f"http://127.0.0.1:{mirror.server_port}"]
+        mirror.fetch = lambda name: main(["fetch", name, *flags])
+        threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
+        yield mirror
+        mirror.shutdown()
+
+
+def written(tmp_path):
+    return sorted(path.relative_to(tmp_path).as_posix() for path in tmp_path.rglob("*") if not path.is_dir())
+
+
+def archive(*names, link=None):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
+        for name in names:
+            entry = tarfile.TarInfo(name)
+            entry.size = len(BODY)
+            tar.addfile(entry, io.BytesIO(BODY))
+        if link:
+            entry = tarfile.TarInfo(link)
+            entry.type, entry.linkname = tarfile.SYMTYPE, "elsewhere"
+            tar.addfile(entry)
+    return buffer.getvalue()
+
+
+def test_a_set_arrives_once_with_licence_and_credit(server, tmp_path, capsys):
+    server.files[MMAU] = BODY
+    assert server.fetch("mmau") == server.fetch("MMAU") == 0 and server.asked == [MMAU]
+    assert (tmp_path / "data/mmau/mmau-test-mini.json").read_bytes() == BODY
+    assert json.loads((tmp_path / "data/mmau/.fetched.json").read_text())["revision"] == "110127f"
+    printed = capsys.readouterr().out
+    assert "Apache-2.0" in printed and "Sakshi et al." in printed
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "cause"),
+    [
+        (None, {}, "404"),
+        (b"another version", {}, "SHA-256"),
+        (BODY, {"Content-Length": 999}, "broke off"),
+        (BODY, {"Content-Length": 2**40}, "larger than the limit"),
+        (BODY, {"Content-Type": "text/html"}, "web page"),
+    ],
+)
+def test_a_bad_download_leaves_nothing(server, tmp_path, capsys, body, headers, cause):
+    server.files, server.headers = {MMAU: body} if body else {}, headers
+    assert server.fetch("mmau") == 1
+    assert cause in capsys.readouterr().err and written(tmp_path) == []
+
+
+def test_without_a_network_it_says_which_file_to_put_where(server, tmp_path, capsys, monkeypatch):
+    def no_network(*_, **__):
+        raise OSError("Network is unreachable")
+
+    monkeypatch.setattr(downloads.urllib.request, "urlopen", no_network)
+    target = tmp_path / "data/mmau/mmau-test-mini.json"
+    assert server.fetch("mmau") == 1 and f"save https:/{MMAU} as {target}" in capsys.readouterr().err
+    target.parent.mkdir()
+    for content, status in ((b"other", 1), (BODY, 0)):
+        target.write_bytes(content)
+        assert server.fetch("mmau") == status
+
+
+def test_only_the_wanted_plain_files_leave_an_archive(server, tmp_path):
+    server.files[REPLIES] = archive("top/Results/x/a.jsonl", "top/run.py", link="top/Results/x/b.jsonl")
+    assert server.fetch("sonicbench-replies") == 0
+    folder = "data/sonicbench-replies"
+    assert written(tmp_path) == [f"{folder}/.fetched.json", f"{folder}/Results/x/a.jsonl"]
+
+
+def test_a_cut_or_oversized_archive_leaves_nothing(server, tmp_path, monkeypatch):
+    whole = archive(*(f"top/Results/x/{i}.jsonl" for i in range(50)))
+    server.files[REPLIES] = whole[: len(whole) // 2]
+    assert server.fetch("sonicbench-replies") == 1
+    server.files[REPLIES] = whole
+    monkeypatch.setattr(downloads, "MAX_UNPACKED_BYTES", 100)
+    assert server.fetch("sonicbench-replies") == 1 and written(tmp_path) == []
+
+
+def test_an_entry_cannot_leave_its_folder(tmp_path):
+    (tmp_path / "a.tar.gz").write_bytes(archive("../outside.txt"))
+    with pytest.raises(InputError, match="outside its folder"):
+        downloads.unpack(tmp_path / "a.tar.gz", tmp_path / "inside", str)
+    assert written(tmp_path) == ["a.tar.gz"]
+
+
+def test_a_hub_set_is_read_at_the_commit_that_was_listed(server, tmp_path):
+    listing = {"sha": "abc", "siblings": [{"rfilename": name} for name in ("README.md", "csv/all.csv")]}
+    server.files["/huggingface.co/api/datasets/GM77/WildScore"] = json.dumps(listing).encode()
+    server.files["/huggingface.co/datasets/GM77/WildScore/resolve/abc/csv/all.csv"] = BODY
+    assert server.fetch("wildscore") == 0 and written(tmp_path)[1:] == ["data/wildscore/all.csv"]
+
+
+def test_the_checksums_are_those_of_the_real_files(shared):
+    known = {name: sha256 for source in SOURCES.values() for name, sha256 in source.files.items() if sha256}
+    assert known == {
+        name: hashlib.sha256(next((shared / "data/qa").rglob(name)).read_bytes()).hexdigest() for name in known
+    }
+    assert len(known) == 4
