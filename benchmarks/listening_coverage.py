@@ -1,6 +1,6 @@
 """Check by simulation how often a listening study's intervals hold the truth.
 
-    python benchmarks/listening_coverage.py [--repeats 200]
+    python benchmarks/listening_coverage.py [--repeats 100]
 
 The scores are random numbers with crossed effects, not anyone's ratings. All conditions have the true mean 0.
 """
@@ -53,8 +53,8 @@ def simulate(repeats, *design):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--repeats", type=int, default=200)
+    parser.add_argument("--repeats", type=int, default=100)
     repeats = parser.parse_args().repeats
-    warnings.simplefilter("once")
+    warnings.simplefilter("always")  # show every fit that fails to converge
     with threadpool_limits(1):
         print(pd.DataFrame({name: simulate(repeats, *case) for name, case in CASES.items()}).T.round(3).to_string())

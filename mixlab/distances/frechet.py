@@ -12,13 +12,15 @@ from scipy import linalg
 from mixlab.distances.embeddings import Embeddings, comparable_sets
 from mixlab.io.errors import warn
 
-_BLOCK_ROWS = 8_192
+_BLOCK_ROWS = 512
+_SMALLEST_PIVOT = 1e-9  # relative to the largest variance; below it the covariance may be singular
 _RELATIVE_ERROR = 1e-7  # past this, the quick route through eigenvalues gives way to the SVD
 
 
 class _Gaussian(NamedTuple):
     mean: np.ndarray
     factor: np.ndarray  # (rank, dimensions)
+    is_triangular: bool = False
 
 
 def fad(reference: Any, candidate: Any) -> float:
@@ -50,11 +52,12 @@ def fad(reference: Any, candidate: Any) -> float:
 def warn_if_singular(sets: dict[str, Embeddings]) -> None:
     """Warn once about all the sets that are too small for a full covariance."""
     dimensions = next(iter(sets.values())).vectors.shape[1]
-    small = [f"{name}: {len(each.vectors)}" for name, each in sets.items() if len(each.vectors) <= dimensions]
+    small = sorted((len(each.vectors), name) for name, each in sets.items() if len(each.vectors) <= dimensions)
     if small:
+        others = f", and in {len(small) - 1} other set(s)" * (len(small) > 1)
         warn(
-            f"no more samples ({', '.join(small)}) than dimensions ({dimensions}): the covariance is singular and "
-            "FAD is strongly biased upward; use more clips, or KAD"
+            f"no more samples ({small[0][0]} in {small[0][1]}{others}) than dimensions ({dimensions}): the covariance "
+            "is singular and FAD is strongly biased upward; use more clips, or KAD"
         )
 
 
@@ -75,19 +78,27 @@ def fit_gaussian(rows: np.ndarray) -> _Gaussian:
     for start in range(0, n_rows, _BLOCK_ROWS):
         centred = rows[start : start + _BLOCK_ROWS] - mean
         scatter = linalg.blas.dsyrk(1 / (n_rows - 1), centred.T, beta=1.0, c=scatter, overwrite_c=True)
+    upper, failed = linalg.lapack.dpotrf(scatter)
+    if not failed and upper.diagonal().min() ** 2 > _SMALLEST_PIVOT * scatter.diagonal().max():
+        return _Gaussian(mean, upper, is_triangular=True)
     # Cholesky with pivoting stops at the rank, so constant or dependent dimensions do no harm.
     upper, pivots, rank, _ = linalg.lapack.dpstrf(scatter, overwrite_a=True)
-    return _Gaussian(mean, np.triu(upper[:rank])[:, np.argsort(pivots)])
+    return _Gaussian(mean, upper.T[np.argsort(pivots), :rank].T)  # nothing was ever written below the diagonal
 
 
 def between(first: _Gaussian, second: _Gaussian) -> float:
     """FAD between two fitted Gaussians."""
-    total = float(np.sum((first.mean - second.mean) ** 2) + np.sum(first.factor**2) + np.sum(second.factor**2))
-    narrow, wide = sorted((first.factor, second.factor), key=len)
-    if not len(narrow):
+    traces = sum(np.einsum("ij,ij->", each.factor, each.factor) for each in (first, second))
+    total = float(np.sum((first.mean - second.mean) ** 2) + traces)
+    narrow, wide = sorted((first, second), key=lambda each: len(each.factor))
+    if not len(narrow.factor):
         return total
-    product = narrow @ wide.T
-    squares = linalg.eigvalsh(product @ product.T, overwrite_a=True, check_finite=False, driver="evd").clip(0)
+    if wide.is_triangular:  # half the work
+        product = linalg.blas.dtrmm(1.0, wide.factor, narrow.factor, side=1, trans_a=1)
+    else:
+        product = (wide.factor @ narrow.factor.T).T
+    gram = linalg.blas.dsyrk(1.0, product, lower=1)
+    squares = linalg.eigvalsh(gram, overwrite_a=True, check_finite=False, driver="evd").clip(0)
     distance = total - 2 * np.sqrt(squares).sum()
     # Squaring loses the small singular values; this is how much that can matter.
     doubt = 2 * np.sum(np.sqrt(squares + np.finfo(float).eps * squares[-1]) - np.sqrt(squares))

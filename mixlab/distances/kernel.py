@@ -18,7 +18,7 @@ KERNELS = ("gaussian", "iq", "imq")
 SCALE = 100  # kadtk's
 MAX_KAD_ROWS = 200_000  # time grows with the square
 
-_TILE = 1_024
+_TILE = 512
 _EPSILON = 1e-8  # kadtk adds this to twice the squared bandwidth
 _FLOAT32_FROM_ROWS = 2_000
 _KEPT_UP_TO_ROWS = 6_000  # the tiles that gave the median serve the kernel too, while they fit in about 100 MB
@@ -153,28 +153,27 @@ def _tiles(first: np.ndarray, second: np.ndarray | None = None, kernel: Kernel |
     other = first if second is None else second
     centre = first.mean(axis=0, dtype=float)  # distances from dot products lose their digits to any offset
     dtype = np.float32 if _float32_suffices(first, other, centre, kernel) else np.float64
-    blocks_b = _centred_blocks(other, centre, dtype)
-    blocks_a = blocks_b if second is None else _centred_blocks(first, centre, dtype)
-    places = [(i, j) for i in range(len(blocks_a)) for j in range(i if second is None else 0, len(blocks_b))]
-    for i, j in progress(places, "Comparing pairs", unit="tile"):
-        (a, norms_a), (b, norms_b) = blocks_a[i], blocks_b[j]
-        tile = a @ b.T
-        tile *= -2
-        tile += norms_a[:, None]
-        tile += norms_b
-        if tile.min() < 0:
-            np.maximum(tile, 0, out=tile)
-        if a is b:
-            tile[np.tri(len(a), dtype=bool)] = np.inf
-        yield i * _TILE, j * _TILE, tile
+    columns = [_extended(other[start : start + _TILE], centre, dtype) for start in range(0, len(other), _TILE)]
+    for row in progress(range(0, len(first), _TILE), "Comparing pairs", unit="block"):
+        # (-2a, 1, |a|^2) times (b, |b|^2, 1) is |a - b|^2, straight from one matrix product.
+        block = _extended(first[row : row + _TILE], centre, dtype)
+        block[:, :-2] *= -2
+        block[:, -2:] = block[:, [-1, -2]]
+        for column in range(row if second is None else 0, len(other), _TILE):
+            tile = block @ columns[column // _TILE].T
+            if tile.min() < 0:
+                np.maximum(tile, 0, out=tile)
+            if second is None and column == row:
+                tile[np.tri(len(tile), dtype=bool)] = np.inf
+            yield row, column, tile
 
 
-def _centred_blocks(rows: np.ndarray, centre: np.ndarray, dtype: type) -> list[tuple[np.ndarray, np.ndarray]]:
-    blocks = []
-    for start in range(0, len(rows), _TILE):
-        block = rows[start : start + _TILE] - centre
-        blocks.append((block.astype(dtype, copy=False), np.einsum("ij,ij->i", block, block).astype(dtype)))
-    return blocks
+def _extended(rows: np.ndarray, centre: np.ndarray, dtype: type) -> np.ndarray:
+    """Centred rows, each followed by its squared length and a one."""
+    centred = rows - centre
+    block: np.ndarray = np.ones((len(rows), rows.shape[1] + 2), dtype)
+    block[:, :-2], block[:, -2] = centred, np.einsum("ij,ij->i", centred, centred)
+    return block
 
 
 def _float32_suffices(first: np.ndarray, second: np.ndarray, centre: np.ndarray, kernel: Kernel | None) -> bool:

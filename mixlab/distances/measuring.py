@@ -169,7 +169,7 @@ def _scores(kad: Draws, fad: Draws, fad_quarter: float | None, n_clips: int, con
     return {
         "kad": kad.value,
         "kad_low": kad.value - kad_margin,
-        "kad_high": kad.value + kad_margin,
+        "kad_high": max(0.0, kad.value) + kad_margin,  # an estimate can be negative, but the true KAD cannot
         "kad_p": resampling.p_value(kad),
         "fad": fad.value,
         "fad_low": float(np.maximum(0.0, fad.value - fad_margin)),

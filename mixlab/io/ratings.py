@@ -29,9 +29,10 @@ _NAMES = {
     ),
     "rating": (["rating", "ratings", "score", "rating_score", "responses_score", "stimuli_rating"], ["mos", "value"]),
 }
+_SUMMARIES = {"mean", "average", "median", "total", "sum", "sd", "std"}
 # Columns of a wide table that hold no ratings.
 _NOTES = {"age", "gender", "sex", "time", "timestamp", "date", "duration", "order", "trial", "session", "group", "id"}
-_NOTES |= {"comment", "comments", "note", "notes", "email", "name", "file", "mean", "average", "total", "index"}
+_NOTES |= {"comment", "comments", "note", "notes", "email", "name", "file", "index", *_SUMMARIES}
 _MISSING = {"", "na", "n/a", "#n/a", "nan", "null", "none", "-", "–"}
 
 
@@ -60,6 +61,8 @@ def read_ratings(
     scale : (float, float)
         The lowest and highest possible rating; any other, such as a code for "missing", is refused.
     """
+    if len(scale) != 2 or not scale[0] < scale[1]:
+        raise InputError(f"a scale is its lowest rating and then its highest, not {excerpt(scale)}")
     columns = dict(columns or {})
     for role in columns:
         require_choice("a column's role", role, tuple(_NAMES))
@@ -75,6 +78,8 @@ def read_ratings(
     for role in LABELS:
         if (empty := long[role] == "").any():
             raise InputError(f"the {role} is empty", path, int(long.index[empty][0]))
+    if (summary := long["listener"].map(column_key).isin(_SUMMARIES)).any():
+        raise InputError("this row sums up the listeners and is not one; remove it", path, int(summary.idxmax()))
     if (outside := ~long["rating"].between(*scale)).any():
         cause = f"the rating {long['rating'][outside].iloc[0]:g} is outside the scale, {scale[0]:g} to {scale[1]:g}"
         raise InputError(cause, path, int(long.index[outside][0]))

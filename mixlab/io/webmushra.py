@@ -235,7 +235,7 @@ def _study(name: str, pages: list[dict[str, Any]], example: str) -> dict[str, An
 
 
 def _yaml(value: dict[str, Any] | list[Any], indent: str = "") -> list[str]:
-    """Plain block YAML with one-line, double-quoted text, which the parser in webMUSHRA reads. PyYAML's it misreads."""
+    """Plain block YAML with one-line, double-quoted text. The browser's yamljs misreads PyYAML's nested lists."""
     lines = []
     for key, item in value.items() if isinstance(value, dict) else ((None, item) for item in value):
         lead = f"{indent}-" if key is None else f"{indent}{key}:"

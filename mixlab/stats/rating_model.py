@@ -27,6 +27,7 @@ CONTRAST_COLUMNS = (
     "model_standard_error",
 )
 _LOG_RATIO_LIMIT = 12.0
+_MAX_SEARCHES = 3
 _TERMS = ("listener", "item", "item:condition", "listener:condition", "listener:item")
 
 
@@ -116,8 +117,15 @@ def _reml(values: np.ndarray, design: np.ndarray, terms: dict[str, np.ndarray]) 
     # MixedLM.fit can stop far from the optimum, or fail, when a variance nears zero. A bounded search over the
     # logarithms of the variances, relative to the residual's, does neither.
     bounds = [(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT)] * len(terms)
-    found = optimize.minimize(deviance, np.zeros(len(terms)), jac=True, bounds=bounds, options={"gtol": 1e-3})
-    if np.abs(found.jac[found.x < _LOG_RATIO_LIMIT]).max(initial=0) > 0.1:
+    start = np.zeros(len(terms))
+    for _ in range(_MAX_SEARCHES):
+        found = optimize.minimize(deviance, start, jac=True, bounds=bounds, options={"gtol": 1e-3})
+        # Near zero the logarithm flattens the slope, which can hide that a variance wants to grow.
+        start = np.maximum(found.x, np.log(0.01))
+        slopes = np.where(found.x < start, np.minimum(found.jac, 0) * np.exp(start - found.x), found.jac)
+        if np.abs(slopes[found.x < _LOG_RATIO_LIMIT]).max(initial=0) < 0.1:
+            break
+    else:
         warn("the mixed model did not converge; read its contrasts and variances with care")
     ratios = np.exp(found.x)
     residual = float(model.get_scale(model.get_fe_params(no_covariance, ratios)[0], no_covariance, ratios))

@@ -51,6 +51,7 @@ def test_own_column_names_and_empty_ratings(read):
     [
         (LONG + "02,park,base,good\n", "line 5: rating must be a number"),
         (LONG + "02,park,base,-999\n", "line 5: .*outside the scale"),
+        (LAYOUTS["one row each"] + ",Mean,68.75,40\n", "line 4: .*sums up"),
         (LONG + ",park,base,3\n", "line 5: the listener is empty"),
         (LONG + "02,park,Base,3\n", "line 5: .*'Base' is also written 'base'"),
         (LONG.replace("listener", "who"), "no column for the listener"),
