@@ -2,6 +2,7 @@
 
 import os
 import re
+import unicodedata
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
@@ -70,7 +71,7 @@ def read_ratings(
     table = read_table(path, expected=[*columns.values(), *ignore, *known, *(f"{name}_id" for name in known)])
     if absent := [name for name in (*columns.values(), *ignore) if name not in table]:
         raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
-    table = table.drop(columns=list(ignore)).map(str.strip)
+    table = table.drop(columns=list(ignore)).map(lambda cell: unicodedata.normalize("NFC", cell).strip())
     found = _find_columns(table, columns, path)
     long = _long(table, found, path) if "rating" in found else _from_wide(table, found, path)
     if long.empty:
@@ -139,9 +140,13 @@ def _from_wide(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> pd
     across = [role for role in LABELS if role not in found]
     names = [name for name in table if name not in found.values() and column_key(name) not in _NOTES]
     names = [name for name in names if not re.fullmatch(r"column_\d+|Unnamed: \d+", name)]
+    words = [name for name in names if not table[name].str.contains(r"\d").any()]
+    names = [name for name in names if name not in words]
     is_two_part = across == ["item", "condition"] and all("/" in name for name in names)
     if len(names) < 2 or not (len(across) == 1 or is_two_part):
         raise _no_layout(table, found, path)
+    if words:
+        warn(f"{os.fspath(path)}: left out the column(s) {excerpt(words, 200)}, which hold no numbers")
     parts = []
     for name in names:
         labels = [part.strip() for part in name.rsplit("/", 1)] if is_two_part else [name]
@@ -182,7 +187,7 @@ def _refuse_two_spellings(long: pd.DataFrame, path: PathLike) -> None:
     """``Ours`` beside ``ours`` would quietly split one condition in two."""
     for role in ("condition", "listener"):
         names = long[role].drop_duplicates()
-        folded = names.str.casefold().str.split().str.join(" ")
+        folded = names.str.normalize("NFKC").str.casefold().str.split().str.join(" ")
         if (again := folded.duplicated()).any():
             first, second = names[(folded == folded[again].iloc[0]).to_numpy()].iloc[:2]
             raise InputError(f"the {role} {second!r} is also written {first!r}", path, int(again.idxmax()))

@@ -175,14 +175,14 @@ def _write_stimuli(key: pd.DataFrame, out: Path, lufs: float, *, is_mushra: bool
     return key.assign(gain_db=20 * np.log10(gains), lufs=lufs)
 
 
+def _page(kind: str, trial: str, question: str) -> dict[str, Any]:
+    return {"type": kind, "id": trial, "name": "Listen and rate", "content": question, "showWaveform": False}
+
+
 def _mushra_page(rows: pd.DataFrame, question: str) -> dict[str, Any]:
     files = dict(zip(rows["stimulus"], rows["file"], strict=True))
     return {
-        "type": "mushra",
-        "id": rows["trial"].iloc[0],
-        "name": "Listen and rate",
-        "content": question,
-        "showWaveform": False,
+        **_page("mushra", rows["trial"].iloc[0], question),
         "enableLooping": True,
         "strict": False,  # otherwise it refuses clips over 12 s
         "randomize": True,
@@ -196,11 +196,7 @@ def _mushra_page(rows: pd.DataFrame, question: str) -> dict[str, Any]:
 
 def _likert_page(rows: pd.DataFrame, question: str, labels: Sequence[str]) -> dict[str, Any]:
     return {
-        "type": "likert_single_stimulus",
-        "id": rows["trial"].iloc[0],
-        "name": "Listen and rate",
-        "content": question,
-        "showWaveform": False,
+        **_page("likert_single_stimulus", rows["trial"].iloc[0], question),
         "mustRate": True,
         "stimuli": dict(zip(rows["stimulus"], rows["file"], strict=True)),
         "response": [{"value": step, "label": html.escape(label)} for step, label in enumerate(labels, 1)],

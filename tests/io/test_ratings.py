@@ -39,9 +39,16 @@ def test_every_layout_gives_the_same_ratings(read, layout, encoding):
     assert read(LAYOUTS[layout], encoding) == EXPECTED
 
 
+def test_composed_and_decomposed_accents_are_one_name(read):
+    ratings = read(LONG.replace("01", "Zo\u00eb", 1).replace("01", "Zoe\u0308"))
+    assert {row[0] for row in ratings} == {"Zo\u00eb", "02"}
+
+
 def test_own_column_names_and_empty_ratings(read):
     assert read(LONG.replace("listener", "Who"), columns={"listener": "who"}) == EXPECTED
     assert read(LAYOUTS["by condition"].replace("age", "years"), ignore=["years"]) == EXPECTED
+    with pytest.warns(MixlabWarning, match="'status'.*no numbers"):
+        assert read("item,status,condition,01,02\npark,ok,ours,71.5,66\npark,ok,base,40,\n") == EXPECTED
     with pytest.warns(MixlabWarning, match="left out 1 row.*line 5"):
         assert read(LONG + "02,park,base,\n") == EXPECTED
 
