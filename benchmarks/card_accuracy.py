@@ -19,10 +19,12 @@ from mixlab.scenes.measuring import describe
 
 def excerpts(audio):
     samples, rate = load_audio(audio, mono=True)
+    if len(samples) < 10 * rate:
+        return [(samples, rate)]
     return [
         (samples[start * rate : (start + 10) * rate], rate)
         for start in (0, 5, 10)
-        if start == 0 or len(samples) >= (start + 9.5) * rate
+        if len(samples) >= (start + 9.5) * rate
     ]
 
 
@@ -31,9 +33,8 @@ def report_tempo(name, truths_and_audio):
     ratios = np.array([found[0] / bpm if isinstance(found, list) else np.nan for bpm, found in rows])
     exact = np.abs(ratios - 1) <= 0.04
     octave = (np.abs(ratios * 2 - 1) <= 0.04) | (np.abs(ratios / 2 - 1) <= 0.04)
-    print(
-        f"tempo, {name}: of {len(rows)}, {exact.sum()} within 4%, {octave.sum()} half or double, {np.isnan(ratios).sum()} no tempo"
-    )
+    counts = f"{exact.sum()} within 4%, {octave.sum()} half or double, {np.isnan(ratios).sum()} no tempo"
+    print(f"tempo, {name}: of {len(rows)}, {counts}")
     print("  misses (true, found):", [row for row, hit in zip(rows, exact, strict=True) if not hit])
 
 

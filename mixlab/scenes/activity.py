@@ -11,6 +11,7 @@ SEGMENT_GAP_SECONDS = 0.3  # shorter pauses do not end a segment
 _EVENT_RANGE_DB = 35.0
 _EVENT_PEAK_DB = 18.0  # an event must come this close to the loudest frame, which leaves out handling noise
 _EVENT_GAP_SECONDS = 0.08
+_STEADY_DB = 4.0  # quiet frames that vary less than this are a background, and not the tail of an event
 _TEXTURE_DB = 15.0  # a recording whose quiet frames are this close to its loudest is one continuous event
 
 
@@ -48,9 +49,9 @@ def find_events(samples: np.ndarray, rate: int) -> list[Span]:
     peak = smooth.max()
     if peak < -150:
         return []
-    background = np.percentile(smooth[smooth > max(peak - 90, -150)], 10)
+    lowest, background, low = np.percentile(smooth[smooth > max(peak - 90, -150)], [5, 10, 25])
     threshold = peak - _EVENT_RANGE_DB
-    if peak - background > _TEXTURE_DB:
+    if peak - background > _TEXTURE_DB and low - lowest < _STEADY_DB:
         threshold = max(threshold, background + 4)
     runs = [(a, b) for a, b in _runs(smooth > threshold) if smooth[a:b].max() > peak - _EVENT_PEAK_DB]
     return _in_seconds(runs, frame, _EVENT_GAP_SECONDS, len(samples) / rate)

@@ -28,6 +28,7 @@ class Mapped(NamedTuple):
     pools: Pools
     matches: dict[str, str]
     steps: list[Step]
+    by_class: Pools  # the whole usable library, by its own labels
 
 
 def map_classes(
@@ -66,7 +67,7 @@ def map_classes(
         Step("table-7", "Ambience and archived removed", sum(map(len, by_label.values())) if ucs else None),
         Step("table-7", "Files that template classes map to", count_files(pools)),
     ]
-    return Mapped(pools, matches, steps)
+    return Mapped(pools, matches, steps, dict(by_label))
 
 
 def _is_same(ontology: Ontology, label: str, class_id: str, other: str, other_id: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 from mixlab.scenes.library import Recording
 from mixlab.scenes.templates import Event, Span, Template, unite
 
-N_TEMPLATES = 2_000
+N_TEMPLATES = 1_000
 _SOURCE_COUNTS = np.array([20, 27, 22, 14, 8, 4, 2.5, 1.5, 1]) / 100  # one to nine
 _MUSIC_ODDS, _SPEECH_ODDS = 0.5, 0.45
 _LONG_SECONDS = 2.8  # a class whose recordings hold events this long is a texture, such as rain
@@ -45,7 +45,7 @@ def _spans(rng: np.random.Generator, kind: str, typical: float, duration: float)
             return [(0.0, duration)]
         lengths = rng.uniform(0.45 if kind == "music" else 0.25, 0.8, 1) * duration
     elif kind == "speech":
-        lengths = rng.uniform(1.5, 4.5, rng.integers(1, 4))
+        lengths = rng.uniform(1.2, 6.5 / (n := rng.integers(1, 4)) ** 0.8, n)
     else:
         lengths = max(typical, 0.3) * rng.uniform(1, max(1.3, 2.5 / max(typical, 0.3)), rng.integers(1, 4))
     lengths = np.minimum(lengths, duration)

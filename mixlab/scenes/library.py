@@ -29,7 +29,8 @@ from mixlab.scenes.templates import Span
 
 MAX_RECORDINGS = 2_000_000
 MAX_CROP_SECONDS = 10.0
-INDEX_VERSION = 1
+INDEX_VERSION = 3
+_SOFT_EDGE_SECONDS = 0.2  # kept around an utterance's events, for quiet first and last sounds
 SYNTHETIC = "synthetic:"  # the start of a built-in recording's path
 
 _TYPES = {"speech": "speech", "music": "music"} | dict.fromkeys(
@@ -45,7 +46,7 @@ _ITEM_LINK = re.compile(r"[\w.-]+\.[a-z]{2,}/[\w/-]*\d{3,}")
 
 @dataclass(frozen=True)
 class Recording:
-    """One file with what is known of it. `content` and `events` are filled by `index_recordings`."""
+    """One file with what is known of it. The last three fields are filled by `index_recordings`."""
 
     path: str  # relative to the library's folder, unless the manifest gives it in full
     type: str
@@ -61,7 +62,8 @@ class Recording:
     bpm: float | None = None
     fields: Mapping[str, Any] = field(default_factory=dict)
     content: str = ""
-    events: tuple[Span, ...] = ()
+    events: tuple[Span, ...] = ()  # single events of speech and effects; passages of music
+    extent: Span = (0.0, 0.0)  # all of it, without the silence and room noise around it
 
 
 def locate(root: str, path: str) -> Any:
@@ -167,7 +169,9 @@ def index_recordings(root: str, recordings: Sequence[Recording], run: Mapper) ->
             write_json(note, result)
     found = (json.loads(note.read_bytes()) for note in notes)
     return [
-        replace(recording, content=result["content"], events=tuple(map(tuple, result["events"])))
+        replace(
+            recording, **result | {"events": tuple(map(tuple, result["events"])), "extent": tuple(result["extent"])}
+        )
         for recording, result in zip(recordings, found, strict=True)
     ]
 
@@ -177,8 +181,9 @@ def _analyse(root: str, task: tuple[str, str]) -> dict[str, Any]:
     source = locate(root, path)
     samples, rate = load_audio(source, mono=True)
     samples = samples - samples.mean()  # an offset is no sound, and would click at every cut
-    events = find_events(samples, rate) if kind == "sfx" else find_segments(samples, rate)
-    if not events or np.abs(samples).max() < 1e-4:
+    segments = find_segments(samples, rate)
+    events = segments if kind == "music" else find_events(samples, rate)
+    if not events or not segments or np.abs(samples).max() < 1e-4:
         raise InputError("the recording is silent, or its channels cancel; remove it", source)
     if isinstance(source, Path):
         start, end = max(events, key=lambda span: span[1] - span[0])
@@ -186,8 +191,10 @@ def _analyse(root: str, task: tuple[str, str]) -> dict[str, Any]:
     if kind == "sfx":
         cuts = (np.linspace(a, b, math.ceil((b - a) / MAX_CROP_SECONDS) + 1).round(3).tolist() for a, b in events)
         events = [crop for points in cuts for crop in pairwise(points)]
-    return {"content": file_digest(source) if isinstance(source, Path) else digest([path, synthetic.VERSION]),
-            "events": events}  # fmt: skip
+    first = min(events[0][0], max(segments[0][0], events[0][0] - _SOFT_EDGE_SECONDS))
+    last = max(events[-1][1], min(segments[-1][1], events[-1][1] + _SOFT_EDGE_SECONDS))
+    content = file_digest(source) if isinstance(source, Path) else digest([path, synthetic.VERSION])
+    return {"content": content, "events": events, "extent": [round(first, 3), round(last, 3)]}
 
 
 def read_splits(splits: Mapping[str, float] | None) -> dict[str, float]:

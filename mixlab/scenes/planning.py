@@ -195,23 +195,34 @@ def _speech(
         at = start
         while end - at >= 1.0 or not pieces:
             unused = unused or _shortlist(rng, speaker)
-            fitting = [u for u in unused if _extent(u) <= min(limit - at, 1.25 * (end - at) + 0.3)]
+            fitting = [u for u in unused if u.extent[1] - u.extent[0] <= min(limit - at, 1.25 * (end - at) + 0.3)]
             choice = fitting or unused
             utterance = choice[_weighted(rng, [_misfit(_extent(u), end - at) for u in choice])]
-            length = _extent(utterance) if fitting else min(end - at, _extent(utterance))
             if pieces and not fitting and end - at < 0.5 * (end - start):
                 break
-            piece = _piece(utterance.path, utterance.events[0][0], at, length, 0.005, 0.01 if fitting else _CROSSFADE)
-            pieces.append(piece | {"text": (utterance.transcript or None) if fitting else None})
+            pieces.append(_whole(utterance, at) if fitting else _excerpt(rng, utterance, at, end - at))
             unused.remove(utterance)
             used.append(utterance)
-            at += length + _PAUSE
+            at += pieces[-1]["length"] + _PAUSE
         placements.append({"pieces": pieces})
     agreed = {name: value for name, value in used[0].fields.items() if all(u.fields.get(name) == value for u in used)}
     languages = {utterance.language for utterance in used}
     language = (languages.pop() if len(languages) == 1 else "") or None
     speaker_name = used[0].speaker or used[0].path
     return {"metadata": {**agreed, "speaker": speaker_name, "language": language}, "placements": placements}
+
+
+def _whole(utterance: Recording, at: float) -> Piece:
+    first, last = utterance.extent
+    return _piece(utterance.path, first, at, last - first, 0.005, 0.01) | {"text": utterance.transcript or None}
+
+
+def _excerpt(rng: Generator, utterance: Recording, at: float, length: float) -> Piece:
+    """Starts where a stretch of voice does, since a cut of room noise alone would be raised to the level of speech."""
+    last = utterance.events[-1][1]
+    onsets = [start for start, end in utterance.events if last - start >= length and end - start >= 0.25]
+    offset = onsets[rng.integers(len(onsets))] if onsets else utterance.events[0][0]
+    return _piece(utterance.path, offset, at, min(length, last - offset), 0.005, _CROSSFADE) | {"text": None}
 
 
 def _own_speech(original: Original, supply: Supply, clip: str, duration: float) -> dict[str, Any]:

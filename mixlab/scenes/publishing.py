@@ -44,11 +44,11 @@ def _origin_fields(modality: str) -> tuple[str, ...]:
     return ("segments", *MEASURED_FIELDS[modality], *DESCRIBED_FIELDS[modality], *extra)
 
 
-def dataset_row(record: Record, reduce: Reducer) -> dict[str, Any]:
-    """A scene in the official format, with mixlab's further keys."""
+def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = None) -> dict[str, Any]:
+    """A scene in the official format, with mixlab's further keys. `carded` replaces the sources that give cards."""
 
     def by_modality(value: Callable[[Mapping[str, Any]], Any]) -> dict[str, Any]:
-        found = {kind: [value(s) for s in record["sources"] if s["type"] == kind] for kind in MODALITIES}
+        found = {kind: [value(s) for s in carded or record["sources"] if s["type"] == kind] for kind in MODALITIES}
         return {kind: values if kind == "sfx" else next(iter(values), None) for kind, values in found.items()}
 
     def reduced(source: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from functools import cache, cached_property, partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -32,6 +32,7 @@ from mixlab.scenes.templates import (
 )
 
 _EXAMPLE_EVENTS = 24  # the most events that an example of dropped parents may have and stay legible
+_PAPER_EXAMPLES = ("KxzuJRh9GaQ_30000", "xAyFvqkINEA_30000")  # Figures 7 and 8
 
 
 class Inputs(NamedTuple):
@@ -61,17 +62,10 @@ class Stock:
     speakers: list[list[Recording]]
     tracks: list[Recording]
     effects: effects.Pools
+    effect_classes: list[list[Recording]]  # all its effects, by their own class
     voices: dict[str, list[int]] = field(default_factory=dict)  # a speech class -> the speakers labelled with it
     nearest: dict[str, Recording] = field(default_factory=dict)  # a template -> the track most like its original
     templates: list[Template] = field(default_factory=list)  # only the events that can be served
-
-    @cached_property
-    def effect_classes(self) -> list[list[Recording]]:
-        """The effects by their own class."""
-        classes: dict[str, dict[str, Recording]] = defaultdict(dict)
-        for effect in (effect for pool in self.effects.values() for effect in pool):
-            classes[effect.label][effect.path] = effect
-        return [list(members.values()) for members in classes.values()]
 
 
 @dataclass
@@ -115,7 +109,7 @@ def gather(
     else:
         labelled = to_templates(events, ontology, duration)
         templates = drop_repeated_parents(labelled, ontology)
-    supply = Supply({"recordings": root}, recordings, {}, examples=_examples(labelled, templates))
+    supply = Supply({"recordings": root}, recordings, {}, examples=dropped_parent_examples(labelled, templates))
     if inputs.originals is not None:
         supply.folders["originals"] = str(Path(inputs.originals).resolve())
         supply.originals = read_originals(inputs.originals, (template.clip for template in templates))
@@ -137,14 +131,16 @@ def gather(
     return supply
 
 
-def _examples(before: Sequence[Template], after: Sequence[Template]) -> pd.DataFrame:
-    """The two legible clips in which the most classes were dropped as parents, with every event."""
+def dropped_parent_examples(before: Sequence[Template], after: Sequence[Template]) -> pd.DataFrame:
+    """Every event of two clips: the paper's if they are there, or else legible ones that lose and keep many classes."""
 
     def n_classes(template: Template) -> int:
         return len({event.label for event in template.events})
 
-    pairs = [(b, a) for b, a in zip(before, after, strict=True) if len(a.events) < len(b.events) <= _EXAMPLE_EVENTS]
+    pairs = [(b, a) for b, a in zip(before, after, strict=True) if len(a.events) < len(b.events)]
+    pairs = [(b, a) for b, a in pairs if len(b.events) <= _EXAMPLE_EVENTS or b.clip in _PAPER_EXAMPLES]
     pairs.sort(key=lambda pair: -min(n_classes(pair[0]) - n_classes(pair[1]), n_classes(pair[1])))
+    pairs.sort(key=lambda pair: (*_PAPER_EXAMPLES, pair[0].clip).index(pair[0].clip))
     rows = [(b.clip, *event, event in a.events) for b, a in pairs[:2] for event in b.events]
     return pd.DataFrame(rows, columns=["clip", "label", "kind", "start", "end", "kept"])
 
@@ -185,14 +181,17 @@ def _stock_recordings(
             speakers[utterance.speaker or utterance.path].append(utterance)
         own = {label: [effect for effect in pool if effect.path in paths] for label, pool in pools.items()}
         ranked = effects.rank_crops(root, own, models.rank) if models.rank else own
-        supply.stocks[split] = Stock(list(speakers.values()), [r for r in recordings if r.type == "music"], ranked)
+        classes = ([effect for effect in group if effect.path in paths] for group in mapped.by_class.values())
+        tracks = [recording for recording in recordings if recording.type == "music"]
+        supply.stocks[split] = Stock(list(speakers.values()), tracks, ranked, list(filter(None, classes)))
     stocks = supply.stocks.values()
     supply.steps += [
         Step("table-4", "Speakers in the pool", sum(len(stock.speakers) for stock in stocks)),
         Step("table-6", "Tracks in the library", sum(len(stock.tracks) for stock in stocks)),
         *mapped.steps,
         Step("table-7", "Event detection", n_detected),
-        Step("table-7", "RMS crops of at most 10 s", effects.count_files(pools)),
+        Step("table-7", "RMS crops", effects.count_files(pools)),
+        Step("table-7", "Crops of at most 10 s", effects.count_files(pools)),  # longer ones are cut, not dropped
         Step("table-7", "Kept by text-audio similarity",
              sum(effects.count_files(stock.effects) for stock in stocks) if models.rank else None),
     ]  # fmt: skip

@@ -50,10 +50,9 @@ def _noise(rng: Generator, seconds: float, low: float, high: float) -> np.ndarra
 
 def _tone(hz: np.ndarray, partials: Any = (1.0,)) -> np.ndarray:
     """A tone that follows a frequency curve, read from one cycle of its waveform."""
-    cycle = np.arange(4096) * 2 * np.pi / 4096
-    below_nyquist = [(k, a) for k, a in enumerate(partials, 1) if k == 1 or (a and k * hz.max() < RATE / 2)]
-    wave = np.sum([a * np.sin(k * cycle) for k, a in below_nyquist], axis=0)
-    return wave[(np.cumsum(hz) * 4096 / RATE).astype(np.int64) % 4096]
+    below_nyquist = partials[: max(1, int(RATE / 2 / hz.max()))]
+    wave = fft.irfft(-2048j * np.array([0, *below_nyquist]), 4096)
+    return wave[(np.cumsum(hz) * 4096 / RATE).astype(np.int64) & 4095]
 
 
 def _ring(rng: Generator, seconds: float, hz: Any, decay: float) -> np.ndarray:
@@ -79,7 +78,7 @@ def _wave(seconds: float, hz: float) -> np.ndarray:
 
 
 def _glide(seconds: float, start: float, end: float) -> np.ndarray:
-    return np.geomspace(start, end, round(seconds * RATE))
+    return start * np.exp(np.log(end / start) / seconds * _times(seconds))
 
 
 _BUZZ = 1 / np.arange(1, 25)

@@ -35,7 +35,11 @@ def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
     offbeat = np.mean([at(beats - 0.5) for beats in range(1, 9)], axis=0)  # speaks against two thirds of the tempo
     best = np.argmax((pulse + 0.25 * np.maximum(offbeat, 0)) * np.exp(-0.5 * (np.log2(_BPM / 120) / 0.9) ** 2))
     chance = max(1.0, np.sqrt(10 * _RATE / _HOP / n))  # a short passage correlates more by accident
-    return float(_BPM[best]) if pulse[best] >= MIN_PULSE * chance else None
+    if pulse[best] < MIN_PULSE * chance:
+        return None
+    # The preference for 120 BPM must not invent beats where nothing sounds.
+    every_other_is_empty = (at(1) + at(3))[best] < 0.05 * (at(2) + at(4))[best] and _BPM[best] >= 2 * _BPM[0]
+    return float(_BPM[best] / 2 if every_other_is_empty else _BPM[best])
 
 
 def _spectral_flux(samples: np.ndarray) -> np.ndarray:
