@@ -18,7 +18,9 @@ _PUBLIC = {
     "mixlab.cards.results": ("Scores",),
     "mixlab.cards.verdicts": ("Judge", "Question"),
     "mixlab.models.judges.choice": ("load_judge",),
-    "mixlab.models.scoring": ("diagnose", "score"),
+    "mixlab.models.scoring": ("deaf_baseline", "diagnose", "score"),
+    "mixlab.report.scene_view": ("view_scene",),
+    "mixlab.report.plots": ("plot_scores",),
     "mixlab.report.reproduction": ("reproduce",),
 }
 _MODULE_OF = {name: module for module, names in _PUBLIC.items() for name in names}

@@ -95,18 +95,20 @@ def _for_modalities(tally: Tally, with_effects: bool) -> Tally:
     return {key: part for key, part in tally.items() if with_effects or key[0] in ("speech", "music")}
 
 
-def deaf_tallies(deaf: Deaf, evaluation: Evaluation) -> dict[str, Tally]:
-    """The baseline on exactly what the system was scored on ("deaf"), and on every reference card ("deaf_all")."""
+def deaf_on_all_cards(deaf: Deaf, n_scenes: int) -> Tally:
+    """The baseline on the whole dataset."""
+    return deaf.scene_level | tally_cards(deaf.cards, deaf.scores, n_scenes)
+
+
+def deaf_on_same_cards(deaf: Deaf, evaluation: Evaluation) -> Tally:
+    """The baseline on exactly what the system was scored on, so that finding only easy sources earns no gain."""
     n_scenes = len(evaluation.scenes)
     by_card = {card[:3]: scores for card, scores in zip(deaf.cards, deaf.scores, strict=True)}
     same = [
         {field: None if own[field] is None else score for field, score in by_card.get(card[:3], {}).items()}
         for card, own in zip(evaluation.cards, evaluation.scores, strict=True)
     ]
-    return {
-        "deaf": deaf.scene_level | tally_cards(evaluation.cards, same, n_scenes),
-        "deaf_all": deaf.scene_level | tally_cards(deaf.cards, deaf.scores, n_scenes),
-    }
+    return deaf.scene_level | tally_cards(evaluation.cards, same, n_scenes)
 
 
 def strangers(eids: Sequence[str], rng: np.random.Generator) -> list[int | None]:

@@ -45,6 +45,8 @@ _SWAPPED = "this is a prediction row, not a dataset row; are the dataset and pre
 def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[Scene], dict[str, int]]:
     """Read a dataset, warn of its oddities, and return its scenes with the oddities' counts."""
     source = name_of(dataset, "the dataset")
+    if not source:
+        raise InputError("no dataset was named; predictions are scored against one")
     oddities = Oddities(source)
     folder = Path(source).parent if os.path.isfile(source) else Path(source) if os.path.isdir(source) else Path()
     scenes, places, seen = [], [], set()

@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from mixlab.cards.fields import PITCH_RANGE_SEMITONES, length_factor, measured_score, score_fields
 from mixlab.cards.reduce import reduce_field
@@ -26,10 +25,13 @@ def fit_field(field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int
     `values` come in random order, so that their beginning is a fair sample.
     """
     if field == "frequency_profile":
-        levels = pd.DataFrame(list(values), columns=list(BANDS_HZ), dtype=float)
-        # The median has the least absolute error. All ten bands are answered, as the benchmark asks.
-        medians = (levels[folds != fold].quantile(0.5, interpolation="lower") for fold in range(n_folds))
-        return [median.dropna().to_dict() or None for median in medians]
+        levels = np.array([[value.get(band, np.nan) for band in BANDS_HZ] for value in values])
+        errors = np.nan_to_num(np.abs(levels[:, :, None] - np.arange(len(SCALES[field]))))
+        # One label for each of the ten bands, as the benchmark asks, though answering only the easiest would pay.
+        best = [errors[folds != fold].sum(axis=0).argmin(axis=1).tolist() for fold in range(n_folds)]
+        return [
+            dict(zip(BANDS_HZ, best[fold], strict=True)) if (folds != fold).any() else None for fold in range(n_folds)
+        ]
     trainings = [[values[row] for row in np.flatnonzero(folds != fold).tolist()] for fold in range(n_folds)]
     if field == "median_f0_hz":
         return [_best_pitch(training) if training else None for training in trainings]

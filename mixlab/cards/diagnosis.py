@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.bands import band_table
-from mixlab.cards.controls import Deaf, deaf_tallies, fit_deaf, swap_tally
+from mixlab.cards.controls import Deaf, deaf_on_all_cards, deaf_on_same_cards, fit_deaf, swap_tally
 from mixlab.cards.evaluation import Evaluation, evaluate
 from mixlab.cards.misbinding import locate_misbinding
 from mixlab.cards.results import describe_judge, headline, summarize_with_controls
-from mixlab.cards.schema import Prediction, Scene
+from mixlab.cards.scene_detail import SceneDetail, scene_detail
+from mixlab.cards.schema import Prediction, Scene, modality_of
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
 from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS, Tally, score_table, tally_evaluation
 from mixlab.cards.verdicts import NotRecordedError, Verdicts
@@ -73,6 +74,13 @@ class Diagnosis:
         return own[own["metric"].isin(_MAIN_METRICS)]
 
     @cached_property
+    def _where_present(self) -> pd.DataFrame:
+        """Scenes without a type hold only its false alarms, and would make sparse scenes look hardest."""
+        present = {(scene.eid, modality_of(label)) for scene in self._scenes for label in scene.events}
+        main = self._main
+        return main[pd.MultiIndex.from_frame(main[["item", "modality"]]).isin(present) | (main["modality"] == "all")]
+
+    @cached_property
     def fields(self) -> pd.DataFrame:
         """Every Stage 1 number and card field beside the deaf baseline, the listening gain and the swap control."""
         table = summarize_with_controls(self.scores, ["deaf", "deaf_all", "swap"], self._bootstrap)
@@ -84,11 +92,7 @@ class Diagnosis:
     @cached_property
     def deaf(self) -> pd.DataFrame:
         """The deaf baseline on the whole dataset, whichever sources the systems found."""
-        floor = self.scores[(self.scores["condition"] == "deaf_all") & (self.scores["system"] == self.systems[0])]
-        if floor.empty:
-            return pd.DataFrame(columns=["modality", "field", "score", "low", "high", "n_clusters", "n"])
-        table = summarize(floor.drop(columns=["system", "condition"]), "modality", bootstrap=self._bootstrap)
-        return table.drop(columns="numerator").rename(columns={"metric": "field", "denominator": "n"})
+        return deaf_table(self._deaf, self._scenes, self._bootstrap)
 
     @cached_property
     def error_rates(self) -> pd.DataFrame:
@@ -122,14 +126,14 @@ class Diagnosis:
 
     @cached_property
     def polyphony(self) -> pd.DataFrame:
-        """The headline scores for each number of sources in the scene."""
-        table = summarize(self._main, ["modality", "polyphony"], bootstrap=self._bootstrap)
+        """The headline scores for each number of sources in the scene, over the scenes that hold the type."""
+        table = summarize(self._where_present, ["modality", "polyphony"], bootstrap=self._bootstrap)
         return table.sort_values("polyphony", kind="stable", ignore_index=True)
 
     @cached_property
     def trends(self) -> pd.DataFrame:
         """The change in each headline score per added source, with cluster-robust errors."""
-        return trend(self._main, "polyphony", "modality", confidence=self._bootstrap.confidence)
+        return trend(self._where_present, "polyphony", "modality", confidence=self._bootstrap.confidence)
 
     @cached_property
     def bands(self) -> pd.DataFrame:
@@ -163,6 +167,12 @@ class Diagnosis:
             table = table[table[kind] > 0]
         order = [*([kind] if kind else []), "points_lost", "segment_f1"]
         return table.sort_values(order, ascending=[name == "segment_f1" for name in order], ignore_index=True).head(n)
+
+    def scene(self, eid: str, system: str | None = None) -> SceneDetail:
+        """One scene's timelines, cards and errors for one system, as tables. `mixlab.view_scene` draws them."""
+        system = self.system_named(system)
+        errors = self.errors[(self.errors["system"] == system) & (self.errors["eid"] == eid)]
+        return scene_detail(self._evaluations[system], eid, system, errors.reset_index(drop=True))
 
     @property
     def systems(self) -> list[str]:
@@ -209,6 +219,15 @@ class Diagnosis:
         return str(self._headline().to_html(index=False, float_format="{:.3f}".format, na_rep="–"))
 
 
+def deaf_table(deaf: Deaf, scenes: Sequence[Scene], bootstrap: Bootstrap) -> pd.DataFrame:
+    """The deaf baseline on a whole dataset: a row per modality and field. One scene alone gives no rows."""
+    scores = score_table(scenes, {("deaf", "deaf"): deaf_on_all_cards(deaf, len(scenes))})
+    if scores.empty:
+        return pd.DataFrame(columns=["modality", "field", "score", "low", "high", "n_clusters", "n"])
+    table = summarize(scores.drop(columns=["system", "condition"]), "modality", bootstrap=bootstrap)
+    return table.drop(columns="numerator").rename(columns={"metric": "field", "denominator": "n"})
+
+
 def diagnose_systems(
     scenes: Sequence[Scene],
     systems: Mapping[str, Sequence[Prediction]],
@@ -230,12 +249,18 @@ def diagnose_systems(
             return run(verdicts, judged=False, seed=bootstrap.seed)
 
     deaf = control("the deaf baseline", partial(fit_deaf, scenes))
+    floor = deaf_on_all_cards(deaf, len(scenes))
     tallies: dict[tuple[str, str], Tally] = {}
     misbinding: dict[tuple[str, str], Tally] = {}
     errors = []
     for name, evaluation in progress(evaluations.items(), "Diagnosing", unit="system"):
         swap = control("the swap control", partial(swap_tally, evaluation))
-        own = {"model": tally_evaluation(evaluation), **deaf_tallies(deaf, evaluation), "swap": swap}
+        own = {
+            "model": tally_evaluation(evaluation),
+            "deaf": deaf_on_same_cards(deaf, evaluation),
+            "deaf_all": floor,
+            "swap": swap,
+        }
         tallies |= {(name, condition): tally for condition, tally in own.items()}
         misbound, rates = control("misbinding", partial(locate_misbinding, evaluation))
         misbinding |= {(name, condition): tally for condition, tally in rates.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import pandas as pd
 
-from mixlab.cards.controls import deaf_tallies, fit_deaf
+from mixlab.cards.controls import deaf_on_same_cards, fit_deaf
 from mixlab.cards.detection import KINDS
 from mixlab.cards.evaluation import Evaluation, evaluate
 from mixlab.cards.schema import FIELDS, MODALITIES, Prediction, Scene
@@ -90,7 +90,7 @@ def score_system(
     """Score one system. `about` holds the result keys that describe the inputs."""
     evaluation = evaluate(scenes, [prediction or Prediction() for prediction in predictions], verdicts)
     judge = describe_judge(verdicts)
-    deaf = deaf_tallies(fit_deaf(scenes, verdicts, judged=False, seed=bootstrap.seed), evaluation)["deaf"]
+    deaf = deaf_on_same_cards(fit_deaf(scenes, verdicts, judged=False, seed=bootstrap.seed), evaluation)
     scores = score_table(scenes, {(system, "model"): tally_evaluation(evaluation), (system, "deaf"): deaf})
     summary = summarize_with_controls(scores, ["deaf"], bootstrap)
     judge["judge"]["n_scenes_with_unscored_sfx"] = sum(pairing.sfx_unscored for pairing in evaluation.pairings)

@@ -12,6 +12,7 @@ from mixlab.io.errors import InputError, warn
 from mixlab.stats.agreement import rank_agreement
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare, rank
+from mixlab.stats.summary import summarize
 
 Systems = Mapping[str, Sequence[Prediction]]
 
@@ -57,7 +58,10 @@ def compare_judges(
         for name, predictions in systems.items():
             tally = tally_evaluation(evaluate(scenes, predictions, verdicts))
             tallies[name, judge] = {key: tally[key] for key in wanted if key in tally}
-    ranks = rank(score_table(scenes, tallies), "modality", bootstrap=bootstrap).rename(columns={"condition": "judge"})
+    scores = score_table(scenes, tallies)
+    ranks = summarize(scores, "modality", bootstrap=bootstrap).drop(columns=["numerator", "denominator"])
+    ranks = ranks.merge(rank(scores, "modality", bootstrap=bootstrap).drop(columns="score"))
+    ranks = ranks.rename(columns={"condition": "judge"})
     agreements = {
         key: rank_agreement(group.pivot(index="system", columns="judge", values="score").reindex(columns=list(judges)))
         for key, group in ranks.groupby(["modality", "metric"], sort=False)

@@ -5,9 +5,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
+import pandas as pd
+
 from mixlab._version import __version__
+from mixlab.cards.controls import fit_deaf
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
-from mixlab.cards.diagnosis import Diagnosis, diagnose_systems
+from mixlab.cards.diagnosis import Diagnosis, deaf_table, diagnose_systems
 from mixlab.cards.predictions import load_predictions, named_systems
 from mixlab.cards.results import Scores, score_system
 from mixlab.cards.robustness import compare_judges, compare_references
@@ -146,6 +149,30 @@ def diagnose(
         diagnosis.judges, diagnosis.judge_agreement = compare_judges(scenes, systems, judges, bootstrap)
         diagnosis.about["other_judges"] = [each.report() for each in others]
     return diagnosis
+
+
+@paused_gc()
+def deaf_baseline(
+    dataset: Rows, *, judge: JudgeLike = None, split: str = DEFAULT_SPLIT, bootstrap: Bootstrap | None = None
+) -> pd.DataFrame:
+    """What the best constant answer scores on a dataset, fitted out of fold by scene. Needs no predictions.
+
+    Parameters
+    ----------
+    dataset, judge, split, bootstrap
+        As for `score`.
+
+    Returns
+    -------
+    DataFrame
+        A row per ``modality`` and ``field`` (Stage 1 numbers included): ``score``, ``low``, ``high``,
+        ``n_clusters`` (scenes) and ``n`` (cards, or the Stage 1 denominator).
+    """
+    bootstrap = bootstrap or Bootstrap()
+    scenes, verdicts = load_scenes(dataset, split)[0], Verdicts(as_judge(judge))
+    deaf = fit_deaf(scenes, verdicts, judged=True, seed=bootstrap.seed)
+    verdicts.report()
+    return deaf_table(deaf, scenes, bootstrap)
 
 
 def provenance(judge: Judge, reading: str) -> dict[str, Any]:

@@ -66,12 +66,14 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 
 def to_latex(table: pd.DataFrame, caption: str) -> str:
-    """A booktabs table, without the index."""
+    """A booktabs table, without the index, shrunk only if it is wider than the page."""
     header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in _as_text(table))
     alignment = "".join("r" if numeric else "l" for numeric in _is_numeric(table))
     lines = [
+        r"% Needs \usepackage{booktabs,graphicx}",
         *(r"\begin{table*}", r"\centering\small", rf"\caption{{{escape_latex(caption)}}}"),
+        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
         *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        *(r"\end{tabular}", r"\end{table*}"),
+        *(r"\end{tabular}}", r"\end{table*}"),
     ]
     return "\n".join(lines) + "\n"

@@ -1,5 +1,6 @@
 """One look for every figure: colour-blind-safe, and legible at a paper's column width."""
 
+import re
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -17,6 +18,8 @@ PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
     *("#332288", "#999933", "#882255", "#44AA99", "#888888", "#DDCC77"),
 )
+
+_PAPER_SYSTEMS = ("qwen3omni", "qwen25omni", "^af3|flamingo3", "musicflamingo", "^afnext|flamingonext", "kimiaudio")
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -48,7 +51,17 @@ def paper_style() -> Iterator[None]:
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, Any]:
-    """Give each system a colour, by order of first appearance."""
+    """Give each system a colour, in order of first appearance.
+
+    The MixCards paper's six keep theirs under any usual spelling, so published and recomputed figures agree.
+    """
     names = list(dict.fromkeys(systems))
-    colours = PALETTE if len(names) <= len(PALETTE) else sns.color_palette("viridis", len(names))
-    return dict(zip(names, colours, strict=False))
+    if len(names) > len(PALETTE):
+        return dict(zip(names, sns.color_palette("viridis", len(names)), strict=True))
+    fixed: dict[str, str] = {}
+    for pattern, colour in zip(_PAPER_SYSTEMS, PALETTE, strict=False):
+        spelled = (name for name in names if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower())))
+        if (name := next(spelled, None)) is not None:
+            fixed[name] = colour
+    free = (colour for colour in PALETTE if colour not in fixed.values())
+    return {name: fixed.get(name) or next(free) for name in names}

@@ -1,0 +1,77 @@
+"""One scene of one system, as tables that a person can read."""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from mixlab.cards.evaluation import Evaluation
+from mixlab.cards.schema import FIELDS, modality_of
+from mixlab.io.errors import InputError, excerpt
+from mixlab.scenes.vocabulary import BAND_LEVELS
+
+
+class SceneDetail(NamedTuple):
+    """``events`` has a row per event of either side, and ``cards`` a row per field of every card."""
+
+    eid: str
+    system: str
+    duration: float
+    events: pd.DataFrame
+    cards: pd.DataFrame
+    errors: pd.DataFrame
+    audio: str | None
+    stems: dict[str, str]
+
+
+def scene_detail(evaluation: Evaluation, eid: str, system: str, errors: pd.DataFrame) -> SceneDetail:
+    """Lay the reference beside the prediction."""
+    index = next((n for n, scene in enumerate(evaluation.scenes) if scene.eid == eid), None)
+    if index is None:
+        raise InputError(f"the dataset has no scene {excerpt(eid)}")
+    scene, prediction = evaluation.scenes[index], evaluation.predictions[index]
+    answer_to = {reference: answer for answer, reference in evaluation.pairings[index].reference_of.items()}
+    lanes = []  # each reference source, followed by its answer
+    for label, spans in scene.events.items():
+        lanes.append(("reference", label, spans))
+        if label in answer_to:
+            lanes.append(("prediction", answer_to[label], prediction.events[answer_to[label]]))
+    lanes += [
+        ("prediction", label, spans) for label, spans in prediction.events.items() if label not in answer_to.values()
+    ]
+    events = pd.DataFrame(
+        [(side, label, modality_of(label), *span) for side, label, spans in lanes for span in spans],
+        columns=["side", "label", "modality", "start", "end"],
+    )
+    matched = {
+        (card.modality, card.reference_label): (card.predicted_label, scores)
+        for card, scores in zip(evaluation.cards, evaluation.scores, strict=True)
+        if card.scene == index
+    }
+    used = {(modality, answer) for (modality, _), (answer, _) in matched.items()}
+    sides: list[tuple[str, Any, Any, dict[str, Any]]] = [(*key, *matched.get(key, (None, {}))) for key in scene.cards]
+    sides += [(modality, None, label, {}) for modality, label in prediction.cards if (modality, label) not in used]
+    rows = [
+        (
+            *(modality, source, answer, field),
+            _in_words(field, scene.cards.get((modality, source), {}).get(field)),
+            _in_words(field, prediction.cards.get((modality, answer), {}).get(field)),
+            scores.get(field),
+        )
+        for modality, source, answer, scores in sides
+        for field in FIELDS[modality]
+    ]
+    cards = pd.DataFrame(rows, columns=["modality", "source", "answer", "field", "reference", "prediction", "score"])
+    return SceneDetail(eid, system, scene.duration, events, cards, errors, scene.audio, scene.stems)
+
+
+def _in_words(field: str, value: Any) -> str:
+    if value is None or isinstance(value, str):
+        return value or ""
+    if isinstance(value, list):
+        return ", ".join(value)
+    if field == "frequency_profile":
+        return ", ".join(f"{band} {BAND_LEVELS[round(level)]}" for band, level in value.items())
+    if field == "median_f0_hz":
+        return f"{2 ** (value['semitones'] / 12):.0f} Hz"
+    label = value.get("label") or (f"level {value['index']}" if value.get("index") is not None else "")
+    return f"{label} ({value['bpm']:g} BPM)".strip() if value.get("bpm") else str(label)

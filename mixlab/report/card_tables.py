@@ -1,0 +1,71 @@
+"""The MixCards paper's result tables, and the caveats that must stand beside them."""
+
+import pandas as pd
+
+from mixlab.cards.diagnosis import Diagnosis
+from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
+from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS
+from mixlab.report.markup import MISSING, with_intervals
+from mixlab.report.plots import in_words
+
+# table number -> its rows, as (metric, modality)
+TABLE_ROWS = {
+    15: [(metric, modality) for metric in HEADLINE_METRICS for modality in MODALITIES],
+    16: [(field, modality) for field in COMMON_FIELDS for modality in MODALITIES],
+    17: [(field, modality) for modality in MODALITIES for field in FIELDS[modality] if field not in COMMON_FIELDS],
+}
+STRICT_ROWS = [(m, t) for t in MODALITIES for m in ("event_f1", "exact_event_f1", "card_score", "end_to_end")]
+
+
+def has_real_inventories(diagnosis: Diagnosis) -> bool:
+    """False where some system's spans were copied from its cards, so that detection must not be reported."""
+    return not any("borrowed_spans" in counts for counts in diagnosis.about["warnings"].values())
+
+
+def reportable(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
+    """A table with its ``field`` called ``metric``, and without what rests on Stage 1 if that is not real."""
+    table = table.rename(columns={"field": "metric"})
+    return table if has_real_inventories(diagnosis) else table[~table["metric"].isin([*STAGE1_METRICS, "end_to_end"])]
+
+
+def caveats(diagnosis: Diagnosis, note: str = "") -> str:
+    """What a reader of any of this diagnosis's tables and figures has to know."""
+    about, parts = diagnosis.about, [note]
+    if not has_real_inventories(diagnosis):
+        parts.append("These predictions hold no real Stage 1 answers and cannot rank models.")
+    if missing := max(counts.get("missing_predictions", 0) for counts in about["warnings"].values()):
+        parts.append(f"Up to {missing} of the {about['n_scenes']} scenes have no prediction.")
+    if not about["comparable_with_paper"]:
+        judge = str(about["judge"]["judge_model"] or "recorded verdicts").rpartition("/")[2]
+        parts.append(f"Judge: {judge}; {about['reading']} reading; judged scores are not comparable with the paper's.")
+    return " ".join(filter(None, parts))
+
+
+def select(scores: pd.DataFrame, rows: list[tuple[str, str]]) -> pd.DataFrame:
+    """The scores of some (metric, modality) rows, in that order."""
+    chosen = pd.DataFrame(rows, columns=["metric", "modality"]).merge(scores.dropna(subset="score"))
+    return chosen[list(scores)]
+
+
+def systems_across(
+    scores: pd.DataFrame, systems: pd.Series | None = None, *, cells: pd.Series | None = None
+) -> pd.DataFrame:
+    """The layout for reading: a row per score, a column per system, and the deaf baseline on all cards last."""
+    keys = [key for key in ("metric", "modality", "judge") if key in scores]
+    shown = scores.assign(cell=with_intervals(scores) if cells is None else cells)
+    wide = shown.pivot(index=keys, columns="system", values="cell")
+    order = shown.drop_duplicates(keys).set_index(keys)
+    wide = wide.reindex(
+        index=order.index, columns=list(dict.fromkeys(scores["system"] if systems is None else systems))
+    )
+    if "deaf_all" in scores:
+        wide["deaf baseline"] = with_intervals(order, "deaf_all", "deaf_all_low", "deaf_all_high")
+    wide = wide.fillna(MISSING).rename_axis(columns=None).reset_index(allow_duplicates=True)
+    wide.iloc[:, :2] = wide.iloc[:, :2].map(in_words)
+    return wide.rename(columns={"metric": "score", "modality": "type"})
+
+
+def judge_table(judges: pd.DataFrame) -> pd.DataFrame:
+    """Table 14's layout: each score with its rank in parentheses."""
+    rows = judges.dropna(subset="score").sort_values("metric", ascending=False, kind="stable")
+    return systems_across(rows, cells=with_intervals(rows) + rows["rank"].map(" ({:.0f})".format))

@@ -1,0 +1,133 @@
+"""Plots of any table of scores with intervals. They compute no statistic and save no file."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Patch
+
+from mixlab.io.errors import InputError
+from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
+
+_IN_WORDS = {
+    "sfx": "sound effects",
+    "median_f0_hz": "median F0",
+    "perceived_audio_quality": "audio quality",
+    "end_to_end": "end-to-end score",
+    "judged_fields": "judged-field score",
+}
+
+
+def in_words(name: object) -> str:
+    """A metric's or modality's name as a label: ``segment_f1`` becomes ``segment F1``."""
+    return _IN_WORDS.get(str(name), str(name).replace("_f1", " F1").replace("_", " "))
+
+
+def _bounds(rows: pd.DataFrame, value: str) -> tuple[pd.Series, pd.Series]:
+    names = (f"{value}_low", f"{value}_high") if f"{value}_low" in rows else ("low", "high")
+    bounds = rows.reindex(columns=list(names))
+    return bounds[names[0]], bounds[names[1]]
+
+
+@paper_style()
+def plot_scores(
+    table: pd.DataFrame,
+    ax: Axes | None = None,
+    *,
+    across: str = "modality",
+    value: str = "score",
+    baseline: str | None = "deaf",
+    colours: Mapping[str, Any] | None = None,
+) -> Axes:
+    """Draw a bar for each system in each group, with its interval and its baseline.
+
+    Parameters
+    ----------
+    table : DataFrame
+        A row per ``system`` and group, such as some rows of ``Scores.summary`` or ``Diagnosis.fields``.
+        ``low`` and ``high`` (or ``<value>_low`` and ``<value>_high``) give the error bars.
+    ax : Axes, optional
+        Where to draw. By default a new figure, one column of a paper wide, with a legend.
+    across : str
+        The column whose values are the groups.
+    value : str
+        The column to draw, such as ``"score"`` or ``"gain"``.
+    baseline : str, optional
+        A column to mark with a black dash on each bar. Ignored if the table lacks it, or for a gain.
+    colours : mapping, optional
+        A colour for each system, which also fixes their order.
+
+    Returns
+    -------
+    Axes
+    """
+    if table.duplicated(["system", across]).any():
+        raise InputError(f"the table has several rows for one system and {across}; select one metric first")
+    colours = colours or system_colours(table["system"])
+    has_baseline = value == "score" and baseline in table and bool(table[baseline].notna().any())
+    if ax is None:
+        figure, ax = plt.subplots(figsize=(COLUMN_INCHES, 2.4))
+        add_legend(figure, colours, baseline=baseline if has_baseline else None)
+        ax.set_ylabel(in_words(value))
+    groups = list(dict.fromkeys(table[across]))
+    width = 0.82 / len(colours)
+    for place, (system, colour) in enumerate(colours.items()):
+        rows = table[(table["system"] == system) & table[value].notna()]
+        x = np.array([groups.index(group) for group in rows[across]]) + (place + 0.5) * width - 0.41
+        ax.bar(x, rows[value], width * 0.92, color=colour, label=system)
+        # A score of 0 is a result; the stub tells it from a missing bar.
+        zero = x[(rows[value].abs() < 0.01).to_numpy()] if value == "score" else x[(rows[value] == 0).to_numpy()]
+        ax.hlines(0 * zero, zero - width * 0.46, zero + width * 0.46, colour, linewidth=2, clip_on=False, zorder=3)
+        ax.vlines(x, *_bounds(rows, value), color=BASELINE_COLOUR, linewidth=0.7)
+        if has_baseline:
+            ax.hlines(rows[baseline], x - width / 2, x + width / 2, color=BASELINE_COLOUR, linewidth=1.3, clip_on=False)
+    ax.set_xticks(range(len(groups)), [textwrap.fill(in_words(group), 11, break_long_words=False) for group in groups])
+    ax.set_xlim(-0.5, max(len(groups), 1) - 0.5)
+    ax.tick_params(axis="x", length=0)
+    ax.grid(axis="y")
+    if value == "score":
+        ax.set_ylim(0, 1)
+    else:
+        ax.axhline(0, color=BASELINE_COLOUR, linewidth=0.6)
+    return ax
+
+
+@paper_style()
+def plot_curves(
+    table: pd.DataFrame,
+    ax: Axes,
+    *,
+    across: str,
+    value: str = "score",
+    colours: Mapping[str, Any],
+    levels: Sequence[float] = (),
+) -> Axes:
+    """Draw a line for each system over the values of `across` and any further `levels`, evenly spaced, with error bars."""
+    levels = sorted({*table[across], *levels})
+    for place, (system, colour) in enumerate(colours.items()):
+        rows = table[(table["system"] == system) & table[value].notna()].sort_values(across)
+        x = np.searchsorted(levels, rows[across]) + (place - (len(colours) - 1) / 2) * 0.4 / len(colours)
+        ax.plot(x, rows[value], marker="osD^vP"[place % 6], markersize=2.5, linewidth=1, color=colour, label=system)
+        ax.vlines(x, *_bounds(rows, value), color=colour, linewidth=0.6)
+    ax.set_xticks(range(len(levels)), [f"{level / 1000:g}k" if level >= 1000 else f"{level:g}" for level in levels])
+    ax.grid(axis="y")
+    return ax
+
+
+@paper_style()
+def add_legend(figure: Figure, colours: Mapping[str, Any], *, baseline: str | None = None) -> None:
+    """One legend above a figure: the systems and, if named, the baseline's dash."""
+    handles: list[Any] = [Patch(color=colour) for colour in colours.values()]
+    labels = [name if len(name) <= 40 else name[:39] + "…" for name in map(str, colours)]
+    if baseline:
+        handles.append(Line2D([], [], color=BASELINE_COLOUR, linewidth=1.3))
+        labels.append("deaf baseline" if baseline == "deaf" else baseline)
+    per_row = max(1, int(figure.get_figwidth() / (0.35 + 0.055 * max(map(len, labels), default=1))))
+    per_row = -(-len(labels) // -(-len(labels) // per_row)) if labels else 1  # rows of equal length
+    figure.legend(handles, labels, loc="outside upper center", ncols=per_row, handlelength=1.2, columnspacing=1.2)
