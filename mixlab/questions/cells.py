@@ -97,6 +97,11 @@ def text_of(value: Any) -> str:
     return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
 
 
+def id_of(value: Any) -> str:
+    """A cell as an id. A spreadsheet's ``12.0`` is 12."""
+    return re.sub(r"^([0-9]+)\.0$", r"\1", text_of(value).strip())
+
+
 def list_of(value: Any) -> list[str] | None:
     """A list, a letter-keyed object, or either written as JSON or Python text. None for anything else."""
     if isinstance(value, str):

@@ -25,6 +25,7 @@ _MAX_STATEMENTS = 50  # from the end of a reply
 
 _ANSWER_TAG = r"<(?:answer|final_answer|final|conclusion|response)>"
 _SHORT_TAG = re.compile(r"<([A-Z])>([^<>]{0,300})</(?:\1|Conclusion)>|<([A-Z]) \3>")
+_TAGGED_LETTER = re.compile(r"<[A-Za-z][\w ]{2,40}>\s?([A-Z])\s?</[\w ]{1,40}>\s*$")  # whatever the last tag's name
 _CONCLUDING = re.compile(r"(?:^|[.!?]\s+|\n)(?:Therefore|Thus|Hence|So|In conclusion)\b")
 _CUE = re.compile(
     rf"(?P<tag>{_ANSWER_TAG}|\\boxed\{{|(?=\[\[\w\]\]))"
@@ -44,7 +45,7 @@ _FILLER = re.compile(
 )
 _LETTER = re.compile(
     r"(?P<word>(?i:option|choice|letter)[\s:*\"']+)?(?P<open>[(\[<]{1,2} ?)?(?P<letter>[A-Za-z])"
-    r"(?![\w#♯♭]|['-]\w|\.\w\.)(?P<close> ?[)\]>]{1,2}|[.:](?=\s|$))?"
+    r"(?![\w#♯♭]|['-]\w|\.\w\.|:(?:maj|min|h?dim|sus|aug|7))(?P<close> ?[)\]>]{1,2}|[.:](?=\s|$))?"
 )
 _MARKED_LETTER = re.compile(
     r"(?<!\w)[(\[<]([A-Z])[)\]>]|\b(?i:option|choice|letter) [\"']?([A-Z])\b|(?<![\w(])([A-Z])\)"
@@ -116,7 +117,7 @@ def explain_choice(reply: str | None, options: Sequence[str]) -> Reading:
     tidy, text = tuple(_tidied(option) for option in shown), _tidied(_after_thinking(reply))
     if not text:
         return Reading(None, "only thinking")
-    return _read(_SHORT_TAG.sub(_as_answer_tag, text), tidy)
+    return _read(_TAGGED_LETTER.sub(r"<answer>\1</answer>", _SHORT_TAG.sub(_as_answer_tag, text)), tidy)
 
 
 def _as_answer_tag(tag: re.Match[str]) -> str:
@@ -289,7 +290,11 @@ def _named(text: str, options: Sequence[str]) -> Reading | None:
     letters = LETTERS[: len(options)]
     kept = [mark for mark in marks if mark[mark.lastindex or 0] in letters and not _is_denied(text, *mark.span())]
     # "The sound that cannot be heard is (D)" declines nothing.
-    since = kept[-1].start() if kept and re.search(r"\b(?:is|likely|guess):? ?$", text[: kept[-1].start()][-12:]) else 0
+    since = (
+        kept[-1].start()
+        if kept and re.search(r"\b(?:is|likely|guess|corresponds to|aligns with):? ?$", text[: kept[-1].start()][-20:])
+        else 0
+    )
     if _REFUSAL.search(text, since) and not any(
         _REFUSAL.search(option) and plain(option).casefold() in text.casefold() for option in options
     ):

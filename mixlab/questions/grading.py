@@ -112,7 +112,8 @@ def grade(
     if questions is not None and not isinstance(questions, pd.DataFrame):
         questions = load_questions(questions)
     read = read_replies(replies, columns=reply_columns, prefer_extracted=rule != "tolerant")
-    items = pd.DataFrame(pair_replies(read, questions), dtype=object).drop(columns="caption", errors="ignore")
+    paired = pair_replies(read, questions, own_keys=rule != "tolerant")
+    items = pd.DataFrame(paired, dtype=object).drop(columns="caption", errors="ignore")
     unkeyed = list(dict.fromkeys(items["id"][items["answer"] < 0])) if len(items) else []
     if items.empty or len(unkeyed) == items["id"].nunique():
         raise InputError("no multiple-choice question has a usable key, so there is nothing to grade")

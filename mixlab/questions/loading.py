@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike, write_json, write_jsonl
-from mixlab.questions.cells import Row, list_of, options_of, read_rows, suffix_of, text_of
+from mixlab.io.files import PathLike, digest, write_json, write_jsonl
+from mixlab.questions.cells import Row, id_of, list_of, options_of, read_rows, suffix_of, text_of
 from mixlab.questions.layouts import EXPECTED_COLUMNS, FORMAT_VERSION, KEY_ROLES, Columns, names_in, recognise
-from mixlab.questions.table import COLUMNS, LETTERS, OPTIONAL_COLUMNS, category_columns, plain, shuffled
+from mixlab.questions.table import COLUMNS, LETTERS, OPTIONAL_COLUMNS, category_columns, plain
 
 MAX_TEXT_CHARS = 100_000  # a question with its options
 REPEAT_MARK = "#repeat"
@@ -94,14 +94,14 @@ def parse_questions(rows: list[Row], columns: Columns | None = None) -> list[dic
         key_role = _kind_of_key(rows, keys, options)
     questions = []
     for number, (row, key, own) in enumerate(zip(rows, keys, options, strict=True), 1):
-        name = text_of(row.get(*roles["id"])).strip() if "id" in roles else str(number)
+        name = id_of(row.get(*roles["id"])) if "id" in roles else str(number)
         text = "\n".join(text_of(row.get(column)) for column in roles["question"])
         if not name or not text.strip():
             raise row.error(f"the {'question' if name else 'id'} is empty")
         if len(text) + sum(map(len, own)) > MAX_TEXT_CHARS:
             raise row.error(f"the question and its options are longer than {MAX_TEXT_CHARS:,} characters")
         if "distractors" in roles:
-            own = shuffled(own, "order", name, text)
+            own = sorted(own, key=lambda option: digest([name, plain(option)]))
         answer = position_of(key, own, key_role)
         if answer < 0 and "mixlabquestions" in row.cells:
             key = text_of(row.get("answer"))

@@ -10,7 +10,7 @@ from scipy.stats import binom
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
 from mixlab.questions.audit import as_items
-from mixlab.questions.cells import options_of, read_rows, text_of
+from mixlab.questions.cells import id_of, options_of, read_rows
 from mixlab.questions.loading import some_ids
 from mixlab.questions.perceptual import Probe, ask, letter_request, measure
 from mixlab.questions.table import LETTERS, chance, plain, shuffled
@@ -26,7 +26,7 @@ def load_pools(path: PathLike) -> dict[str, list[str]]:
     pools: dict[str, list[str]] = {}
     for row in read_rows(path, ("id", "question_id", "distractors", "candidates")):
         name, candidates = (
-            text_of(row.get("id", "question_id")).strip(),
+            id_of(row.get("id", "question_id")),
             options_of(row.get("distractors", "candidates")),
         )
         if not name or candidates is None:

@@ -12,7 +12,7 @@ from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import column_key
-from mixlab.questions.cells import FILE_SUFFIXES, Row, as_rows, options_of, read_rows, suffix_of, text_of
+from mixlab.questions.cells import FILE_SUFFIXES, Row, as_rows, id_of, options_of, read_rows, suffix_of, text_of
 from mixlab.questions.layouts import EXPECTED_COLUMNS, KEY_ROLES, recognise
 from mixlab.questions.loading import REPEAT_MARK, parse_questions, position_of, some_ids
 from mixlab.questions.table import plain
@@ -33,6 +33,8 @@ _USUAL_NAMES = {
     "options": ("options", "choices"),
     "file_letter": ("predicted_letters", "parsed_letter"),
 }
+_OTHER_KEY = "have another key in the replies than in the question file,"
+_OTHER_OPTIONS = "were asked with other options than the question file has, and are graded as asked"
 _ASKED_FILE = "questions_as_asked.jsonl"
 
 
@@ -139,7 +141,11 @@ def _parse(rows: list[Row], names: Mapping[str, Sequence[str]], given: Mapping[s
         shown = None if own or not text_of(cells["options"]) else options_of(cells["options"])
         if shown is None and not own and text_of(cells["options"]):
             raise row.error(f"the options are not a list: {excerpt(cells['options'])}")
-        entry = {**labels, "id": own["id"] if own else labels["id"], "condition": labels["condition"] or "original"}
+        entry = {
+            **labels,
+            "id": own["id"] if own else id_of(cells["id"]),
+            "condition": labels["condition"] or "original",
+        }
         entry |= {
             "own": own,
             "shown": shown,
@@ -158,19 +164,24 @@ def _parse(rows: list[Row], names: Mapping[str, Sequence[str]], given: Mapping[s
     return replies
 
 
-def pair_replies(replies: list[dict[str, Any]], questions: pd.DataFrame | None) -> list[dict[str, Any]]:
-    """Join each reply to its question, and add an empty reply wherever one is missing."""
+def pair_replies(
+    replies: list[dict[str, Any]], questions: pd.DataFrame | None, *, own_keys: bool = False
+) -> list[dict[str, Any]]:
+    """Join each reply to its question, and add an empty reply wherever one is missing.
+
+    Where a reply carries another key than the question file, `own_keys` takes the reply's, as official scorers do.
+    """
     table = [] if questions is None else questions.to_dict("records")
     index = _index(table)
     runs: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
-    changed: dict[str, None] = {}
+    changed: dict[str, dict[str, None]] = defaultdict(dict)
     for reply in replies:
         row, own = reply["row"], reply["own"]
         if own is not None and not own["options"]:
             continue  # an open question of MMAU-Pro
         if questions is None and own is None:
             raise row.error("the replies do not carry their questions and keys; name the benchmark with --questions")
-        question = own if questions is None else _as_shown(_find(reply, index), reply, changed)
+        question = own if questions is None else _as_shown(_find(reply, index), reply, changed, own_keys)
         passes = runs[reply["system"], reply["condition"]][question["id"]]
         if any((other["trial"], other["options"]) == (reply["trial"], question["options"]) for other in passes):
             raise row.error(
@@ -180,11 +191,8 @@ def pair_replies(replies: list[dict[str, Any]], questions: pd.DataFrame | None) 
         if len(passes) >= MAX_PASSES:
             raise row.error(f"more than {MAX_PASSES:,} replies to question {question['id']}")
         passes.append({**question, **{name: reply[name] for name in REPLY_COLUMNS}})
-    if changed:
-        warn(
-            f"{len(changed)} question(s) were asked with other options or another key than the question file has, "
-            f"and are graded as asked: {some_ids(list(changed))}"
-        )
+    for difference, ids in changed.items():
+        warn(f"{len(ids)} question(s) {difference}: {some_ids(list(ids))}")
     return [item for run, answered in runs.items() for item in _completed(run, answered, table)]
 
 
@@ -218,7 +226,9 @@ def _find(reply: dict[str, Any], index: dict[Any, list[dict[str, Any]]]) -> dict
     raise reply["row"].error(f"{cause} the id {excerpt(reply['id'])}")
 
 
-def _as_shown(question: dict[str, Any], reply: dict[str, Any], changed: dict[str, None]) -> dict[str, Any]:
+def _as_shown(
+    question: dict[str, Any], reply: dict[str, Any], changed: dict[str, dict[str, None]], own_keys: bool
+) -> dict[str, Any]:
     """A letter means what it meant in the prompt, so options that come with a reply replace the benchmark's."""
     own, row = reply["own"], reply["row"]
     shown = own["options"] if own and not own["shuffled"] else reply["shown"]
@@ -228,14 +238,17 @@ def _as_shown(question: dict[str, Any], reply: dict[str, Any], changed: dict[str
             raise row.error("true_letter is not the question file's key, so the options were shown in another order")
         return question
     answer = position_of(question["answer_text"], shown)
-    if own and own["answer"] >= 0 and not own["shuffled"]:
-        if answer < 0 or plain(shown[answer]) != plain(own["answer_text"]):
-            changed[question["id"]] = None
-        answer = own["answer"]
+    carried = own["answer"] if own and not own["shuffled"] else -1
+    if carried >= 0 and (answer < 0 or plain(shown[answer]) == plain(shown[carried])):
+        answer = carried
+    elif carried >= 0:
+        whose = "the replies', as the official scorer does" if own_keys else "the question file's"
+        changed[f"{_OTHER_KEY} and are graded by {whose}"][question["id"]] = None
+        answer = carried if own_keys else answer
     elif answer < 0 <= question["answer"]:
         raise row.error(f"the key {excerpt(question['answer_text'])} is not among the options that were shown")
     if not set(map(plain, shown)) <= set(map(plain, question["options"])):
-        changed[question["id"]] = None
+        changed[_OTHER_OPTIONS][question["id"]] = None
     key = shown[answer] if answer >= 0 else question["answer_text"]
     return {**question, "options": tuple(shown), "answer": answer, "answer_text": key, "shuffled": False}
 

@@ -77,6 +77,12 @@ def test_values_equal_one_pass_per_option_at_any_batch_size(tmp_path, kind):
         assert (probe._scorer.func is likelihoods.causal_shared) == (kind != "bloom")
 
 
+def test_half_precision_is_stored_apart(tmp_path):
+    tiny(tmp_path / "model", "qwen2", LLAMA)
+    full, half = (probe_of(tmp_path / "model", dtype=name)(REQUESTS)[0][1] for name in ("float32", "bfloat16"))
+    assert half != full and half == pytest.approx(full, abs=0.5)
+
+
 def test_a_token_across_the_boundary_is_split():
     assert causal_pairs(toy_tokenizer(), "gui", ["tar"]) == [((1, 4), (5,))]
 

@@ -176,6 +176,24 @@ def test_written_candidates_are_cleaned_and_stored():
         assert write_candidates(demo_questions()[0][:1], chat, n=2) == {"demo-1": ["harp", "lute"]}
 
 
+def test_the_repair_command_goes_from_a_writer_to_a_file(tmp_path, monkeypatch, capsys):
+    class StandIn:
+        def __init__(self, model):
+            self.model = model
+
+        __call__ = staticmethod(preferring({"harp": 9, "lute": 8, "horn": 7}))
+
+    listed = Reply("1. harp\n2. lute\n3. horn\n4. gong", "complete")
+    monkeypatch.setattr("mixlab.models.auditing.TextProbe", StandIn)
+    monkeypatch.setattr("mixlab.models.chat.openai_chat", lambda model, **_: Chat({"model": model}, lambda _: [listed]))
+    write_questions(tmp_path / "q.jsonl", demo_questions()[0][:2])
+    paths = ["--questions", str(tmp_path / "q.jsonl"), "--out", str(tmp_path / "r.jsonl"), "--resamples", "50"]
+    models = ["--writer", "w", "--candidates", "4", "--model", "x", "--measure-with", "y", "--distractors", "1"]
+    assert main(["repair", *paths, *models]) == 0 and "y (measured): 0.000 before, -0.500" in capsys.readouterr().out
+    options = load_questions(tmp_path / "r.jsonl")["options"].map(sorted).tolist()
+    assert options == [["cello", "harp"], ["a goat", "harp"]]
+
+
 def test_the_released_pools_load(shared):
     sizes = pd.Series(load_pools(shared / "data/qa/rul_muchomusic/distractors.json")).map(len)
     assert (len(sizes), sizes.min(), sizes.median(), sizes.max()) == (1187, 24, 50, 71)

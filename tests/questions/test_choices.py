@@ -17,6 +17,7 @@ READINGS = {
             "I hear a kick drum, not a flute.",
             "I think B",
             "deep, B",
+            "<Closure>\nB\n</Closure>",
             "The sound is **B** (a low thud).",
             "B is the correct answer.",
             "**Final Answer**\nB",

@@ -91,6 +91,13 @@ def test_unkeyed_questions_are_excluded_only_on_request(tmp_path):
         assert [result[name] for name in ("n", "accuracy", "n_excluded")] == expected
 
 
+def test_the_question_file_s_key_outranks_one_that_comes_with_a_reply(tmp_path):
+    carried = replies(["B"], question="Which?", choices=[["oboe", "flute"]], answer="oboe")
+    assert grade(carried).summary["accuracy"][0] == 0
+    with pytest.warns(MixlabWarning, match="another key in the replies.*q000"):
+        assert grade(carried, benchmark(tmp_path, 1)).summary["accuracy"][0] == 1
+
+
 def test_letters_without_a_known_order_draw_a_warning():
     questions = demo_questions()[0]
     assert grade(questions[["id"]].assign(reply=questions["answer_text"]), questions).summary["accuracy"][0] == 1
@@ -134,6 +141,9 @@ def test_official_scores_are_reproduced(shared):
     folder = shared / "data/qa"
     desta = grade(folder / "mmau/outputs/desta2.5-audio.json", rule="official", bootstrap=QUICK).to_dict()
     assert (desta["accuracy"], desta["reply_columns"]) == (pytest.approx(0.66), ["model_prediction"])
+    with pytest.warns(MixlabWarning, match="duplicate options|another key in the replies"):
+        paths = folder / "mmau/outputs/desta2.5-audio.json", folder / "mmau/mmau-test-mini.json"
+        assert grade(*paths, rule="official", bootstrap=QUICK).summary["accuracy"][0] == pytest.approx(0.66)
     with pytest.warns(MixlabWarning, match="empty option"):
         questions = load_questions(folder / "mmar/MMAR-meta.jsonl")
     taltech = grade(folder / "mmar/outputs/taltech-agent.jsonl", questions, rule="official", bootstrap=QUICK)

@@ -83,6 +83,11 @@ def test_faults_are_reported_by_id_and_nothing_is_dropped(tmp_path):
     ]
 
 
+def test_ids_lose_only_a_spreadsheet_s_decimal(tmp_path):
+    rows = [row(name, ODD, "NA") for name in ("2.0", 3.0, "007", "1.10")]
+    assert load(tmp_path, rows)["id"].tolist() == ["2", "3", "007", "1.10"]
+
+
 def test_a_repeated_key_of_a_json_object_is_not_lost(tmp_path):
     entry = json.dumps({"question": "Q", "correct_answer": "a", "distractors": ["b"]})
     (tmp_path / "q.json").write_text(f'{{"1": {entry}, "1": {entry}}}')
