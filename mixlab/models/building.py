@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
+from numbers import Integral
 from pathlib import Path
 from typing import Any
 
@@ -105,8 +106,10 @@ def build(
         A row for each split, with its numbers of scenes and cards.
     """
     out, shares = Path(out), read_splits(splits)
-    if not len(shares) <= scenes <= MAX_SCENES:
-        raise InputError(f"scenes must lie between {len(shares)} (one for each split) and {MAX_SCENES:,}, not {scenes}")
+    if not isinstance(scenes, Integral) or not len(shares) <= scenes <= MAX_SCENES:
+        raise InputError(
+            f"scenes must be a whole number from {len(shares)} (one a split) to {MAX_SCENES:,}, not {scenes}"
+        )
     if not max_wer >= 0:
         raise InputError(f"the highest word error rate must be 0 or more, not {max_wer}")
     if music_embedder is not None and originals is None:
@@ -128,7 +131,7 @@ def build(
         start_build(out, chosen | {"inputs": supply.fingerprint}, share_out(scenes, shares), _about(inputs))
         make_scenes(out, supply, settings, run, partial(annotate_record, annotator, out) if annotator else None)
     summary = publish(out, supply, reduce_card)
-    _warn_of_gaps(out, supply, variant, has_embedder=music_embedder is not None, has_annotator=annotator is not None)
+    _warn_of_gaps(out, inputs, supply, chosen)
     return summary
 
 
@@ -142,20 +145,21 @@ def _about(inputs: Inputs) -> dict[str, Any]:
     return {"mixlab": __version__, "provenance": "demo" if inputs.recordings is None else "recomputed", "files": files}
 
 
-def _warn_of_gaps(out: Path, supply: Supply, variant: str, *, has_embedder: bool, has_annotator: bool) -> None:
+def _warn_of_gaps(out: Path, inputs: Inputs, supply: Supply, chosen: Mapping[str, Any]) -> None:
     wanted = supply.classes[supply.classes["kind"] != "background"]
+    hint = "" if inputs.ontology else ". With the ontology, more classes may find one"
     if len(lacking := wanted[wanted["served"] == 0]):
         warn(
             f"{len(lacking):,} of the templates' {len(wanted):,} classes have no recording and were left out, "
-            f"most often {'; '.join(lacking['class'][:3])}. {out / 'classes.csv'} counts them all"
+            f"most often {'; '.join(lacking['class'][:3])}. {out / 'classes.csv'} counts them all{hint}"
         )
     if len(widened := wanted[wanted["match"] == "broader"]):
-        example = f"{widened['class'].iloc[0]} by {widened['served_by'].iloc[0]}"
-        warn(f"{len(widened):,} classes were served by the class just above them, such as {example}; see classes.csv")
+        example = f"{widened['class'].iloc[0]} from {widened['served_by'].iloc[0]}"
+        warn(f"{len(widened):,} class(es) took recordings of the class just above, such as {example}; see classes.csv")
     has_music = any(stock.tracks for stock in supply.stocks.values()) and (wanted["kind"] == "music").any()
-    if supply.originals and has_music and variant == "full" and not has_embedder:
+    if supply.originals and has_music and chosen["variant"] == "full" and not chosen["music_embedder"]:
         warn("music was drawn at random; to match it to the originals, name a music embedder")
-    if has_annotator:
+    if chosen["annotator"]:
         asked = [source for record in read_built(out) for source in record["sources"] if "annotation" in source]
         n_refused = sum(len(tags) for source in asked for tags in source["annotation"]["refused"].values())
         n_useless = sum("model" not in source["origins"].values() for source in asked)

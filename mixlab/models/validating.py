@@ -14,6 +14,7 @@ from mixlab.io.files import PathLike, atomic_path, digest, write_jsonl
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.io.tables import spreadsheet_text, write_csv
 from mixlab.scenes.fields import CAPTIONS, CLOSED, DESCRIBED_FIELDS, MEASURED_FIELDS, on_scale, read_field, split_tags
+from mixlab.scenes.ontology import plain_text
 from mixlab.scenes.pipeline import Record, read_build, scene_ids
 from mixlab.scenes.publishing import dataset_row, read_built
 from mixlab.scenes.vocabulary import LOUDNESS_LABELS, MODALITIES, TEMPO_LABELS
@@ -163,7 +164,7 @@ def _read_rows(sheet: PathLike) -> dict[tuple[str, str], dict[str, Any]]:
 
 def _as_typed(cell: str) -> str:
     """A cell without stray spaces, and without the apostrophe that kept it from being a formula."""
-    cell = " ".join(cell.split())
+    cell = plain_text(cell)
     if cell.casefold() == _NOT_APPLICABLE:
         return _NOT_APPLICABLE
     return cell[1:] if spreadsheet_text(cell[1:]) == cell else cell
@@ -181,7 +182,7 @@ def _validated(source: Record, row: Mapping[str, Any] | None, sheet: PathLike) -
             text = "" if row[field] == _NOT_APPLICABLE else row[field]
             if field not in cells and text:
                 raise InputError(f"a {source['type']} card has no {field}")
-            if field in cells and split_tags(text.casefold()) != split_tags(cells[field].casefold()):
+            if field in cells and split_tags(text.casefold()) != split_tags(plain_text(cells[field]).casefold()):
                 card[field], origins[field] = _corrected(field, text, card[field]), "corrected"
         mark = _MARKS.get(row["checked"].casefold())
         if mark is False and "corrected" in origins.values():

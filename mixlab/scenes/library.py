@@ -24,7 +24,7 @@ from mixlab.io.workers import Mapper
 from mixlab.scenes import synthetic
 from mixlab.scenes.activity import find_events, find_segments
 from mixlab.scenes.fields import DESCRIBED_FIELDS, read_field
-from mixlab.scenes.ontology import name_key
+from mixlab.scenes.ontology import name_key, plain_text
 from mixlab.scenes.templates import Span
 
 MAX_RECORDINGS = 2_000_000
@@ -94,14 +94,16 @@ def _recording(row: Mapping[str, Any]) -> Recording:
     kind = _TYPES.get(name_key(row["type"]))
     if kind is None:
         raise InputError(f"type must be speech, music or sfx, not {excerpt(row['type'])}")
-    label = " ".join(row.get("label", "").split()) or {"speech": "Speech", "music": "Music"}.get(kind, "")
+    label = plain_text(row.get("label", "")) or {"speech": "Speech", "music": "Music"}.get(kind, "")
     if kind == "sfx" and name_key(label) in ("", "speech", "music"):
         raise InputError(f"a sound effect needs a label other than Speech or Music, not {excerpt(label)}")
     bpm = None if row.get("bpm") is None or math.isnan(row["bpm"]) else float(row["bpm"])
     if bpm is not None and not 10 <= bpm <= 1000:
         raise InputError(f"bpm must lie between 10 and 1000, not {bpm:g}")
-    given = {name: read_field(name, row[name], closed=False) for name in DESCRIBED_FIELDS[kind] if row.get(name)}
-    text: dict[str, Any] = {name: row.get(name, "") for name in _TEXT_COLUMNS}
+    given = {
+        name: read_field(name, plain_text(row[name]), closed=False) for name in DESCRIBED_FIELDS[kind] if row.get(name)
+    }
+    text: dict[str, Any] = {name: plain_text(row.get(name, "")) for name in _TEXT_COLUMNS}
     return Recording(row["path"], kind, label, bpm=bpm, fields={k: v for k, v in given.items() if v}, **text)
 
 
@@ -145,7 +147,7 @@ def _read_folders(root: Path) -> list[Recording]:
         elif kind == "speech":
             row["speaker"] = below[0] if len(below) > 1 else re.split("[-_]", file.stem)[0]
             if (text := file.with_suffix(".txt")).is_file():
-                row["transcript"] = " ".join(read_text(text).split())
+                row["transcript"] = read_text(text)
         try:
             recordings.append(_recording(row))
         except InputError as error:

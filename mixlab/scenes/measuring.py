@@ -37,7 +37,7 @@ def describe(audio: Any, modality: str | None = None, *, edges: LabelEdges | Non
     Parameters
     ----------
     audio : path-like, bytes, (array, rate) or Hugging Face audio value
-        The recording, taken as one source. Loudness counts all channels; the rest is measured on their mean.
+        The recording, taken as one source. Loudness and bands count every channel; the rest uses their mean.
     modality : {"speech", "music", "sfx"}, optional
         Keeps to that card's fields, and for speech looks for pitch from 60 to 500 Hz only. By default both pitch
         (50 to 2,000 Hz) and tempo are measured.
@@ -70,7 +70,7 @@ def describe(audio: Any, modality: str | None = None, *, edges: LabelEdges | Non
 def measure(samples: np.ndarray, rate: int, modality: str | None, edges: LabelEdges, *, name: object) -> Measured:
     """Measure samples shaped (frames,) or (frames, channels). `name` is what to call them if they are silent."""
     mono = samples if samples.ndim == 1 else samples.mean(axis=1)
-    spans, parts, levels = [], [], []
+    spans, parts, levels, powers = [], [], [], []
     for start, end in find_segments(samples, rate):
         part = slice(round(start * rate), round(end * rate))
         lufs = integrated_loudness(samples[part], rate, name=name, allow_silence=True)
@@ -78,9 +78,9 @@ def measure(samples: np.ndarray, rate: int, modality: str | None, edges: LabelEd
             spans.append((start, end))
             parts.append(mono[part])
             levels.append(round(lufs, 2))
+            powers.append(np.mean([band_powers(channel, rate) for channel in np.atleast_2d(samples[part].T)], axis=0))
     if not spans:
         raise InputError("the audio is silent (under -70 LUFS throughout), so it has no card", name)
-    powers = np.array([band_powers(part, rate) for part in parts])
     card: dict[str, Any] = {
         "segments": [[timestamp(start), timestamp(end)] for start, end in spans],
         "loudness": [[lufs, edges.label("loudness", lufs)] for lufs in levels],

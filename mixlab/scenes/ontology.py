@@ -1,8 +1,10 @@
 """Sound classes: the AudioSet ontology, the Universal Category System (UCS), and which class is of which kind."""
 
 import re
+import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from mixlab.io.errors import InputError, excerpt
@@ -23,9 +25,17 @@ BABBLE = ("hubbub", "speech babble", "babbling", "chatter")
 _BACKGROUND = ("channel", "background noise", "studio recording", "silence", "unknown sound")
 
 
+@lru_cache(maxsize=1 << 16)
 def name_key(name: str) -> str:
     """A class name without case and punctuation, so that ``Vacuum_cleaner`` equals ``vacuum cleaner``."""
-    return " ".join(re.findall(r"[^\W_]+", name.casefold()))
+    # Vowel signs, as in Devanagari, are no word characters to `re`, but they tell names apart.
+    letters = (c if unicodedata.category(c)[0] in "LMN" else " " for c in unicodedata.normalize("NFKC", name))
+    return " ".join("".join(letters).casefold().split())
+
+
+def plain_text(text: str) -> str:
+    """Text with single spaces and composed accents, so that what looks the same is the same."""
+    return " ".join(unicodedata.normalize("NFC", text).split())
 
 
 def synonyms(name: str) -> list[str]:
@@ -68,9 +78,7 @@ class Ontology:
 
     def name(self, label: str) -> str:
         """The display name of an id; any other label, with spaces for its underscores."""
-        return self.names.get(
-            label, label if MACHINE_ID.fullmatch(label) else " ".join(label.replace("_", " ").split())
-        )
+        return self.names.get(label, label if MACHINE_ID.fullmatch(label) else plain_text(label.replace("_", " ")))
 
     def find(self, label: str) -> str:
         """The id of the class that a label names, or else the label's key."""

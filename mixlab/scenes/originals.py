@@ -12,6 +12,7 @@ from mixlab.io.audio import Audio, list_audio, load_audio
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import read_table, to_numbers
+from mixlab.scenes.ontology import plain_text
 from mixlab.scenes.templates import video_of
 
 PARTS = ("speech", "music", "sfx", "converted")
@@ -33,7 +34,7 @@ class Original(NamedTuple):
 
 def read_originals(folder: PathLike, clips: Iterable[str]) -> dict[str, Original]:
     """Find each template's files, under its clip id or its YouTube id (with or without a leading Y)."""
-    files = {path.relative_to(folder).with_suffix("").as_posix(): path.relative_to(folder).as_posix()
+    files = {plain_text(path.relative_to(folder).with_suffix("").as_posix()): path.relative_to(folder).as_posix()
              for path in list_audio(folder)}  # fmt: skip
     notes = _read_notes(Path(folder, "clips.csv"))
     originals = {}
@@ -55,7 +56,7 @@ def read_originals(folder: PathLike, clips: Iterable[str]) -> dict[str, Original
 def _read_notes(path: Path) -> dict[str, dict[str, Any]]:
     if not path.is_file():
         return {}
-    table = read_table(path, expected=("clip", "judge_recall", *_TEXT_COLUMNS)).map(str.strip)
+    table = read_table(path, expected=("clip", "judge_recall", *_TEXT_COLUMNS)).map(plain_text)
     if "clip" not in table:
         raise InputError(f"no column 'clip'; it has {excerpt(list(table), 200)}", path)
     if (repeated := table["clip"].duplicated()).any():

@@ -45,8 +45,9 @@ class Settings:
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, as {self.seed} is")
         for name, (low, high) in (("duration", DURATION_RANGE), ("rate", RATE_RANGE)):
-            if not low <= getattr(self, name) <= high:
-                raise InputError(f"the {name} must lie between {low:g} and {high:g}, not {getattr(self, name)}")
+            if not low <= (value := getattr(self, name)) <= high:
+                unit = "Hz" if name == "rate" else "s"
+                raise InputError(f"the {name} must lie between {low:g} and {high:g} {unit}, not {value}")
 
 
 class _Task(NamedTuple):
@@ -65,6 +66,8 @@ def read_build(folder: PathLike) -> dict[str, Any]:
         raise InputError(f"not valid JSON: {error.msg}", path, error.lineno) from None
     if not isinstance(build, dict) or build.get("format_version") != FORMAT_VERSION:
         raise InputError(f"not in build format {FORMAT_VERSION}, which is what this mixlab reads", path)
+    if not all(isinstance(build.get(key), kind) for key, kind in (("id", str), ("scenes", dict), ("settings", dict))):
+        raise InputError("is damaged: it lacks its id, scenes or settings", path)
     return build
 
 

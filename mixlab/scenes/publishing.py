@@ -11,6 +11,7 @@ import pandas as pd
 
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, write_text
+from mixlab.io.progress import progress
 from mixlab.io.tables import write_csv
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS
 from mixlab.scenes.pipeline import Record, read_build, read_record, scene_ids
@@ -82,7 +83,7 @@ def publish(out: Path, supply: Supply, reduce: Reducer) -> pd.DataFrame:
             name: stack.enter_context(atomic_path(out / f"{name}.jsonl")) for name in ("dataset", *build["scenes"])
         }
         files = {name: stack.enter_context(open(path, "w", newline="\n")) for name, path in paths.items()}
-        for record in read_built(out):
+        for record in progress(read_built(out), "Writing the dataset", total=sum(build["scenes"].values())):
             line = json.dumps(dataset_row(record, reduce)) + "\n"
             files["dataset"].write(line)
             files[record["split"]].write(line)

@@ -14,7 +14,7 @@ from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike
 from mixlab.io.limits import MAX_SCENE_SECONDS, MAX_SPANS
 from mixlab.io.spreadsheets import read_table, to_numbers
-from mixlab.scenes.ontology import BABBLE, MACHINE_ID, SINGING, Ontology
+from mixlab.scenes.ontology import BABBLE, MACHINE_ID, SINGING, Ontology, plain_text
 
 REPEATED_SHARE = 0.9  # of a parent's event that its descendants must cover for it to be dropped
 
@@ -78,12 +78,14 @@ def video_of(clip: str) -> str:
 def read_events(path: PathLike, ontology: Ontology) -> pd.DataFrame:
     """Read AudioSet strong labels or a DCASE event table as ``clip, label, start, end``, sorted."""
     table = _event_table(path)
-    clips = table["clip"].str.strip().map(cache(_clip_id))
+    clips = table["clip"].map(plain_text).map(cache(_clip_id))
     table = table[(table[["start", "end", "label"]].map(str.strip) != "").any(axis=1)]  # DCASE's clips without events
     if "present" in table:  # AudioSet's framed file also lists what is absent
         table = table[table["present"].str.strip().str.upper() == "PRESENT"]
     events = pd.DataFrame({"clip": clips.loc[table.index], "label": table["label"].str.strip()})
-    events["start"], events["end"] = (to_numbers(table, column, path) for column in ("start", "end"))
+    # Read as one column, so that a start of 0,5 shows that an end of 3,195 has a decimal comma.
+    times = to_numbers(pd.concat([table["start"], table["end"]]).to_frame("time"), "time", path)
+    events["start"], events["end"] = times.to_numpy().reshape(2, -1)
     problems = {
         "the clip is not named": events["clip"] == "",
         "the label is empty": events["label"] == "",
@@ -109,10 +111,11 @@ def _event_table(path: PathLike) -> pd.DataFrame:
     table = read_table(path, expected=[*known, "present"], headerless=["column_1"])
     if "column_1" in table and not set(known) & set(table):
         return _without_header(table, path)
+    given = list(table)
     for column, names in _COLUMNS.items():
-        found = next((name for name in names if name in table), None)
+        found = next((name for name in names if name in given), None)
         if found is None and column != "clip":
-            raise InputError(f"no column {' or '.join(names[:2])}; it has {excerpt(list(table), 200)}", path)
+            raise InputError(f"no column {' or '.join(names[:2])}; it has {excerpt(given, 200)}", path)
         table[column] = table[found] if found else Path(path).stem
     return table
 

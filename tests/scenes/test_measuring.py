@@ -119,6 +119,12 @@ def test_single_events_are_found_above_a_background():
     assert find_events(noise(4), RATE) == [(0, 4)]
 
 
+def test_channels_in_opposite_phase_keep_their_bands():
+    one = tone(1000, 1)
+    profiles = [describe((samples, RATE))["frequency_profile"] for samples in (one, np.stack([one, -one], axis=1))]
+    assert profiles[0] == profiles[1]
+
+
 def test_silence_is_refused_by_name(tmp_path):
     write_audio(tmp_path / "hush.wav", np.zeros(RATE), RATE)
     with pytest.raises(InputError, match=r"hush\.wav: the audio is silent"):

@@ -51,7 +51,7 @@ def test_each_filter_removes_the_clip_planted_for_it(tmp_path):
     "text",
     [
         "filename\tonset\toffset\tevent_label\nx.wav\t0.5\t2\tdog_bark\nempty.wav\t\t\t\nx.wav\t3\t4.25\tcar\n",
-        "\ufeffLabels\r\n\r\nEvent Label;Onset;Offset;File\r\ncar;3;4,25;x.wav\r\ndog_bark;0,5;2;x.wav\r\n",
+        "\ufeffLabels\r\n\r\nEvent Label;Onset;Offset;File\r\ncar;3;4,250;x.wav\r\ndog_bark;0,5;2;x.wav\r\n",
         "x.wav\tstreet\t0.5\t2\tdog_bark\nx.wav\tstreet\t3\t4.25\tcar\n",
         "0.5\t2\tdog_bark\n3\t4.25\tcar\n",
         "/m/05tny_\t0.5\t2\tdog bark\n/m/0k4j\t3\t4.25\tcar\n",
