@@ -85,7 +85,7 @@ def _timbre_course(event: np.ndarray, rate: int) -> str | None:
 def captions(
     modality: str, label: str, card: Mapping[str, Any], spans: Sequence[Span], duration: float
 ) -> dict[str, str]:
-    """A short and a descriptive caption that say only what the card's other fields say."""
+    """Captions that say only what the card's other fields say. The short one has the four words that score in full."""
     labels = [name for _, name in card["loudness"]]
     level = max(labels, key=labels.count).lower().replace("medium", "moderate")
     brief = "faint" if level.endswith(" quiet") else level.split()[-1]
@@ -93,12 +93,13 @@ def captions(
     if modality == "speech":
         hz = np.median([row[2] for row in card["median_f0_hz"]]) if card["median_f0_hz"] else None
         height = "" if hz is None else "low" if hz < 130 else "mid" if hz < 200 else "high"
-        short = f"{brief} {height} voice speaking"
+        short = f"{brief} {height or 'single'} voice speaking"
         long = f"a {height and height + '-pitched'} voice speaks {when} at a {level} level"
     elif modality == "music":
         genre = (card.get("genre") or [""])[0].lower()
         pace = card["tempo"][1] if isinstance(card["tempo"], list) else ""
-        short = f"{brief} {genre if len(genre.split()) == 1 else ''} music plays"
+        kind = genre if len(genre.split()) == 1 else pace.split()[-1].replace("medium", "mid-tempo") if pace else ""
+        short = f"{brief} {kind} music plays" if kind else f"{brief} music passage plays"
         played = f"with {' and '.join(card['instruments'])}" if card.get("instruments") else ""
         beat = f"at a {pace} pace" if pace else "without a beat" if card["tempo"] else ""
         long = f"{genre} music {played} plays {beat} {when}, at a {level} level"
@@ -108,7 +109,7 @@ def captions(
             name = f"{card['sounding_object'][0]} {card['sounding_action'][0]}"
         course = card["temporal_descriptors"][0].removesuffix(" event")
         words = name.split()[-4:]
-        short = " ".join([brief, course][: 4 - len(words)] + words)
+        short = " ".join([brief, course][: 4 - len(words)] + words + ["sound"] * (len(words) == 1))
         long = f"a {course} sound of {name} is heard {when} at a {level} level"
     return {"short_caption": _sentence(short), "descriptive_caption": _sentence(long) + "."}
 

@@ -48,6 +48,8 @@ def test_cards_say_where_each_field_came_from(built):
         for kind in ("speech", "music"):
             for field, value in (row["cards"][kind] or {}).items():
                 assert (value is None) == (row["origins"][kind][field] == "unknown")
+        cards = filter(None, [row["cards"]["speech"], row["cards"]["music"], *row["cards"]["sfx"]])
+        assert {len(card["short_caption"].split()) for card in cards} == {4}
     music = next(row for row in rows if row["cards"]["music"])
     assert music["cards"]["music"]["instruments"] == ["bass"] and music["cards"]["music"]["mood"] is None
     assert [music["origins"]["music"][f] for f in ("loudness", "genre", "short_caption")] == [
