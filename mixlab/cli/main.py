@@ -6,6 +6,7 @@ Heavy imports wait until ``run``, so that ``--help`` is instant.
 
 import argparse
 import gc
+import os
 import pkgutil
 import sys
 import warnings
@@ -39,12 +40,16 @@ def main(argv: Sequence[str] | None = None) -> int:
         warnings.showwarning = _show_warning
         try:
             arguments.run(arguments)
+            sys.stdout.flush()
         except MixlabError as error:
             print(f"mixlab: error: {error}", file=sys.stderr)
             return 1
         except KeyboardInterrupt:
             print("mixlab: interrupted; the same command resumes from what was stored", file=sys.stderr)
             return 130
+        except BrokenPipeError:  # the reader, such as head, has had enough
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            return 141
     return 0
 
 

@@ -1,11 +1,13 @@
 """The errors and the warning that mixlab raises on purpose."""
 
+import contextlib
+import os
 import sys
 import warnings
 from pathlib import Path
 from types import FrameType
 
-_PACKAGE_FOLDER = str(Path(__file__).parents[1])
+_INNER_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)  # decorators add frames too
 
 
 class MixlabError(Exception):
@@ -44,7 +46,7 @@ def warn(message: str) -> None:
     """Issue a `MixlabWarning` that points at the caller's line outside mixlab."""
     level = 1
     frame: FrameType | None = sys._getframe()
-    while frame is not None and frame.f_code.co_filename.startswith(_PACKAGE_FOLDER):
+    while frame is not None and frame.f_code.co_filename.startswith(_INNER_FILES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MixlabWarning, stacklevel=level)
 
