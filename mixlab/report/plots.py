@@ -108,7 +108,7 @@ def plot_curves(
     colours: Mapping[str, Any],
     levels: Sequence[float] = (),
 ) -> Axes:
-    """Draw a line for each system over the values of `across` and any further `levels`, evenly spaced, with error bars."""
+    """Draw a line with error bars for each system, over the values of `across` and `levels`, evenly spaced."""
     levels = sorted({*table[across], *levels})
     for place, (system, colour) in enumerate(colours.items()):
         rows = table[(table["system"] == system) & table[value].notna()].sort_values(across)

@@ -31,6 +31,7 @@ _FIELD_OF = {
     for field in fields
     for name in (field, *_OTHER_NAMES.get(field, ()))
 }
+_FENCE = re.compile(r"\A```\w*+\s*+|```\Z")
 _KEY_AND_VALUE = re.compile(r"\|?\s*+([^:=|]{2,40}+)(?:[:=|](.*+))?")
 
 
@@ -77,7 +78,7 @@ def _merged(groups: list[dict[str, Any]]) -> dict[str, Any]:
 
 def _fields_in_text(text: str, modality: str) -> dict[str, Any]:
     check_length(text)
-    as_written = text.strip()
+    as_written = _FENCE.sub("", text.strip())
     if as_written.startswith(('"', "{")):
         try:
             whole = plain(json.loads(as_written))
@@ -87,8 +88,6 @@ def _fields_in_text(text: str, modality: str) -> dict[str, Any]:
             return _fields_in(whole, modality)
         text = whole if isinstance(whole, str) else text  # JSON encoded twice
     text = answer_text(text)
-    if '"' not in text:
-        text = re.sub("[“”]", '"', text)
     for snippet in islice(object_texts(text), _MAX_OBJECTS):
         found = _fields_in(parse_object(snippet), modality)
         # A lone {"bands_label": ...} is one line's value in a card written as lines, not the card.

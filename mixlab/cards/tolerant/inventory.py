@@ -24,7 +24,7 @@ _NOT_A_QUALIFIER = re.compile(r"\b(?:no|non|not|without|and|or|with|speech|music
 _ASIDE = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
 _NEXT_ITEM = re.compile(r"<br ?/?>|\\n|(?<=[\s;,])(?=\d{1,2}[.)] ?(?:speech|music|sound effects?|sfx) ?\|)", re.I)
 _LOOSE_SEPARATOR = re.compile(r":(?!\d)|(?<=\s)[-–—](?=\s)|[—,;]|(?=[(\[])")
-_FIRST_TIME = re.compile(r"(?<![^\s(\[:,;])[(\[]*+(?:from |at |between |~)?\.?\d")
+_FIRST_TIME = re.compile(r"(?<![^\s(\[:,;])[(\[]{0,3}(?:from |at |between |~)?\.?\d")
 _LABEL = re.compile(r"([A-Za-z][A-Za-z _()]{1,24}?) ?[:=]\s*+")
 _ROLES = {
     **dict.fromkeys(("type", "source_type", "category", "kind", "modality"), "type"),

@@ -1,0 +1,111 @@
+import html
+import json
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+import pytest
+
+import mixlab
+from mixlab.io.audio import write_audio
+from mixlab.report.card_figures import polyphony_figure
+from mixlab.report.items import read_published
+from mixlab.report.style import system_colours
+from tests.card_rows import diagnose, prediction, quietly, random_benchmark, scene, source, write_rows
+
+
+def test_bars_error_bars_and_baselines_are_the_tables_numbers():
+    table = pd.DataFrame(
+        {
+            "system": "a",
+            "modality": ["speech", "sfx"],
+            "score": [0.5, 0.7],
+            "low": [0.4, 0.65],
+            "high": [0.55, 0.9],
+            "deaf": [0.2, 0.8],
+        }
+    )
+    ax = mixlab.plot_scores(table)
+    heights = [[segment[:, 1].tolist() for segment in lines.get_segments()] for lines in ax.collections]
+    assert [bar.get_height() for bar in ax.patches] == [0.5, 0.7]
+    assert [[0.4, 0.55], [0.65, 0.9]] in heights and [[0.2, 0.2], [0.8, 0.8]] in heights
+    with pytest.raises(mixlab.InputError, match="several rows"):
+        mixlab.plot_scores(pd.concat([table, table]))
+    plt.close("all")
+
+
+def test_polyphony_panels_share_their_levels():
+    rows = [("speech", 2, 0.5), ("speech", 4, 0.25), ("music", 1, 1.0)]
+    figure = polyphony_figure(
+        pd.DataFrame(rows, columns=["modality", "polyphony", "score"]).assign(system="a", metric="event_f1")
+    )
+    assert figure.axes[0].lines[0].get_xydata().tolist() == [[1, 0.5], [3, 0.25]]
+    assert [label.get_text() for label in figure.axes[0].get_xticklabels()] == list("1234")
+    plt.close("all")
+
+
+def test_a_system_keeps_its_colour_under_another_spelling():
+    published, ours = (
+        system_colours(["Qwen3-Omni", "AF 3"]),
+        system_colours(["mine", "audio-flamingo-3", "qwen3-omni-30b"]),
+    )
+    assert (ours["qwen3-omni-30b"], ours["audio-flamingo-3"]) == tuple(published.values()) and len(
+        set(ours.values())
+    ) == 3
+
+
+def test_published_tables_agree_with_their_own_arithmetic_and_each_other():
+    changes, judged, headline = (read_published(f"mixcards/table-{number}") for number in (1, 14, 15))
+    assert (changes["validated"] - changes["original"]).tolist() == pytest.approx(
+        changes["difference"].tolist(), abs=0.0011
+    )
+    both = judged.query("judge == 'Llama-3-8B'").merge(headline, on=["system", "modality", "metric"])
+    assert len(both) == 5 and both["score_x"].equals(both["score_y"])
+    for _, group in judged.groupby(["judge", "metric"]):
+        assert group.sort_values("rank")["score"].is_monotonic_decreasing
+
+
+def test_the_scene_view_shows_both_sides_and_escapes_the_model(tmp_path):
+    attack = "<script>alert(1)</script> $x^$"
+    dataset = [
+        scene("a", source("dog", (0, 1), short_caption="Dog barks"), source("bell", (2, 3))) | {"audio": "a.wav"}
+    ]
+    rows = [prediction("a", source("dog", (0, 1), short_caption=attack), source(attack, (8, 9)))]
+    diagnosis = diagnose(write_rows(tmp_path / "d.jsonl", dataset), {attack: rows})
+    page = mixlab.view_scene(diagnosis)._repr_html_()
+    assert "<script" not in page and "<audio" not in page
+    assert all(text in page for text in (html.escape(attack), "Dog barks", "omitted", "invented", "data:image/png"))
+    write_audio(tmp_path / "a.wav", 0.1 * np.sin(np.arange(8000)), 8000)
+    assert "data:audio/flac" in mixlab.view_scene(diagnosis, "a").html
+    with pytest.raises(mixlab.InputError, match="no scene 'b'"):
+        mixlab.view_scene(diagnosis, "b")
+
+
+def test_the_notebooks_write_the_papers_items_from_any_predictions(tmp_path):
+    dataset, perfect = random_benchmark(20)
+    files = [
+        write_rows(tmp_path / f"{name}.jsonl", rows)
+        for name, rows in {"perfect": perfect, "other": random_benchmark(20, 1)[1]}.items()
+    ]
+    data = write_rows(tmp_path / "d.jsonl", dataset)
+    parameters = {
+        "dataset": data,
+        "predictions": files,
+        "validated": data,
+        "other_judges": "exact",
+        "judge_backend": "exact",
+    }
+    with quietly():
+        items = mixlab.reproduce(
+            tmp_path / "out",
+            only=["mixcards", "diagnosis"],
+            parameters=parameters | {"resamples": 100, "card_provenance": "demo"},
+        )
+    wanted = {f"mixcards/table-{n}" for n in (1, 14, 15, 16, 17)} | {
+        f"mixcards/figure-{n}" for n in (4, 5, 6, 18, 19, 20, 21)
+    }
+    assert wanted <= set(items.query("provenance == 'demo'")["id"])
+    table = pd.read_csv(tmp_path / "out/mixcards/table-15.demo.csv")
+    assert table.query("system == 'perfect'")["score"].tolist() == [1] * 9 and table["low"].notna().all()
+    for item in json.loads((tmp_path / "out/manifest.json").read_text())["items"]:
+        assert all((tmp_path / "out" / name).stat().st_size for name in item["files"])

@@ -1,0 +1,127 @@
+import json
+import shutil
+import subprocess
+
+import nbformat
+import pandas as pd
+import pytest
+
+from mixlab import InputError, MixlabError, MixlabWarning, reproduce
+from mixlab.cli.main import main
+from mixlab.report.markup import to_latex, to_markdown
+from mixlab.report.parameters import convert, read_parameters
+
+PARAMETERS = 'out = ""\nn = 1\nquery = "split=test"\nprovenance = "demo"\ndata = ""'
+BODY = """import pandas as pd
+from mixlab.io.errors import warn
+from mixlab.report.items import save_table
+if provenance == "demo":
+    warn("only a demo")
+for k in range(n):
+    save_table(out, f"study/table-{k}", pd.DataFrame({"n": [n]}), provenance=provenance, caption="A <b>table</b>.")
+assert query != "fail", "on purpose"
+"""
+
+
+def notebook(folder, parameters=PARAMETERS, tags=("parameters",)):
+    cells = [nbformat.v4.new_code_cell(parameters, metadata={"tags": list(tags)}), nbformat.v4.new_code_cell(BODY)]
+    metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
+    nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), folder / "study.ipynb")
+    return folder / "study.ipynb"
+
+
+def contents(folder):
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+
+def test_a_default_with_an_equals_sign_is_still_a_parameter(tmp_path):
+    assert read_parameters(notebook(tmp_path))["query"] == "split=test"
+
+
+@pytest.mark.parametrize(
+    ("options", "given", "message"),
+    [
+        ({}, {"querry": "x"}, "unknown parameter 'querry'; did you mean 'query'"),
+        ({}, {"n": "many"}, "takes a value like 1"),
+        ({"tags": ()}, {"n": 10}, "exactly one cell tagged"),
+        ({"parameters": "n = 1\nm = 2 * n"}, {}, "literals only"),
+    ],
+)
+def test_bad_parameters_are_refused_before_anything_runs(tmp_path, options, given, message):
+    notebook(tmp_path, **options)
+    with pytest.raises(InputError, match=message):
+        reproduce(tmp_path / "out", notebooks=tmp_path, parameters=given)
+    assert not (tmp_path / "out").exists()
+
+
+def test_the_command_refuses_unknown_parameters_and_notebooks(tmp_path, capsys):
+    assert main(["reproduce", "--out", str(tmp_path), "-p", "predictons", "x"]) == 1
+    assert "did you mean 'predictions'" in capsys.readouterr().err
+    assert main(["reproduce", "--out", str(tmp_path), "--only", "nothing"]) == 1
+
+
+@pytest.mark.parametrize(
+    ("value", "default", "expected"),
+    [
+        ("a", [], ["a"]),
+        ('["a", "b"]', [], ["a", "b"]),
+        ("[1, 2]", [0.5], [1, 2]),
+        ("no", True, False),
+        ("007", "", "007"),
+    ],
+)
+def test_values_take_the_type_of_their_default(value, default, expected):
+    assert convert("name", value, default) == expected
+
+
+def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp_path):
+    notebook(tmp_path)
+    (tmp_path / "input.txt").write_text("abc")
+    out = tmp_path / "out"
+
+    def run(**parameters):
+        return reproduce(out, notebooks=tmp_path, parameters=parameters)
+
+    run(n=2, provenance="recomputed")
+    run(n=1, provenance="recomputed", data=tmp_path / "input.txt")
+    with pytest.warns(MixlabWarning, match="study: only a demo"):
+        run()
+    manifest = json.loads((out / "manifest.json").read_text())
+    assert [(item["id"], item["provenance"]) for item in manifest["items"]] == [
+        ("study/table-0", "demo"),
+        ("study/table-0", "recomputed"),
+    ]
+    assert set(contents(out)) == {
+        "README.md",
+        "manifest.json",
+        *(name for item in manifest["items"] for name in item["files"]),
+    }
+    assert manifest["runs"]["study/recomputed"]["parameters"]["data"]["sha256"].startswith("ba7816bf")
+    assert str(tmp_path) not in json.dumps(manifest) and "<b>" not in (out / "README.md").read_text()
+    before = contents(out)
+    with pytest.raises(MixlabError, match=r"study\.ipynb, cell \d.*on purpose"):
+        run(n=3, provenance="recomputed", query="fail")
+    assert contents(out) == before
+
+
+HOSTILE = pd.DataFrame(
+    {"a_b & c": ["[x] 50% $y$ \\input{z} #1 ~^", "<script> | *bold* [a](b)\nnext"], "score": [0.12345, None]}
+)
+
+
+def test_markdown_cells_stay_text():
+    import mistune
+
+    html = mistune.create_markdown(escape=False, plugins=["table"])(to_markdown(HOSTILE))
+    assert html.count("<td") == 4 and "0.123" in html
+    assert not any(tag in html for tag in ("<script", "<em", "<a "))
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_latex_cells_stay_text_and_compile(tmp_path):
+    document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}" + "\n"
+    (tmp_path / "t.tex").write_text(document + to_latex(HOSTILE, "100% ≥ _") + r"\end{document}")
+    run = subprocess.run(
+        ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True, timeout=120
+    )
+    assert run.returncode == 0, run.stdout
