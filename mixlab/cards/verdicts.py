@@ -156,7 +156,7 @@ def read_verdicts(path: PathLike) -> tuple[dict[Question, Verdict | None], dict[
     judges = []
     for line, row in read_records(path):
         question, verdict = _recorded_question(row, path, line), row.get("verdict")
-        if row.get("format_version", FORMAT_VERSION) != FORMAT_VERSION:
+        if usable(row.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
             raise InputError(f"verdict format {row['format_version']} needs a newer mixlab", path, line)
         if "verdict" not in row or not isinstance(verdict, dict | None):
             raise InputError(f"'verdict' must be an object or null, not {excerpt(verdict)}", path, line)
@@ -171,6 +171,7 @@ def read_verdicts(path: PathLike) -> tuple[dict[Question, Verdict | None], dict[
 
 def _recorded_question(row: dict[str, Any], path: PathLike, line: int | str) -> Question:
     kind, name, reference, prediction = row.get("kind"), row.get("field"), row.get("reference"), row.get("prediction")
+    kind = str(kind).strip().lower()
     if kind == "tags" and isinstance(name, str) and isinstance(reference, list) and isinstance(prediction, list):
         return Question(kind, name, tuple(map(str, reference)), tuple(map(str, prediction)))
     if isinstance(reference, str) and isinstance(prediction, str):

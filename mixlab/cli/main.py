@@ -6,6 +6,7 @@ Heavy imports wait until ``run``, so that ``--help`` is instant.
 
 import argparse
 import gc
+import io
 import os
 import pkgutil
 import sys
@@ -55,6 +56,8 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_and_exit() -> NoReturn:
     """The console script."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name that the terminal cannot show is no failure
     status = main()
     gc.freeze()  # spares the interpreter a last walk over every loaded row
     sys.exit(status)
