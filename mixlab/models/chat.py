@@ -3,26 +3,43 @@
 import functools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, ModelError
-from mixlab.io.files import digest, public_url
+from mixlab.io.files import digest
 from mixlab.io.progress import progress
+from mixlab.models.endpoints import Endpoints, RequestFailedError
 from mixlab.models.loading import best_device, load_pretrained, loading, model_revision, versions
 from mixlab.models.store import ReplyStore
+
+MAX_WORKERS = 1_000
 
 # ``messages`` and ``max_tokens``. Any other key only tells requests apart in the store.
 Request = Mapping[str, Any]
 
 
 class Reply(NamedTuple):
-    """A model's text, and how it ended: ``complete``, ``cut off``, ``refused`` or ``empty``."""
+    """A model's text, and how it ended: ``complete``, ``cut off``, ``refused``, ``empty`` or ``failed``.
+
+    The text of a failed reply is the cause. Token counts are 0 where the back end gives none.
+    """
 
     text: str
     status: str
+    input_tokens: int = 0
+    output_tokens: int = 0
+
+
+class Hearing(NamedTuple):
+    """What reaches a model, as far as is known: its rate in Hz (0 if it takes text only) and its longest clip."""
+
+    rate: int | None = None
+    mono: bool = False
+    max_seconds: float | None = None
 
 
 @dataclass(frozen=True)
@@ -33,43 +50,99 @@ class Chat:
     complete: Callable[[Sequence[Request]], list[Reply]]
     batch_size: int = 1
     workers: int = 1
+    hearing: Hearing = Hearing()  # noqa: RUF009 - a tuple, so sharing it is safe
+
+
+class Job(NamedTuple):
+    """A request, and what to do with its reply. That may return further jobs."""
+
+    request: Request
+    then: Callable[[Reply], Iterable["Job"] | None]
+
+
+def stored_reply(store: ReplyStore, request: Request) -> Reply | None:
+    """The reply that an earlier run got. A failure does not count, so it is tried again."""
+    found = store.get(request)
+    return None if found is None else Reply(**{name: found[name] for name in Reply._fields if name in found})
+
+
+def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callable[[Request, Reply], None]) -> None:
+    """Do jobs and those that follow from them, asking only what the store lacks, and each distinct request once.
+
+    A reply is stored as it arrives, and then shown to `arrived`. Follow-ups go first, so that the requests about one
+    clip stay together. After an error or an interrupt nothing new starts, and what is under way is finished.
+    """
+    queue = deque(jobs)
+    waiting: dict[str, list[Job]] = {}
+    failures: dict[str, Reply] = {}
+
+    def next_batch() -> dict[str, Request]:
+        batch: dict[str, Request] = {}
+        while queue and len(batch) < chat.batch_size:
+            job = queue.popleft()
+            key = digest(job.request)
+            if key in waiting:
+                waiting[key].append(job)
+            elif reply := failures.get(key) or stored_reply(store, job.request):
+                queue.extendleft(reversed(list(job.then(reply) or ())))
+            else:
+                waiting[key], batch[key] = [job], job.request
+        return batch
+
+    def ask(batch: dict[str, Request]) -> dict[str, Reply]:
+        replies = dict(zip(batch, chat.complete(list(batch.values())), strict=True))
+        for key, reply in replies.items():
+            store.add(failure_of(batch[key], store) if reply.status == "failed" else batch[key], reply._asdict())
+        return replies
+
+    def settle(replies: dict[str, Reply]) -> None:
+        for key, reply in replies.items():
+            if reply.status == "failed":
+                failures[key] = reply
+            arrived(waiting[key][0].request, reply)
+            for job in waiting.pop(key):
+                queue.extendleft(reversed(list(job.then(reply) or ())))
+
+    if chat.workers == 1:
+        while batch := next_batch():
+            settle(ask(batch))
+        return
+    with ThreadPoolExecutor(chat.workers) as pool:
+        running: set[Future[dict[str, Reply]]] = set()
+        while queue or running:
+            while len(running) < chat.workers and (batch := next_batch()):
+                running.add(pool.submit(ask, batch))
+            done, running = wait(running, return_when=FIRST_COMPLETED)
+            for future in done:
+                settle(future.result())
+
+
+def failure_of(request: Request, store: ReplyStore) -> Request:
+    """The key for a request's next failure, which numbers it from 1."""
+    number = 1
+    while store.get({**request, "failure": number}) is not None:
+        number += 1
+    return {**request, "failure": number}
 
 
 def ask_all(chat: Chat, requests: Sequence[Request], store: ReplyStore, label: str = "Asking") -> list[Reply]:
-    """Return a reply to each request, asking only what the store lacks and storing each reply as it arrives."""
-    new = list({digest(request): request for request in requests if store.get(request) is None}.values())
-    batches = [new[start : start + chat.batch_size] for start in range(0, len(new), chat.batch_size)]
-    with progress(None, label, total=len(new), unit="request") as bar:
+    """Return a reply to each request, through the store. A request that fails raises `ModelError`."""
+    replies: dict[int, Reply] = {}
+    n_new = len({digest(request) for request in requests if store.get(request) is None})
+    with progress(None, label, total=n_new, unit="request") as bar:
 
-        def ask(batch: list[Request]) -> None:
-            for request, reply in zip(batch, chat.complete(batch), strict=True):
-                store.add(request, reply._asdict())
-            bar.update(len(batch))
+        def arrived(_request: Request, reply: Reply) -> None:
+            if reply.status == "failed":
+                raise ModelError(f"{reply.text} Replies so far are stored; run again to resume.")
+            bar.update()
 
-        _for_each(ask, batches, chat.workers)
-    stored = (store.get(request) for request in requests)
-    return [Reply(reply["text"], reply["status"]) for reply in stored]
-
-
-def _for_each(work: Callable[[Any], None], items: Sequence[Any], workers: int) -> None:
-    """After a failure or an interrupt nothing new starts, and what is under way is finished."""
-    if workers == 1:
-        for item in items:
-            work(item)
-        return
-    with ThreadPoolExecutor(workers) as pool:
-        running: set[Future[None]] = set()
-        for item in items:
-            if len(running) >= workers:
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    future.result()
-            running.add(pool.submit(work, item))
-        for future in running:
-            future.result()
+        jobs = (Job(request, functools.partial(replies.__setitem__, n)) for n, request in enumerate(requests))
+        converse(chat, jobs, store, arrived)
+    return [replies[number] for number in range(len(requests))]
 
 
-def _reply(text: str | None, finish_reason: str | None, refusal: str | None = None) -> Reply:
+def as_reply(text: str | None, finish_reason: str | None, refusal: str | None = None) -> Reply:
+    """A reply with the status that a chat completion's fields imply."""
     if refusal or finish_reason == "content_filter":
         return Reply(refusal or text or "", "refused")
     if finish_reason == "length":
@@ -80,62 +153,34 @@ def _reply(text: str | None, finish_reason: str | None, refusal: str | None = No
 def openai_chat(
     model: str,
     *,
-    base_url: str | None = None,
+    base_url: str | Sequence[str] | None = None,
     api_key_env: str = "OPENAI_API_KEY",
     workers: int = 8,
     timeout: float = 120.0,
     retries: int = 3,
+    extra_body: Mapping[str, Any] | None = None,
 ) -> Chat:
     """Any OpenAI-compatible server, through the official client, which retries and honours Retry-After.
 
-    `api_key_env` names the environment variable that holds the key; `timeout` is in seconds.
+    Several base URLs share the work; the first stands for them all in the reply store. `api_key_env` names the
+    environment variable that holds the key, `timeout` is in seconds, and `extra_body` adds to or overrides the fields
+    of each request, where None removes one.
     """
-    if workers < 1:
-        raise InputError(f"workers must be at least 1, not {workers}")
+    if not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
     if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
         raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
-    base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-    if base_url and not base_url.startswith(("http://", "https://")):
-        raise InputError("the base URL must begin with http:// or https://")
-    server = public_url(base_url or "https://api.openai.com/v1")
-    key = os.environ.get(api_key_env, "").strip()
-    limit_name = ["max_tokens"]  # older servers know only this name; some newer models refuse it
-
-    @functools.cache
-    def client() -> Any:
-        import openai
-
-        if not key and not base_url:
-            raise ModelError(f"set {api_key_env} to your API key, or name a server with --base-url")
-        return openai.OpenAI(api_key=key or "none", base_url=base_url, timeout=timeout, max_retries=retries)
-
-    def without_key(text: str) -> str:
-        return text.replace(key, "***") if len(key) >= 8 else text
+    endpoints = Endpoints(model, base_url, api_key_env, timeout=timeout, retries=retries, extra_body=extra_body or {})
 
     def complete_one(request: Request) -> Reply:
-        import openai
-
-        name = limit_name[0]
         try:
-            response = client().chat.completions.create(
-                model=model, messages=request["messages"], temperature=0, **{name: request["max_tokens"]}
-            )
-            choice = response.choices[0]
-            text = choice.message.content and without_key(choice.message.content)
-            return _reply(text, choice.finish_reason, getattr(choice.message, "refusal", None))
-        except openai.APIStatusError as error:
-            if error.status_code == 400 and name == "max_tokens" and "max_completion_tokens" in error.message:
-                limit_name[0] = "max_completion_tokens"
-                return complete_one(request)
-            hints = {401: f" Check the key in {api_key_env}.", 404: " Check the model name and the base URL."}
-            cause = f"{without_key(error.message)[:300]}.{hints.get(error.status_code, '')}"
-        except openai.APIError as error:
-            cause = without_key(error.message)
-        except (AttributeError, IndexError, TypeError, ValueError):
-            cause = "its answer is not a chat completion. Check the base URL."
-        raise ModelError(f"{server} failed for {model!r}: {cause} Replies so far are stored; run again to resume.")
+            found = endpoints.complete(request["messages"], request["max_tokens"])
+        except RequestFailedError as error:
+            return Reply(str(error), "failed")
+        return Reply(*as_reply(found.text, found.finish_reason, found.refusal)[:2], *found.tokens)
 
-    identity = {"backend": "openai", "model": model, "server": server}
+    identity: dict[str, Any] = {"backend": "openai", "model": model, "server": endpoints.names[0]}
+    identity |= {"extra_body": dict(extra_body)} if extra_body else {}
     return Chat(identity, lambda batch: [complete_one(request) for request in batch], workers=workers)
 
 
@@ -169,7 +214,7 @@ def transformers_chat(model: str) -> Chat:
         for request, row in zip(batch, output[:, inputs["input_ids"].shape[1] :].tolist(), strict=True):
             tokens = row[: request["max_tokens"]]
             text = tokenizer.decode(tokens, skip_special_tokens=True)
-            replies.append(_reply(text, "stop" if stops.intersection(tokens) else "length"))
+            replies.append(as_reply(text, "stop" if stops.intersection(tokens) else "length"))
         return replies
 
     identity = {"backend": "transformers", "model": model, "revision": model_revision(model), "dtype": dtype}
@@ -197,6 +242,6 @@ def vllm_chat(model: str) -> Chat:
 
         settings = [vllm.SamplingParams(temperature=0, max_tokens=request["max_tokens"]) for request in batch]
         results = load().chat([request["messages"] for request in batch], settings, use_tqdm=False)
-        return [_reply(result.outputs[0].text, result.outputs[0].finish_reason) for result in results]
+        return [as_reply(result.outputs[0].text, result.outputs[0].finish_reason) for result in results]
 
     return Chat({"backend": "vllm", "model": model, "revision": revision}, complete, batch_size=256)

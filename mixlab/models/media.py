@@ -1,0 +1,158 @@
+"""Clips and images as parts of a chat message.
+
+As JSON, a part is only what identifies its content. That is what the reply store sees, so a changed file never gets
+an old reply and the store holds no audio.
+"""
+
+import base64
+import hashlib
+import io
+import os
+import threading
+from collections import OrderedDict
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio
+from mixlab.io.errors import InputError
+from mixlab.io.files import PathLike, digest, file_digest
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+MAX_IMAGE_BYTES = 64 * 1024**2
+GAP_SECONDS = 1.0  # between clips that are joined for a model that takes only one
+_KEPT_BYTES = 512 * 1024**2  # of encoded parts
+_IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
+
+
+class Media(dict[str, Any]):
+    """One clip or image. `content` gives the bytes of a whole file; `info` is None for an image."""
+
+    def __init__(self, identity: Mapping[str, Any], content: Callable[[], bytes], info: AudioInfo | None, name: str):
+        super().__init__(type="audio" if info else "image", **identity)
+        self.content, self.info, self.name, self.key = content, info, name, digest(identity)
+
+    @property
+    def seconds(self) -> float:
+        """A clip's length; 0 for an image."""
+        return self.info.frames / self.info.rate if self.info else 0.0
+
+    def audio(self, *, rate: int | None = None, mono: bool = False) -> Audio:
+        """The clip's samples, as from `load_audio`."""
+        return load_audio(self.content(), rate=rate, mono=mono, name=self.name)
+
+
+def open_media(path: PathLike) -> Media:
+    """Check and fingerprint a file, without keeping it in memory."""
+    is_image = Path(path).suffix.lower() in IMAGE_SUFFIXES
+    info = None if is_image else audio_info(path)
+    try:
+        if is_image and os.stat(path).st_size > MAX_IMAGE_BYTES:
+            raise InputError(f"larger than the limit of {MAX_IMAGE_BYTES:,} bytes for an image", path)
+        sha256 = file_digest(path)
+    except OSError as error:
+        raise InputError((error.strerror or str(error)).lower(), path) from None
+
+    def content() -> bytes:
+        data = Path(path).read_bytes() if Path(path).is_file() else b""
+        if hashlib.sha256(data).hexdigest() != sha256:
+            raise InputError("changed during the run; the same command takes it up as it is now", path)
+        return data
+
+    if is_image:
+        _image_type(content(), path)
+    elif info and not info.frames:
+        raise InputError("the audio is empty", path)
+    return Media({"sha256": sha256}, content, info, os.fspath(path))
+
+
+def silence_like(clip: Media) -> Media:
+    """Zeros with the clip's length, rate and channels."""
+    frames, rate, channels = clip.info or (0, 0, 0)
+    identity = {"silence": [frames, rate, channels]}
+    return Media(identity, lambda: as_wav(np.zeros((frames, channels)), rate), clip.info, "silence")
+
+
+def noise_like(clip: Media, seed: int) -> Media:
+    """White Gaussian noise with the clip's length, rate, channels and RMS level, lowered only if it would clip."""
+
+    def content() -> bytes:
+        samples, rate = clip.audio()
+        noise = np.random.default_rng([seed, int(clip.key[:15], 16)]).standard_normal(samples.shape, np.float32)
+        return as_wav(noise * np.sqrt(np.mean(np.square(samples, dtype=float))), rate)
+
+    return Media({"noise_like": clip.key, "seed": seed}, content, clip.info, f"noise like {clip.name}")
+
+
+def as_wav(samples: np.ndarray, rate: int) -> bytes:
+    """A 16-bit WAV file. Samples past full scale are brought down together, not clipped."""
+    file = io.BytesIO()
+    soundfile.write(file, samples / max(1.0, float(np.abs(samples).max())), rate, "PCM_16", format="WAV")
+    return file.getvalue()
+
+
+def joined(clips: Sequence[Media], *, rate: int | None = None, mono: bool = False) -> Audio:
+    """Clips as one, with a pause between them, at `rate` or else the highest of theirs."""
+    infos = [clip.info for clip in clips if clip.info]
+    rate = rate or max(info.rate for info in infos)
+    channels = {info.channels for info in infos}
+    parts = [clip.audio(rate=rate, mono=mono or channels == {1} or len(channels) > 1).samples for clip in clips]
+    gap = np.zeros((round(GAP_SECONDS * rate), *parts[0].shape[1:]), np.float32)
+    return Audio(np.concatenate([piece for part in parts for piece in (gap, part)][1:]), rate)
+
+
+def media_of(request: Mapping[str, Any], kind: str | None = None) -> list[Media]:
+    """A request's clips and images in order, or only those of type ``audio`` or ``image``."""
+    contents = (message["content"] for message in request["messages"] if not isinstance(message["content"], str))
+    return [part for parts in contents for part in parts if isinstance(part, Media) and kind in (None, part["type"])]
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    """A message without its media."""
+    content = message["content"]
+    return content if isinstance(content, str) else "\n".join(part["text"] for part in content if "text" in part)
+
+
+def _image_type(data: bytes, name: object) -> str:
+    for mark, kind in _IMAGE_MARKS.items():
+        if data.startswith(mark):
+            return kind
+    raise InputError("not a PNG, JPEG, GIF or WebP image", name)
+
+
+def encode_part(media: Media) -> bytes:
+    """The JSON of a chat-completions content part. 16-bit WAV and MP3 files go as they are, the rest as 16-bit WAV."""
+    data = media.content()
+    if media.info is None:
+        kind = _image_type(data, media.name).encode()
+        return b'{"type":"image_url","image_url":{"url":"data:image/%s;base64,%s"}}' % (kind, base64.b64encode(data))
+    with soundfile.SoundFile(io.BytesIO(data)) as file:
+        form = {("WAV", "PCM_16"): b"wav", ("MP3", "MPEG_LAYER_III"): b"mp3"}.get((file.format, file.subtype))
+    if form is None:
+        data, form = as_wav(*load_audio(data, name=media.name)), b"wav"
+    return b'{"type":"input_audio","input_audio":{"data":"%s","format":"%s"}}' % (base64.b64encode(data), form)
+
+
+def part_encoder() -> Callable[[Media], bytes]:
+    """`encode_part` with a bounded memory, so that the requests about one clip encode it once, in any threads."""
+    kept: OrderedDict[str, bytes] = OrderedDict()
+    lock, stripes, size = threading.Lock(), [threading.Lock() for _ in range(256)], 0
+
+    def encode(media: Media) -> bytes:
+        nonlocal size
+        with stripes[int(media.key[:2], 16)]:
+            with lock:
+                if media.key in kept:
+                    kept.move_to_end(media.key)
+                    return kept[media.key]
+            part = encode_part(media)
+            with lock:
+                kept[media.key], size = part, size + len(part)
+                while size > _KEPT_BYTES and len(kept) > 1:
+                    size -= len(kept.popitem(last=False)[1])
+            return part
+
+    return encode

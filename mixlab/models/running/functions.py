@@ -1,0 +1,150 @@
+"""A Python function as the model under test."""
+
+import hashlib
+import importlib
+import importlib.util
+import inspect
+import os
+import re
+import sys
+import sysconfig
+import uuid
+from collections.abc import Callable, Iterator
+from functools import partial, reduce
+from pathlib import Path, PurePath
+from types import CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from mixlab.io.errors import InputError, MixlabError, ModelError, excerpt, warn
+from mixlab.models.chat import MAX_WORKERS, Chat, Reply, Request, as_reply
+from mixlab.models.media import joined, media_of, text_of
+
+_MAX_VALUES = 100_000  # looked at for a function's fingerprint
+_INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
+_PLAIN = (type(None), bool, int, float, complex, str, bytes, range, PurePath, re.Pattern, np.generic, type(...))
+
+
+def import_function(place: str) -> Callable[..., Any]:
+    """The function at ``module:name`` or ``file.py:name``. Modules are also looked for in the current folder."""
+    source, _, name = place.rpartition(":")
+    if not source or not name:
+        raise InputError(f"the python back end takes module:function or file.py:function, not {excerpt(place)}")
+    folder = str(Path(source).resolve().parent) if source.endswith(".py") else os.getcwd()
+    if folder not in sys.path:
+        sys.path.append(folder)
+    try:
+        spec = importlib.util.spec_from_file_location(Path(source).stem, source) if source.endswith(".py") else None
+        if spec and spec.loader:
+            module = importlib.util.module_from_spec(spec)
+            sys.modules.setdefault(spec.name, module)
+            spec.loader.exec_module(module)
+        else:
+            module = importlib.import_module(source)
+        function: Any = reduce(getattr, name.split("."), module)
+    except Exception as error:
+        raise ModelError(f"cannot import {place!r}: {type(error).__name__}: {error}") from error
+    if not callable(function):
+        raise ModelError(f"{place!r} is not a function")
+    return function
+
+
+def function_chat(function: Callable[..., str | None], *, workers: int = 1, revision: str | None = None) -> Chat:
+    """Call ``function(prompt, samples, rate)``, with None for both without audio, and ``images=`` if there are any."""
+    if not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
+    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+
+    def complete(request: Request) -> Reply:
+        clips, images = media_of(request, "audio"), [Path(image.name) for image in media_of(request, "image")]
+        prompt = "\n\n".join(map(text_of, request["messages"]))
+        audio = joined(clips) if clips else (None, None)
+        try:
+            text = function(prompt, *audio, **({"images": images} if images else {}))
+        except MixlabError:
+            raise
+        except Exception as error:
+            return Reply(f"{name} raised {type(error).__name__}: {str(error)[:300]}", "failed")
+        if not isinstance(text, str | None):
+            raise ModelError(f"{name} must return text, not {excerpt(text)}")
+        return as_reply(text, "stop")
+
+    identity = {"backend": "python", "model": name, "revision": revision or _fingerprint(function, name)}
+    return Chat(identity, lambda batch: list(map(complete, batch)), workers=workers)
+
+
+def _fingerprint(function: Callable[..., Any], name: str) -> str:
+    """A hash of the code and of the values that it reaches. Where some are opaque, one that is never seen again."""
+    total = hashlib.sha256()
+    seen: dict[int, tuple[int, Any]] = {}
+    stack: list[Any] = [function]
+    for _ in range(_MAX_VALUES):
+        if not stack:
+            return total.hexdigest()[:16]
+        value = stack.pop()
+        if isinstance(value, _PLAIN):
+            total.update(repr(value).encode(errors="backslashreplace") + b"\0")
+        elif isinstance(value, np.ndarray) and value.dtype != object:
+            total.update(repr((value.shape, value.dtype)).encode() + value.tobytes())
+        elif id(value) in seen:
+            total.update(b"seen %d" % seen[id(value)][0])
+        else:
+            seen[id(value)] = len(seen), value  # holding the value keeps its id from being used again
+            try:
+                parts = list(_parts(value))
+            except TypeError:
+                break
+            stack += [*parts, len(parts), type(value).__name__]
+    warn(
+        f"{name} depends on state that mixlab cannot fingerprint ({type(value).__name__}), so a later run will not "
+        "reuse its replies; to resume, name this version with --revision (revision= of load_model)"
+    )
+    return uuid.uuid4().hex
+
+
+def _is_installed(value: Any) -> bool:
+    module = value if isinstance(value, ModuleType) else sys.modules.get(getattr(value, "__module__", None) or "")
+    if module is None or module.__name__ == "__main__":
+        return False
+    return str(getattr(module, "__file__", None) or _INSTALLED[0]).startswith(_INSTALLED) or (
+        module.__name__.partition(".")[0] == "mixlab"
+    )
+
+
+def _names(code: CodeType) -> set[str]:
+    return set(code.co_names).union(*(_names(inner) for inner in code.co_consts if isinstance(inner, CodeType)))
+
+
+def _parts(value: Any) -> Iterator[Any]:
+    """What a value's behaviour rests on. Installed code counts by its name. Raises TypeError for what is opaque."""
+    if isinstance(value, list | tuple):
+        yield from value
+    elif isinstance(value, set | frozenset):
+        yield from sorted(value, key=repr)
+    elif isinstance(value, dict):
+        yield from value.items()
+    elif isinstance(value, CodeType):
+        yield from (value.co_code, value.co_consts, value.co_names)
+    elif isinstance(value, partial):
+        yield from (value.func, value.args, value.keywords)
+    elif isinstance(value, MethodType):
+        yield from (value.__func__, value.__self__)
+    elif isinstance(value, ModuleType):
+        yield value.__name__ if _is_installed(value) else Path(str(value.__file__)).read_bytes()
+    elif isinstance(value, FunctionType):
+        yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
+        yield from inspect.getclosurevars(value).nonlocals.items() if value.__closure__ else ()
+        if not _is_installed(value):
+            yield from ((n, value.__globals__[n]) for n in sorted(_names(value.__code__)) if n in value.__globals__)
+    elif isinstance(value, type) and not _is_installed(value):
+        yield from value.__bases__
+        yield from (item for key, item in vars(value).items() if key == "__call__" or not key.startswith("__"))
+    elif isinstance(value, type | np.ufunc) or (inspect.isbuiltin(value) and _is_installed(value.__self__)):
+        yield value.__name__
+    elif hasattr(value, "__wrapped__"):
+        yield value.__wrapped__
+    elif not _is_installed(type(value)):
+        yield from (type(value), vars(value))
+    else:
+        raise TypeError
