@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 from functools import partial
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from mixlab.io.audio import MAX_AUDIO_SECONDS, list_audio, load_audio
 from mixlab.io.errors import InputError, ModelError, excerpt, require_choice, warn
 from mixlab.io.files import atomic_path, cache_folder, digest, file_digest
 from mixlab.io.progress import progress
+from mixlab.io.workers import worker_pool
 from mixlab.models.encoders import WINDOW_SECONDS, Encoded, Encoder, Frames, encoder_frames, load_encoder
 from mixlab.models.loading import model_revision
 
@@ -38,6 +40,7 @@ def embed_audio(
     skip_bad: bool = False,
     rate: int = 16_000,
     cache_name: str | None = None,
+    scheduler: str | None = None,
 ) -> Embeddings:
     """Embed a set of clips. Each clip is stored as soon as it is done, so an interrupted run resumes.
 
@@ -61,6 +64,8 @@ def embed_audio(
         The rate, in Hz, at which a callable gets its samples.
     cache_name : str, optional
         Cache a callable's vectors under this name, which must change whenever the callable does.
+    scheduler : str, optional
+        The address of a Dask scheduler whose workers do the embedding. They must see the same files.
     """
     require_choice("pooling", pooling, POOLINGS)
     clips = _named_clips(audio)
@@ -70,12 +75,17 @@ def embed_audio(
     keys, found, bad = _look_up(clips, folder)
     _report_bad(bad, len(clips), skip_bad)
     missing = {key: name for name, key in keys.items() if key not in found}
-    if missing:
-        encoder = _as_encoder(model, rate) if callable(model) else load_encoder(os.fspath(model), device=device)
-        sources = (clips[name] for name in missing.values())
-        stream = encoder_frames(sources, encoder, window_seconds=window_seconds, batch_size=batch_size)
-        for key, frames in zip(progress(missing, "Embedding", unit="clip"), stream, strict=True):
-            found[key] = _pooled(frames, pooling)
+    # The same groups here and on a cluster, since a batch's other members change a vector by rounding.
+    sources, size = [clips[name] for name in missing.values()], max(1, batch_size)
+    if scheduler:  # its workers were started in other folders
+        sources = [os.path.abspath(clip) if isinstance(clip, str | os.PathLike) else clip for clip in sources]
+        model = os.path.abspath(model) if not callable(model) and os.path.isdir(model) else model
+    groups = (sources[start : start + size] for start in range(0, len(sources), size))
+    embed = partial(_embed_group, model, rate, device, pooling, window_seconds, batch_size)
+    with worker_pool(1, scheduler) as run:
+        stream = chain.from_iterable((run if scheduler else map)(embed, groups))
+        for key, vectors in zip(progress(missing, "Embedding", unit="clip"), stream, strict=True):
+            found[key] = vectors
             if not np.isfinite(found[key]).all():
                 raise ModelError(f"{missing[key]}: the model {embedder['model']!r} gave values that are not finite")
             if folder:
@@ -83,6 +93,20 @@ def embed_audio(
                     np.save(temporary, found[key])
     embeddings = as_embeddings({name: found[key] for name, key in keys.items()})
     return replace(embeddings, embedder=embedder, skipped=tuple(bad))
+
+
+def _embed_group(
+    model: str | Embedder,
+    rate: int,
+    device: str | None,
+    pooling: str,
+    window_seconds: float,
+    batch_size: int,
+    clips: list[Any],
+) -> list[np.ndarray]:
+    encoder = _as_encoder(model, rate) if callable(model) else load_encoder(os.fspath(model), device=device)
+    stream = encoder_frames(clips, encoder, window_seconds=window_seconds, batch_size=batch_size)
+    return [_pooled(frames, pooling) for frames in stream]
 
 
 def _named_clips(audio: Any) -> dict[str, Any]:

@@ -10,8 +10,10 @@ import soundfile
 
 from mixlab.cards.dataset import load_scenes
 from mixlab.cli.main import main
+from mixlab.distances.degradations import band_levels
 from mixlab.io.audio import load_audio, write_audio
-from mixlab.io.errors import InputError, MixlabWarning
+from mixlab.io.errors import InputError, MixlabWarning, ModelError
+from mixlab.models.embedding import embed_audio
 from mixlab.scenes.synthetic import synthesize
 from tests.scenes.making import RATE, contents, pieces, quick_build, read_rows, recipes, tone, write_events
 
@@ -121,6 +123,10 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_same_bytes(built, library,
             tmp_path / "out", 20, recordings=library, splits=SPLITS, seed=7, scheduler=cluster.scheduler_address
         )
         assert not victim.is_alive()
+        spread = embed_audio(built / "audio", model=band_levels, batch_size=3, scheduler=cluster.scheduler_address)
+        with pytest.raises(ModelError, match="an embedder must return"):  # a worker's error arrives as it was raised
+            embed_audio(built / "audio", model=lambda *_: "text", scheduler=cluster.scheduler_address)
+    assert np.array_equal(spread.vectors, embed_audio(built / "audio", model=band_levels, batch_size=3).vectors)
     assert contents(tmp_path / "out") == contents(built)
 
 

@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     group.add_argument("--batch-size", type=int, default=8, metavar="N", help="windows per pass (default 8)")
     group.add_argument("--device", help="such as cpu or cuda:1 (default: a GPU if there is one)")
     group.add_argument("--skip-bad", action="store_true", help="leave out unreadable, empty and non-finite files")
+    group.add_argument("--scheduler", metavar="ADDRESS", help="embed on this Dask cluster, which sees the same files")
     group = parser.add_argument_group("KAD")
     group.add_argument("--bandwidth", default="reference", help="reference (default), candidate (as kadtk) or a number")
     group.add_argument("--kernel", choices=("gaussian", "iq", "imq"), default="gaussian", help="default gaussian")
@@ -47,6 +48,7 @@ def run(arguments: argparse.Namespace) -> None:
         batch_size=arguments.batch_size,
         device=arguments.device,
         skip_bad=arguments.skip_bad,
+        scheduler=arguments.scheduler,
     )
     for row in result.table.to_dict("records"):
         print(f"{row['candidate']} ({row['n_clips']:,} clips)")
