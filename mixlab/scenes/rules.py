@@ -91,7 +91,7 @@ def captions(
     brief = "faint" if level.endswith(" quiet") else level.split()[-1]
     when = _when(spans, duration)
     if modality == "speech":
-        hz = np.median([row[2] for row in card["median_f0_hz"]]) if card["median_f0_hz"] else None
+        hz = _scored_pitch(card["median_f0_hz"]) if card["median_f0_hz"] else None
         height = "" if hz is None else "low" if hz < 130 else "mid" if hz < 200 else "high"
         short = f"{brief} {height or 'single'} voice speaking"
         long = f"a {height and height + '-pitched'} voice speaks {when} at a {level} level"
@@ -112,6 +112,12 @@ def captions(
         short = " ".join([brief, course][: 4 - len(words)] + words + ["sound"] * (len(words) == 1))
         long = f"a {course} sound of {name} is heard {when} at a {level} level"
     return {"short_caption": _sentence(short), "descriptive_caption": _sentence(long) + "."}
+
+
+def _scored_pitch(rows: Sequence[Sequence[float]]) -> float:
+    """The median by duration, as the scorer takes it, so that caption and field agree."""
+    starts, ends, pitches = np.array(rows).T
+    return float(np.quantile(pitches, 0.5, weights=ends - starts, method="inverted_cdf"))
 
 
 def _when(spans: Sequence[Span], duration: float) -> str:
