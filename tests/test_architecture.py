@@ -53,5 +53,5 @@ def test_notebooks_have_no_outputs_and_literal_parameters():
     from mixlab.report.parameters import read_parameters
 
     for path in (ROOT / "notebooks").glob("*.ipynb"):
-        assert "out" in read_parameters(path)
+        assert ("out" in read_parameters(path)) == (path.stem != "start-here")
         assert not any(cell.get("outputs") for cell in json.loads(path.read_text())["cells"]), path

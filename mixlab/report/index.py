@@ -9,33 +9,50 @@ from mixlab.report.items import PROVENANCES
 from mixlab.report.markup import escape_markdown
 
 _MAX_SHOWN_LINES = 45
-_OPENING = """# Reports
-
-Written by `mixlab reproduce`; do not edit. Each item says where its numbers come from:
+_KEY = """Every item says where its numbers come from:
 
 {provenances}
+- **unavailable**: it needs data that is absent; the entry names the parameter that would supply it.
 
-`manifest.json` records the parameters, input hashes and versions behind each item.
+`mixlab reproduce` writes this page and `manifest.json`, which records parameters, seeds, input hashes and versions.
 """
+_DOCUMENTS = {
+    "mixcards": (
+        "*MixCards: Evaluating Structured Descriptions of Multi-Source Sound Scenes* (Sridhar et al., 2026). "
+        "Our copy of the paper lacks Figures 15-17, the numbers behind its other figures, and some rows of its tables."
+    ),
+    "chapter": "A chapter on benchmarks of music understanding.",
+    "sonicbench": "SonicBench (Sun et al.), a benchmark of physical perception.",
+}
 
 
 def item_order(item: dict[str, Any]) -> list[Any]:
-    """Sort by document, tables before figures, and table-2 before table-10."""
+    """Sort by document, the papers' first, tables before figures, and table-2 before table-10."""
     document, name = item["id"].split("/")
     kind = next((n for n, word in enumerate(("table", "figure")) if name.startswith(word)), 2)
-    return [document, kind, re.sub(r"\d+", lambda number: number[0].zfill(4), name), item["provenance"]]
+    papers_first = [*_DOCUMENTS, document].index(document)
+    return [papers_first, document, kind, re.sub(r"\d+", lambda number: number[0].zfill(4), name), item["provenance"]]
 
 
 def write_index(out: Path, items: list[dict[str, Any]]) -> None:
     """Show every item with its provenance and caption."""
     provenances = "\n".join(f"- **{name}**: {meaning}." for name, meaning in PROVENANCES.items())
-    parts = [_OPENING.format(provenances=provenances)]
+    parts = ["# Reports\n"]
+    # What real data shows comes before what the demo shows.
+    findings = sorted((item for item in items if "finding" in item), key=lambda item: item["provenance"] == "demo")
+    if findings:
+        parts += ["## Main findings\n", "".join(map(_finding, findings)), "## Contents\n"]
     documents = list(dict.fromkeys(item["id"].split("/")[0] for item in items))
-    parts.append("Contents: " + ", ".join(f"[{name}](#{name})" for name in documents) + ".\n")
+    parts += [" · ".join(f"[{name}](#{name})" for name in documents) + "\n", _KEY.format(provenances=provenances)]
     for document in documents:
-        parts.append(f"## {document}\n")
+        parts.append(f"## {document}\n" + (f"\n{_DOCUMENTS[document]}\n" if document in _DOCUMENTS else ""))
         parts.extend(_section(out, item) for item in items if item["id"].startswith(f"{document}/"))
     write_text(out / "README.md", "\n".join(parts))
+
+
+def _finding(item: dict[str, Any]) -> str:
+    anchor = f"{item['id'].replace('/', '')}-{item['provenance']}"
+    return f"- {escape_markdown(item['finding'])} ([{item['provenance']}](#{anchor}))\n"
 
 
 def _section(out: Path, item: dict[str, Any]) -> str:

@@ -9,7 +9,7 @@ from typing import Any
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mixlab.io.errors import InputError, require_choice
+from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike, atomic_path, bundled, read_text, write_json, write_text
 from mixlab.io.tables import write_csv
 from mixlab.report.markup import escape_markdown, to_latex, to_markdown
@@ -102,6 +102,24 @@ def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:
     """List an item that cannot be made; `reason` names the parameter that would supply its data."""
     _stem(item_id, "demo")
     _add_item(out, item_id, "unavailable", reason, [])
+
+
+def leave_out(out: PathLike, item_id: str, error: Exception) -> None:
+    """List an item whose model cannot be loaded just now, say so, and have the next run try again."""
+    warn(f"left out {item_id}: {error}")
+    mark_unavailable(out, item_id, reason="Left out, because its model could not be loaded. It needs the network once.")
+    write_json(Path(out, "manifest.json"), read_manifest(out) | {"incomplete": True})
+
+
+def save_finding(out: PathLike, item_id: str, text: str, *, provenance: str) -> str:
+    """Say in a sentence, built from its numbers, what a saved item shows. The report's README opens with these."""
+    manifest = read_manifest(out)
+    matching = [item for item in manifest["items"] if (item["id"], item["provenance"]) == (item_id, provenance)]
+    if not matching:
+        raise InputError(f"save the {provenance} item {item_id} before its finding")
+    matching[0]["finding"] = text
+    write_json(Path(out, "manifest.json"), manifest)
+    return text
 
 
 def read_manifest(out: PathLike) -> dict[str, Any]:

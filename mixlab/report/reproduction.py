@@ -1,10 +1,13 @@
 """The papermill driver: run notebooks in a scratch folder, then move their items into the report."""
 
+import functools
 import logging
 import os
 import shutil
 import tempfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib import metadata
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +18,7 @@ from jupyter_client.manager import AsyncKernelManager
 
 from mixlab._version import __version__
 from mixlab.io.errors import InputError, MixlabError, warn
-from mixlab.io.files import PathLike, atomic_path, bundled, digest, file_digest, public_url, write_json
+from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url, write_json
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
 from mixlab.report.index import item_order, write_index
@@ -42,6 +45,7 @@ def reproduce(
     only: str | Sequence[str] | None = None,
     parameters: Mapping[str, Any] | None = None,
     notebooks: PathLike | None = None,
+    force: bool = False,
 ) -> pd.DataFrame:
     """Run the notebooks through papermill and write their tables and figures.
 
@@ -57,7 +61,10 @@ def reproduce(
     parameters : mapping, optional
         Each goes to every chosen notebook that has it. One that none has is refused before anything runs.
     notebooks : path-like, optional
-        A folder of notebooks to run in place of mixlab's own.
+        A folder of notebooks to run in place of mixlab's own. One without an ``out`` parameter is passed over.
+    force : bool
+        Run every notebook. Otherwise one that is given no data is reused from the cache folder, as long as its
+        parameters, its code, mixlab's code and the installed versions are unchanged.
 
     Returns
     -------
@@ -75,14 +82,17 @@ def reproduce(
     read_manifest(out)
     written = []
     for path in progress(chosen, "Notebooks", unit="notebook"):
-        with tempfile.TemporaryDirectory(prefix="mixlab-") as scratch:
-            _execute(path, settings[path], Path(scratch))
-            written += _publish(path.stem, settings[path], Path(scratch), Path(out))
+        # Files that a data file points to can change unseen, so a run on the user's data is never reused whole.
+        names_data = any(
+            isinstance(value, str | list) and value != defaults[path][name] for name, value in settings[path].items()
+        )
+        with _results(path, settings[path], reusable=not names_data, force=force) as folder:
+            written += _publish(path.stem, settings[path], folder, Path(out))
     return pd.DataFrame(written, columns=["id", "provenance", "notebook", "caption", "files"])
 
 
 def _choose(folder: Path, only: str | Sequence[str] | None) -> list[Path]:
-    available = {path.stem: path for path in sorted(folder.glob("*.ipynb"))}
+    available = {path.stem: path for path in sorted(folder.glob("*.ipynb")) if "out" in read_parameters(path)}
     if not available:
         raise InputError("holds no notebooks", folder)
     names = [name.removesuffix(".ipynb") for name in ([only] if isinstance(only, str) else only or available)]
@@ -92,7 +102,49 @@ def _choose(folder: Path, only: str | Sequence[str] | None) -> list[Path]:
     return [available[name] for name in dict.fromkeys(names)]
 
 
-def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> None:
+@contextmanager
+def _results(notebook: Path, settings: dict[str, Any], *, reusable: bool, force: bool) -> Iterator[Path]:
+    """Yield a folder with the notebook's items, and repeat its warnings: they must not stay in the kernel."""
+    kept = cache_folder() / "notebooks" / notebook.stem
+    fingerprint = digest([file_digest(notebook), settings, _installation()])
+    with tempfile.TemporaryDirectory(prefix="mixlab-") as scratch:
+        folder = kept if reusable and not force and _is_whole(kept, fingerprint) else Path(scratch)
+        if folder is not kept:
+            warnings = _execute(notebook, settings, folder)
+            manifest = read_manifest(folder) | {"warnings": warnings, "fingerprint": fingerprint}
+            manifest["sha256"] = {
+                name: file_digest(folder / name) for item in manifest["items"] for name in item["files"]
+            }
+            write_json(folder / "manifest.json", manifest)
+            if reusable and not manifest.get("incomplete"):
+                with suppress(OSError):  # a cache that cannot be written only costs time
+                    shutil.rmtree(kept, ignore_errors=True)
+                    shutil.copytree(folder, kept)
+        for message in read_manifest(folder)["warnings"]:
+            warn(f"{notebook.stem}: {message}")
+        yield folder
+
+
+def _is_whole(folder: Path, fingerprint: str) -> bool:
+    try:
+        manifest = read_manifest(folder)
+        return manifest.get("fingerprint") == fingerprint and all(
+            file_digest(folder / name) == expected for name, expected in manifest["sha256"].items()
+        )
+    except (InputError, OSError):
+        return False
+
+
+@functools.cache
+def _installation() -> str:
+    """A digest of mixlab's code, its published tables and the version of every installed package."""
+    files = [*sorted(Path(__file__).parents[1].rglob("*.py")), *sorted(bundled("data/published").rglob("*.csv"))]
+    installed = sorted(f"{package.name} {package.version}" for package in metadata.distributions())
+    return digest([[file_digest(file) for file in files], installed])
+
+
+def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[str]:
+    """Run a notebook, and return mixlab's warnings in it."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it mistakes some known parameters for unknown
     try:
         executed = papermill.execute_notebook(
@@ -102,15 +154,14 @@ def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> None:
             kernel_name="python3",
             kernel_manager_class=_ThisPython,
             progress_bar=False,
+            shutdown_kernel="immediate",
         )
     except papermill.PapermillExecutionError as error:
         where = f"{notebook.name}, cell {error.exec_count} ({error.source.strip().splitlines()[0]})"
         raise MixlabError(f"{where}: {error.ename}: {error.evalue}") from None
-    # A caveat about the numbers must reach the person at the terminal, not stay in the kernel.
     printed = (output.get("text", "") for cell in executed.cells for output in cell.get("outputs", []))
     lines = (line.partition("MixlabWarning: ")[2] for text in printed for line in text.splitlines())
-    for message in dict.fromkeys(filter(None, lines)):
-        warn(f"{notebook.stem}: {message}")
+    return list(dict.fromkeys(filter(None, lines)))
 
 
 def _publish(notebook: str, settings: dict[str, Any], scratch: Path, out: Path) -> list[dict[str, Any]]:

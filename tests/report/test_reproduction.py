@@ -23,8 +23,8 @@ assert query != "fail", "on purpose"
 """
 
 
-def notebook(folder, parameters=PARAMETERS, tags=("parameters",)):
-    cells = [nbformat.v4.new_code_cell(parameters, metadata={"tags": list(tags)}), nbformat.v4.new_code_cell(BODY)]
+def notebook(folder, parameters=PARAMETERS, tags=("parameters",), body=BODY):
+    cells = [nbformat.v4.new_code_cell(parameters, metadata={"tags": list(tags)}), nbformat.v4.new_code_cell(body)]
     metadata = {"kernelspec": {"name": "python3", "display_name": "Python 3", "language": "python"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=metadata), folder / "study.ipynb")
     return folder / "study.ipynb"
@@ -44,7 +44,7 @@ def test_a_default_with_an_equals_sign_is_still_a_parameter(tmp_path):
         ({}, {"querry": "x"}, "unknown parameter 'querry'; did you mean 'query'"),
         ({}, {"n": "many"}, "takes a value like 1"),
         ({"tags": ()}, {"n": 10}, "exactly one cell tagged"),
-        ({"parameters": "n = 1\nm = 2 * n"}, {}, "literals only"),
+        ({"parameters": "out = 1\nm = 2 * out"}, {}, "literals only"),
     ],
 )
 def test_bad_parameters_are_refused_before_anything_runs(tmp_path, options, given, message):
@@ -102,6 +102,27 @@ def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp
     with pytest.raises(MixlabError, match=r"study\.ipynb, cell \d.*on purpose"):
         run(n=3, provenance="recomputed", query="fail")
     assert contents(out) == before
+
+
+def test_an_unchanged_notebook_is_reused_unless_it_left_something_out(tmp_path):
+    counter = tmp_path / "runs"
+    body = f"""import pandas as pd
+from mixlab.report.items import leave_out, save_finding, save_table
+with open({str(counter)!r}, "a+") as runs:
+    runs.write("x")
+    if runs.tell() == 1:
+        leave_out(out, "study/model", OSError("no network"))
+save_table(out, "study/table-1", pd.DataFrame({{"n": [n]}}), provenance="demo", caption="A table.")
+save_finding(out, "study/table-1", f"There are {{n}}.", provenance="demo")
+"""
+    notebook(tmp_path, body=body)
+    with pytest.warns(MixlabWarning, match="left out study/model: no network"):
+        reproduce(tmp_path / "a", notebooks=tmp_path)
+    reproduce(tmp_path / "a", notebooks=tmp_path)
+    reproduce(tmp_path / "b", notebooks=tmp_path)
+    assert counter.read_text() == "xx" and contents(tmp_path / "a") == contents(tmp_path / "b")
+    reproduce(tmp_path / "b", notebooks=tmp_path, parameters={"n": 7})
+    assert "## Main findings\n\n- There are 7." in (tmp_path / "b" / "README.md").read_text()
 
 
 HOSTILE = pd.DataFrame(

@@ -8,6 +8,7 @@ from mixlab.io.errors import InputError
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", default="reports", metavar="DIR", help="folder to write (default reports)")
     parser.add_argument("--only", action="append", metavar="NAME", help="run this notebook alone; repeatable")
+    parser.add_argument("--force", action="store_true", help="run notebooks again even if nothing has changed")
     parser.add_argument(
         "-p",
         "--parameter",
@@ -30,8 +31,9 @@ def run(arguments: argparse.Namespace) -> None:
     items = reproduce(
         arguments.out,
         only=arguments.only,
+        force=arguments.force,
         parameters={name: values[0] if len(values) == 1 else values for name, values in parameters.items()},
     )
-    for (notebook, provenance), group in items.groupby(["notebook", "provenance"]):
-        print(f"{notebook}, {provenance}: {', '.join(group['id'])}")
+    for notebook, group in items.groupby("notebook"):
+        print(f"{notebook}: {', '.join(f'{n} {name}' for name, n in group['provenance'].value_counts().items())}")
     print(f"See {arguments.out}/README.md")
