@@ -41,6 +41,7 @@ _PUBLIC = {
     "mixlab.stats.reliability": ("krippendorff_alpha",),
     "mixlab.report.realism_plots": ("plot_distances", "plot_ratings"),
     "mixlab.report.scene_view": ("view_scene",),
+    "mixlab.models.demo": ("demo_run",),
     "mixlab.report.explorer": ("explore",),
     "mixlab.report.items": ("save_figure", "save_table"),
     "mixlab.report.plots": ("plot_scores",),

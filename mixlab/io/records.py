@@ -49,9 +49,9 @@ def read_records(source: PathLike, *, split: str | None = None) -> Iterator[Reco
     """
     path = Path(source)
     if path.is_dir():
-        files = _files_in_folder(path, split)
+        files = files_in_folder(path, split)
     elif not path.exists() and _is_hub_id(source):
-        files = _download_split(str(source), split)
+        files = download_split(str(source), split)
     else:
         yield from _read_file(path)
         return
@@ -160,7 +160,8 @@ def _batches(path: Path) -> Iterator[Any]:
         )
 
 
-def _files_in_folder(folder: Path, split: str | None) -> list[Path]:
+def files_in_folder(folder: Path, split: str | None) -> list[Path]:
+    """The data files of one split of a saved dataset, or of a copy of a hub repository."""
     if (folder / "state.json").is_file():  # one split, written by save_to_disk
         state = next(_read_json(folder / "state.json"), (0, {}))[1]
         return [folder / Path(entry["filename"]).name for entry in state.get("_data_files", [])]
@@ -170,7 +171,7 @@ def _files_in_folder(folder: Path, split: str | None) -> list[Path]:
             split = splits[0]
         if split not in splits:
             raise InputError(f"no split {split!r}; it has {', '.join(splits)}", folder)
-        return _files_in_folder(folder / str(split), None)
+        return files_in_folder(folder / str(split), None)
     names = [path.relative_to(folder).as_posix() for path in folder.rglob("*")]
     return [folder / name for name in _files_of_split(names, split, folder)]
 
@@ -208,7 +209,8 @@ def _is_hub_id(source: PathLike) -> bool:
     )
 
 
-def _download_split(hub_id: str, split: str | None) -> list[Path]:
+def download_split(hub_id: str, split: str | None) -> list[Path]:
+    """Download the data files of one split of a hub data set."""
     import huggingface_hub
 
     try:

@@ -81,6 +81,22 @@ def test_the_scene_view_shows_both_sides_and_escapes_the_model(tmp_path):
         mixlab.view_scene(diagnosis, "b")
 
 
+def test_the_explorer_follows_its_menus():
+    dataset = [scene("a", source("dog", (0, 1))), scene("b", source("owl", (0, 1)))]
+    systems = {
+        "misses": [prediction("a"), prediction("b", source("owl", (0, 1)))],
+        "late": [prediction("a", source("dog", (5, 6))), prediction("b")],
+    }
+    menus, page = mixlab.explore(diagnose(dataset, systems)).children
+    system, kind, chosen = menus.children
+    kind.value = "omitted"
+    assert chosen.options == ("a",) and "omitted" in page.value
+    system.value = "late"
+    assert chosen.options == ("b",) and "owl" in page.value
+    kind.value = "split"
+    assert "No scene" in page.value
+
+
 def test_the_notebooks_write_the_papers_items_from_any_predictions(tmp_path):
     dataset, perfect = random_benchmark(20)
     files = [

@@ -18,7 +18,7 @@ from mixlab.cards.schema import SOURCE_TYPES, Scene, modality_of
 from mixlab.cards.text import is_number
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path, cache_folder
-from mixlab.io.records import _download_split, _files_in_folder, read_records
+from mixlab.io.records import download_split, files_in_folder, read_records
 from mixlab.questions.cells import TABLE_SUFFIXES, suffix_of
 from mixlab.questions.layouts import Columns
 from mixlab.questions.loading import load_questions
@@ -152,9 +152,9 @@ def _unpack(source: str, split: str | None) -> dict[tuple[str, str], Path]:
     path = Path(source)
     files = [path] if path.is_file() else []
     if not path.exists():
-        files = _download_split(source, split)
+        files = download_split(source, split)
     elif path.is_dir() and any(file.suffix in (".parquet", ".arrow") for file in path.rglob("*")):
-        files = _files_in_folder(path, split)
+        files = files_in_folder(path, split)
     found: dict[tuple[str, str], set[Path]] = {}
     rows = (row for file in files if file.suffix.lower() in (".parquet", ".pq", ".arrow") for row in _rows(file))
     for number, row in enumerate(rows, 1):

@@ -1,0 +1,40 @@
+"""What the MixCardBench notebooks work on: the user's files and judge, or else the demo."""
+
+from typing import Any, NamedTuple
+
+from mixlab.cards.verdicts import Judge
+from mixlab.io.errors import ModelError
+from mixlab.io.files import PathLike
+from mixlab.models.demo import demo_run
+from mixlab.models.judges.choice import load_judge
+from mixlab.report.items import leave_out
+
+DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
+
+
+class Inputs(NamedTuple):
+    """Ready for `diagnose`, with the label and the note that its results must carry."""
+
+    dataset: Any
+    predictions: Any
+    judge: Judge
+    provenance: str
+    note: str
+
+
+def choose_inputs(
+    out: PathLike, dataset: str, predictions: list[str], *, provenance: str, note: str, seed: int, **judge: str
+) -> Inputs:
+    """Take a notebook's parameters, where empty means not given. `judge` holds arguments of `load_judge`."""
+    options: dict[str, Any] = {name: value for name, value in judge.items() if value}
+    if dataset or predictions:
+        return Inputs(dataset, predictions, load_judge(**options), provenance, note)
+    demo = demo_run(seed)
+    try:
+        chosen = load_judge(**options)
+    except ModelError as error:
+        if options:
+            raise
+        leave_out(out, "diagnosis/embedding-judge", error)
+        chosen = load_judge("exact")
+    return Inputs(demo.dataset, demo.predictions, chosen, "demo", DEMO_NOTE)
