@@ -1,6 +1,6 @@
 """What a score is held against: a system that hears nothing, and the system's own answers on other scenes."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,12 +9,13 @@ import numpy as np
 from mixlab.cards.deaf_cards import fit_field
 from mixlab.cards.deaf_inventory import fit_inventories
 from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard, Timeline, detect, evaluate, score_cards
-from mixlab.cards.fields import is_scored
+from mixlab.cards.fields import is_scored, score_fields
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
 from mixlab.cards.tally import Tally, tally_cards, tally_detection, tally_end_to_end
 from mixlab.cards.verdicts import Verdicts
 
 N_FOLDS = 10
+MIN_CLASS_CARDS = 3  # in the other folds, for a class to get a card of its own
 
 
 @dataclass(frozen=True)
@@ -24,6 +25,7 @@ class Deaf:
     scene_level: Tally  # Stage 1, and the end-to-end score
     cards: list[MatchedCard]  # every reference card, with its fold's constant card
     scores: list[FieldScores]
+    scores_by_class: list[FieldScores]  # the same, with a card for each sound-effect class where that does better
     answers: list[Prediction]  # one for each fold, with the inventory fitted for segments
 
 
@@ -39,7 +41,7 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
     folds, place = assign_folds(scenes, seed)
     n_folds = int(folds.max()) + 1
     if n_folds == 1:
-        return Deaf({}, [], [], [])
+        return Deaf({}, [], [], [], [])
     modalities = MODALITIES if judged else MODALITIES[:2]
     fitted = [fit_inventories(scenes, folds, modality, verdicts) for modality in modalities]
     inventories: dict[str, list[Timeline]] = {
@@ -66,7 +68,42 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
     ]
     if judged:
         scene_level |= tally_end_to_end(evaluate(scenes, [answers[fold] for fold in folds], verdicts))
-    return Deaf(scene_level, cards, scores, answers)
+    return Deaf(scene_level, cards, scores, _by_class(cards, scores, folds, verdicts), answers)
+
+
+def _by_class(
+    cards: list[MatchedCard], scores: list[FieldScores], folds: np.ndarray, verdicts: Verdicts
+) -> list[FieldScores]:
+    """A sound effect's card is scored only once its name has matched, and a name alone foretells much of a card.
+
+    A system that always says "rain" and describes rain would gain over one card for all effects, without hearing.
+    """
+    classes = defaultdict(list)
+    for row, card in enumerate(cards):
+        if card.modality == "sfx":
+            classes[card.reference_label].append(row)
+    better = [dict(own) for own in scores]
+    for field in FIELDS["sfx"]:
+        changed, comparisons = [], []
+        for members in classes.values():
+            rows = [row for row in members if scores[row].get(field) is not None]
+            if len(rows) > MIN_CLASS_CARDS:
+                values, own_folds = (
+                    [cards[row].reference[field] for row in rows],
+                    folds[[cards[row].scene for row in rows]],
+                )
+                best, held_out = fit_field(field, values, own_folds, N_FOLDS, None), np.bincount(own_folds)
+                for row, value, fold in zip(rows, values, own_folds.tolist(), strict=True):
+                    if len(rows) - held_out[fold] >= MIN_CLASS_CARDS:
+                        changed.append(row)
+                        comparisons.append((field, value, best[fold]))
+        found = {
+            row: new for row, new in zip(changed, score_fields(comparisons, verdicts), strict=True) if new is not None
+        }
+        if sum(new - (scores[row][field] or 0.0) for row, new in found.items()) > 0:
+            for row, new in found.items():
+                better[row][field] = new
+    return better
 
 
 def _fit_cards(
@@ -103,7 +140,7 @@ def deaf_on_all_cards(deaf: Deaf, n_scenes: int) -> Tally:
 def deaf_on_same_cards(deaf: Deaf, evaluation: Evaluation) -> Tally:
     """The baseline on exactly what the system was scored on, so that finding only easy sources earns no gain."""
     n_scenes = len(evaluation.scenes)
-    by_card = {card[:3]: scores for card, scores in zip(deaf.cards, deaf.scores, strict=True)}
+    by_card = {card[:3]: scores for card, scores in zip(deaf.cards, deaf.scores_by_class, strict=True)}
     same = [
         {field: None if own[field] is None else score for field, score in by_card.get(card[:3], {}).items()}
         for card, own in zip(evaluation.cards, evaluation.scores, strict=True)
@@ -139,9 +176,15 @@ def swap_tally(evaluation: Evaluation, verdicts: Verdicts, *, judged: bool, seed
     if not judged:
         moved = [{label: spans for label, spans in events.items() if modality_of(label) != "sfx"} for events in moved]
     tally = _for_modalities(tally_detection(detect(scenes, moved, verdicts)[1]), judged)
+    # Cards move among answers of the same name where there are any, since a name alone foretells much of a card.
+    uses = Counter((card.modality, card.predicted_label) for card in evaluation.cards)
+    pools = defaultdict(list)
+    for card in evaluation.cards:
+        pools[card.modality, card.predicted_label if uses[card.modality, card.predicted_label] > 1 else None].append(
+            card
+        )
     swapped = []
-    for modality in MODALITIES:
-        cards = [card for card in evaluation.cards if card.modality == modality]
+    for cards in pools.values():
         others = strangers([scenes[card.scene].eid for card in cards], rng)
         swapped += [
             card._replace(predicted=cards[other].predicted)

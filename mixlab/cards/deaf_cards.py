@@ -10,6 +10,7 @@ import numpy as np
 from mixlab.cards.fields import PITCH_RANGE_SEMITONES, length_factor, measured_score, score_fields
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import CAPTION_FIELDS, SCALES
+from mixlab.cards.text import remembered
 from mixlab.cards.verdicts import Verdicts
 from mixlab.scenes.vocabulary import BANDS_HZ
 
@@ -19,10 +20,13 @@ _TYPICAL_CAPTIONS = 3
 _PITCH_CANDIDATES = 201
 
 
-def fit_field(field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int, verdicts: Verdicts) -> list[Any]:
+def fit_field(
+    field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int, verdicts: Verdicts | None
+) -> list[Any]:
     """Each fold's constant, from the reference values of the other folds; None if those have none.
 
-    `values` come in random order, so that their beginning is a fair sample.
+    `values` come in random order, so that their beginning is a fair sample. Without `verdicts`, tags and captions are
+    chosen by string match.
     """
     if field == "frequency_profile":
         levels = np.array([[value.get(band, np.nan) for band in BANDS_HZ] for value in values])
@@ -37,6 +41,8 @@ def fit_field(field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int
         return [_best_pitch(training) if training else None for training in trainings]
     if field in SCALES:
         return [_best_label(field, training) if training else None for training in trainings]
+    if verdicts is None:
+        return [_best_unjudged(field, training[:_JUDGED_SAMPLE]) if training else None for training in trainings]
     return _best_judged(field, trainings, verdicts)
 
 
@@ -56,6 +62,17 @@ def _best_pitch(training: list[dict[str, float]]) -> dict[str, float]:
     errors = np.minimum(np.abs(candidates[:, None] - semitones), PITCH_RANGE_SEMITONES).sum(axis=1)
     best = float(candidates[np.argmin(errors)])
     return {"hz": 2 ** (best / 12), "semitones": best}
+
+
+def _best_unjudged(field: str, training: list[Any]) -> Any:
+    if field in CAPTION_FIELDS:
+        return _typical_captions(field, training)[0]
+    tally = Counter(tag for tags in training for tag in tags)
+    usual_length = tally.total() / len(training)
+    return max(
+        _commonest_tags(field, training),
+        key=lambda tags: sum(map(tally.__getitem__, tags)) / (len(tags) + usual_length),
+    )
 
 
 def _best_judged(field: str, trainings: list[list[Any]], verdicts: Verdicts) -> list[Any]:
@@ -83,9 +100,14 @@ def _commonest_tags(field: str, training: list[list[str]]) -> list[list[str]]:
     return [sorted(ranked[:size]) for size in range(1, len(ranked) + 1)]
 
 
+@remembered
+def _words(caption: str) -> frozenset[str]:
+    return frozenset(re.findall(r"\w+", caption.lower()))
+
+
 def _typical_captions(field: str, training: list[str]) -> list[str]:
     """The commonest caption, and those that share the most words with the others."""
-    words = {caption: set(re.findall(r"\w+", caption.lower())) for caption in training[: 5 * _JUDGED_SAMPLE]}
+    words = {caption: _words(caption) for caption in training[: 5 * _JUDGED_SAMPLE]}
     frequency = Counter(word for own in words.values() for word in own)
     usual_length = frequency.total() / len(words)
 

@@ -195,7 +195,8 @@ def _files_of_split(names: list[str], split: str | None, source: object) -> list
             raise InputError(f"split {split!r} is in several folders ({excerpt(files, 200)}); name one", source)
         if files:
             return files
-    found = f"its data files are {excerpt(data, 200)}" if data else "it holds no data files"
+    nearest = sorted(data, key=lambda name: name.count("/"))
+    found = f"its data files are {excerpt(nearest, 200)}" if data else "it holds no data files"
     raise InputError(f"no files of split {split!r}; {found}", source)
 
 

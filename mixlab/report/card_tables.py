@@ -59,7 +59,7 @@ def systems_across(
         index=order.index, columns=list(dict.fromkeys(scores["system"] if systems is None else systems))
     )
     if "deaf_all" in scores:
-        wide["deaf baseline"] = with_intervals(order, "deaf_all", "deaf_all_low", "deaf_all_high")
+        wide["deaf, all cards"] = with_intervals(order, "deaf_all", "deaf_all_low", "deaf_all_high")
     wide = wide.fillna(MISSING).rename_axis(columns=None).reset_index(allow_duplicates=True)
     wide.iloc[:, :2] = wide.iloc[:, :2].map(in_words)
     return wide.rename(columns={"metric": "score", "modality": "type"})

@@ -176,6 +176,7 @@ def _card(rows: pd.DataFrame, errors: pd.DataFrame) -> str:
     cells = [
         (in_words(row.field), row.reference, row.prediction, _mark(row.score, row.field in misbound))
         for row in rows.itertuples()
+        if row.reference or row.prediction
     ]
     sides = (
         "no reference card" if pd.isna(source) else "reference",

@@ -89,6 +89,18 @@ def test_only_a_system_that_hears_gains_and_loses_it_under_the_swap(three_system
     assert constant["swap"].tolist() == pytest.approx(constant["score"].tolist())
 
 
+def test_a_fixed_card_for_each_name_earns_no_gain_and_survives_the_swap():
+    kinds = [
+        source("rain", (0, 9), loudness="Quiet", sounding_object=["water"]),
+        source("gun", (1, 2), loudness="Very loud", sounding_object=["rifle"]),
+    ]
+    dataset = [scene(str(n), kinds[n % 2]) for n in range(30)]
+    fields = (
+        diagnose(dataset, [prediction(str(n), *kinds) for n in range(30)]).fields.query("field == 'card_score'").iloc[0]
+    )
+    assert fields["score"] == fields["deaf"] == fields["swap"] == 1 and fields["deaf_all"] < 0.8
+
+
 def test_finding_only_easy_sources_earns_no_gain():
     dataset = [
         scene(str(n), source("dog", (0, 1), loudness="Medium"), source("owl", (2, 3), loudness=LOUDNESS_LABELS[n % 6]))
