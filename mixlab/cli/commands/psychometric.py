@@ -1,0 +1,22 @@
+"""Fit psychometric curves and thresholds to a model's replies to a sweep of stimuli."""
+
+import argparse
+
+from mixlab.cli.options import print_table
+from mixlab.cli.question_options import printable
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--stimuli", required=True, metavar="DIR", help="made by mixlab stimuli --sweep")
+    parser.add_argument("--replies", required=True, nargs="+", metavar="R", help="files or folders of replies")
+    parser.add_argument("--out", required=True, metavar="DIR", help="for the tables and figures")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from mixlab.models.perception import psychometric
+    from mixlab.report.sonic_items import provenance_of, save_curves
+
+    curves = psychometric(arguments.replies, arguments.stimuli)
+    shown = save_curves(arguments.out, curves, provenance=provenance_of(arguments.stimuli))
+    print_table([list(shown), *shown.map(str).map(printable).to_numpy().tolist()])
+    print(f"Tables and figures: {arguments.out}")

@@ -1,0 +1,99 @@
+"""An encoder's pooled features for each item of a SonicBench folder, extracted once and cached."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlab.io.audio import audio_info
+from mixlab.io.errors import InputError, ModelError, excerpt
+from mixlab.io.files import atomic_path, cache_folder, digest, file_digest
+from mixlab.io.progress import progress
+from mixlab.models.encoders import Encoded, Encoder, Frames, encoder_frames, load_encoder
+from mixlab.models.loading import model_revision
+from mixlab.sonic.attributes import GAP_SECONDS
+
+LOG_MEL = "log-mel"
+CACHE_VERSION = 1
+FUNCTION_RATE = 16_000
+MAX_ITEM_SECONDS = 60
+_MEL_BANDS, _MEL_WINDOW, _MEL_HOP = 80, 400, 160  # Whisper's front end
+
+# Maps mono samples and their rate to evenly spaced frames: (frames, dimensions) or (layers, frames, dimensions).
+FrameFunction = Callable[[np.ndarray, int], Any]
+
+
+def item_features(items: pd.DataFrame, model: str | FrameFunction, *, device: str | None = None) -> list[np.ndarray]:
+    """For each item an array shaped (clips, layers, features): each clip's mean and deviation over time.
+
+    A pair is encoded whole, as a model would hear it, and its frames are then pooled clip by clip.
+    """
+    folder = None
+    if not callable(model):
+        revision = "" if model == LOG_MEL else model_revision(os.fspath(model))
+        folder = cache_folder() / "features" / digest([CACHE_VERSION, os.fspath(model), revision])[:16]
+    seconds = [_seconds(path) for path in items["path"]]
+    rows = list(zip(items["path"], items["task"], strict=True))
+    files = [folder / f"{file_digest(path)}-{task}.npy" if folder else None for path, task in rows]
+    found = {i: values for i, file in enumerate(files) if file and (values := _stored(file)) is not None}
+    if missing := [i for i in range(len(rows)) if i not in found]:
+        encoder = _encoder(model, device)
+        stream = encoder_frames((rows[i][0] for i in missing), encoder, all_layers=True, batch_size=1)
+        for i, frames in zip(progress(missing, "Extracting features", unit="item"), stream, strict=True):
+            found[i] = _pooled(frames, seconds[i], *rows[i])
+            if file := files[i]:
+                with atomic_path(file) as temporary:
+                    np.save(temporary, found[i])
+    return [found[i] for i in range(len(rows))]
+
+
+def log_mel(samples: np.ndarray, rate: int) -> np.ndarray:
+    """The log power in 80 triangular mel bands, shaped (frames, bands), with the level left as it is."""
+    padded = np.pad(samples, _MEL_WINDOW // 2)
+    frames = np.lib.stride_tricks.sliding_window_view(padded, _MEL_WINDOW)[::_MEL_HOP] * np.hanning(_MEL_WINDOW)
+    mels = np.log1p(np.fft.rfftfreq(2 * _MEL_WINDOW, 1 / rate) / 700)
+    centres, step = np.linspace(0, mels[-1], _MEL_BANDS + 2, retstep=True)
+    bank = np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step)
+    return np.asarray(np.log10(np.abs(np.fft.rfft(frames, 2 * _MEL_WINDOW)) ** 2 @ bank + 1e-6))
+
+
+def _seconds(path: str) -> float:
+    info = audio_info(path)
+    if not 2 * GAP_SECONDS <= info.frames / info.rate <= MAX_ITEM_SECONDS:
+        raise InputError(f"an item lasts 1 to {MAX_ITEM_SECONDS} s, not {info.frames / info.rate:.2f} s", path)
+    return info.frames / info.rate
+
+
+def _stored(path: Path) -> np.ndarray | None:
+    try:
+        return np.asarray(np.load(path))
+    except (OSError, ValueError, EOFError):  # absent or damaged: extract it again
+        return None
+
+
+def _encoder(model: str | FrameFunction, device: str | None) -> Encoder:
+    if not callable(model) and model != LOG_MEL:
+        return load_encoder(os.fspath(model), device=device)
+    function = model if callable(model) else log_mel
+
+    def encode(window: np.ndarray) -> Encoded:
+        result = function(window, FUNCTION_RATE)
+        values = np.asarray(result.detach().cpu().float() if hasattr(result, "detach") else result)
+        if values.ndim not in (2, 3) or not values.size or values.dtype.kind not in "fiu":
+            raise ModelError(f"an encoder must return ([layers,] frames, dimensions), not {excerpt(values.shape)}")
+        values = values.reshape(-1, *values.shape[-2:])
+        return values, (np.arange(values.shape[1]) + 0.5) * len(window) / values.shape[1]
+
+    return Encoder(FUNCTION_RATE, MAX_ITEM_SECONDS * FUNCTION_RATE, lambda windows, _: list(map(encode, windows)))
+
+
+def _pooled(frames: Frames, seconds: float, path: str, task: str) -> np.ndarray:
+    clip = (seconds - GAP_SECONDS) / 2
+    spans = [frames.times < clip, frames.times >= seconds - clip] if task == "comparison" else [frames.times >= 0]
+    if not all(span.any() for span in spans) or not np.isfinite(frames.values).all():
+        raise ModelError(f"{path}: the encoder must give finite frames for each clip, so that their order is kept")
+    parts = [frames.values[:, span] for span in spans]
+    return np.array([np.hstack([part.mean(axis=1), part.std(axis=1)]) for part in parts], dtype=np.float32)

@@ -1,0 +1,185 @@
+"""The report's items on SonicBench's first three findings."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.figure import Figure
+
+from mixlab.io.files import PathLike
+from mixlab.questions import official
+from mixlab.report.items import mark_unavailable, read_published, save_figure, save_table
+from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_intervals
+from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
+from mixlab.sonic.findings import POOLED, Findings
+
+CREDIT = "Replies: Y. Sun et al., EIT-NLP (MIT)."
+
+
+def published_share(quantity: str) -> float:
+    """One of the data card's percentages, from 0 to 1."""
+    return float(read_published("sonicbench/summary").set_index("quantity").loc[quantity, "value"]) / 100
+
+
+def with_interval(table: pd.DataFrame, value: str = "accuracy", form: str = ".1f", scale: int = 100) -> list[str]:
+    """Cells such as ``72.4 [70.7, 74.2]``."""
+    bounds = [f"{value}_low", f"{value}_high"] if f"{value}_low" in table else ["low", "high"]
+    cells = table[[value, *bounds]].to_numpy(dtype=float) * scale
+    return [
+        "-" if pd.isna(v) else f"{v:{form}}" if pd.isna(lo) else f"{v:{form}} [{lo:{form}}, {hi:{form}}]"
+        for v, lo, hi in cells
+    ]
+
+
+def _percent(values: pd.Series) -> pd.Series:
+    return values.map(lambda share: "-" if pd.isna(share) else f"{100 * share:.1f}")
+
+
+def _p(values: pd.Series) -> pd.Series:
+    return values.map(lambda p: "<0.001" if p < 0.001 else f"{p:.3f}")
+
+
+def _wide(table: pd.DataFrame, columns: str, cells: Any) -> pd.DataFrame:
+    """A row per system, in the table's own order."""
+    grid = table.assign(cell=cells).pivot(index="system", columns=columns, values="cell")
+    return grid.loc[table["system"].unique(), table[columns].unique()].rename_axis(columns=None)
+
+
+def _labels(provenance: str, caption: str) -> dict[str, Any]:
+    source = CREDIT if provenance == "recomputed" else "The systems are simulated observers."
+    return {"provenance": provenance, "caption": f"{caption} {source}"}
+
+
+def _rows_figure(n_rows: int, n_columns: int = 1, **options: Any) -> tuple[Figure, Any]:
+    return plt.subplots(1, n_columns, figsize=(PAGE_INCHES, 0.9 + 0.135 * max(n_rows, 6)), **options)
+
+
+@paper_style()
+def save_accuracy(out: PathLike, findings: Findings, items: pd.DataFrame, *, provenance: str) -> pd.DataFrame:
+    """Finding 1: every system beside chance and the published figures. `items` are the graded replies."""
+    letters = items["reply"].map(lambda reply: official.sonicbench(reply, (), "") if isinstance(reply, str) else None)
+    strict = (letters == items["answer"]).groupby(items["system"]).mean().rename("accuracy_letters_only")
+    best, humans = published_share("Qwen3-Omni"), published_share("humans")
+    table = findings.systems.join(strict, on="system")
+    table["published"] = table["system"].map({"Qwen3-Omni": best})
+    figure, (ax, side) = _rows_figure(len(table), 2, sharey=True, width_ratios=[4, 1])
+    plot_intervals(table, ax, filled="above_chance", label="accuracy (filled: above chance after Holm's correction)")
+    ax.axvline(humans, color=PALETTE[2], linestyle="--", linewidth=1, label="people (published)")
+    if table["published"].notna().any():
+        ax.plot(table["published"], table.index, "|", color=PALETTE[5], markersize=10, zorder=4, label="published")
+    ax.set(xlim=(0, 1), xlabel="accuracy, with 95% interval")
+    side.barh(table.index, 100 * table["unparsed"], 0.6, color=GREY)
+    side.set(xlim=(0, 100), xlabel="unparsed (%)")
+    side.tick_params(axis="y", length=0)
+    figure.legend(loc="outside upper center", ncols=3)
+    labels = _labels(
+        provenance,
+        f"Accuracy in percent; chance is 50, and people score about {100 * humans:.0f} (published). Unparsed replies "
+        "count as wrong. 'Letters only' reads a reply only if it names a letter.",
+    )
+    save_figure(out, "sonicbench/finding-1", figure, **labels)
+    shown = table[["system"]].assign(
+        **{"accuracy": with_interval(table), "published": _percent(table["published"]), "Holm p": _p(table["p_holm"])},
+        **{"above chance": table["above_chance"].map({True: "yes", False: "no"})},
+        **{"unparsed": _percent(table["unparsed"]), "when parsed": _percent(table["accuracy_when_parsed"])},
+        **{"letters only": _percent(table["accuracy_letters_only"])},
+    )
+    return save_table(out, "sonicbench/finding-1", table, shown=shown, **labels)
+
+
+@paper_style()
+def save_breakdowns(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataFrame:
+    """Accuracy by attribute and task together, by attribute, by task and by dimension. Returns the last."""
+    table = findings.attributes
+    figure, ax = _rows_figure(table["system"].nunique() + 2)
+    grid, marked = (_wide(table, "attribute", table[name]) for name in ("accuracy", "above_chance"))
+    plot_accuracy_grid(grid, ax, marked=marked.eq(True))
+    note = "Accuracy in percent. Bold: above chance after Holm's correction over the whole grid."
+    save_figure(out, "sonicbench/attributes", figure, note=note, **_labels(provenance, "Accuracy by attribute."))
+    cells = findings.cells.assign(column=findings.cells["attribute"] + " " + findings.cells["task"])
+    for name, by, own in (
+        ("attributes-and-tasks", "column", cells),
+        ("attributes", "attribute", findings.attributes),
+        ("tasks", "task", findings.tasks),
+        ("dimensions", "dimension", findings.dimensions),
+    ):
+        shown = _wide(own, by, with_interval(own, form=".0f" if name.startswith("attr") else ".1f")).reset_index()
+        labels = _labels(provenance, f"Accuracy in percent by {name.replace('-', ' ')}, with 95% intervals.")
+        save_table(out, f"sonicbench/{name}", own.drop(columns="column", errors="ignore"), shown=shown, **labels)
+    return shown
+
+
+@paper_style()
+def save_task_gaps(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataFrame:
+    """Finding 2: comparison against recognition."""
+    table = findings.task_gaps
+    if table.empty:
+        mark_unavailable(out, "sonicbench/finding-2", reason="needs replies to both tasks (sonic_replies)")
+        return table
+    marked = table.assign(differs=table["p_holm"] < 0.05)
+    is_pooled = table["system"] == POOLED
+    figure, axes = _rows_figure(max(is_pooled.sum(), (~is_pooled).sum()) + 2, 2)
+    for ax, own, rows in zip(axes, (marked[~is_pooled], marked[is_pooled]), ("system", "attribute"), strict=True):
+        plot_intervals(own, ax, rows=rows, value="difference", filled="differs")
+        ax.set(title=f"by {rows}", xlabel="comparison − recognition (points)")
+    labels = _labels(provenance, "Comparison minus recognition, in points, with 95% intervals.")
+    save_figure(out, "sonicbench/finding-2", figure, note="Filled: differs after Holm's correction.", **labels)
+    shown = table[["system", "attribute"]].assign(
+        **{name: _percent(table[name]) for name in ("recognition", "comparison")},
+        **{"difference": with_interval(table, "difference", "+.1f"), "Holm p": _p(table["p_holm"])},
+    )
+    return save_table(out, "sonicbench/finding-2", table, shown=shown, **labels)
+
+
+@paper_style()
+def save_thinking(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataFrame:
+    """Finding 3: thinking against plain modes."""
+    table = findings.thinking
+    if table.empty:
+        mark_unavailable(out, "sonicbench/finding-3", reason="needs systems named X and X_think (sonic_replies)")
+        return table
+    figure, axes = _rows_figure(table["system"].nunique() + 2, 2, sharex=True)
+    titles = {"all": "all items", "both parsed": "items that both modes answered"}
+    for ax, (items, own) in zip(axes, table.groupby("items", sort=False), strict=False):
+        plot_intervals(own.assign(differs=own["p_holm"] < 0.05), ax, value="difference", filled="differs")
+        ax.set(title=titles[items], xlabel="thinking − plain (points)")
+    labels = _labels(provenance, "A thinking mode minus its plain mode, paired, in points, with 95% intervals.")
+    save_figure(out, "sonicbench/finding-3", figure, note="Filled: differs after Holm's correction.", **labels)
+    shown = table[["thinking_system", "items", "n"]].rename(columns={"thinking_system": "system"})
+    shown = shown.assign(
+        **{name: _percent(table[name]) for name in ("plain", "thinking")},
+        **{"difference": with_interval(table, "difference", "+.1f"), "Holm p": _p(table["p_holm"])},
+    )
+    return save_table(out, "sonicbench/finding-3", table, shown=shown, **labels)
+
+
+@paper_style()
+def save_bias(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataFrame:
+    """Sensitivity apart from the leaning to a letter."""
+    table = findings.bias
+    figure, axes = _rows_figure(len(table), 2, sharey=True)
+    titles = {"d_prime": "sensitivity d′", "criterion": "criterion (← leans to A, leans to B →)"}
+    for ax, (name, title) in zip(axes, titles.items(), strict=True):
+        plot_intervals(table.assign(low=table[f"{name}_low"], high=table[f"{name}_high"]), ax, value=name)
+        ax.xaxis.set_major_formatter("{x:g}")
+        ax.set_xlabel(title)
+    labels = _labels(provenance, "Sensitivity and answer bias among parsed replies, with 95% intervals.")
+    save_figure(out, "sonicbench/bias", figure, **labels)
+    shown = table[["system"]].assign(
+        **{"parsed": table["n_parsed"], "says A (%)": _percent(table["share_a"])},
+        **{
+            "d prime": with_interval(table, "d_prime", ".2f", 1),
+            "criterion": with_interval(table, "criterion", ".2f", 1),
+        },
+    )
+    return save_table(out, "sonicbench/bias", table, shown=shown, **labels)
+
+
+def save_leaks(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataFrame:
+    """The best rule that hears nothing, for each attribute and task."""
+    best = findings.leaks.drop_duplicates(["attribute", "task"])
+    shown = best[["attribute", "task", "rule"]].assign(
+        **{"accuracy": with_interval(best), "Holm p": _p(best["p_holm"]), "systems above it": best["systems_above"]}
+    )
+    labels = _labels(provenance, "Accuracy in percent of rules that hear no audio, with Wilson's 95% intervals.")
+    return save_table(out, "sonicbench/leaks", findings.leaks, shown=shown, **labels)

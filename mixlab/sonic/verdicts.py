@@ -1,0 +1,106 @@
+"""Whether recomputed results bear out each of the paper's findings. The paper sets no criteria; these are ours."""
+
+import pandas as pd
+
+from mixlab.sonic.findings import POOLED, Findings
+
+SMALL = 0.05  # a difference in accuracy under this is called marginal
+NEAR_CHANCE = 0.6  # about the upper end of guessing, on 100 items
+ALPHA = 0.05
+
+Row = tuple[str, str, str]  # verdict, evidence, criterion
+
+
+def verdicts(
+    findings: Findings, probes: pd.DataFrame | None, *, humans: float, probe_floor: float, released_audio: bool
+) -> pd.DataFrame:
+    """A row per claim. `probes` holds the encoders' last layers, and the two numbers are the published shares."""
+    rows = [
+        ("1", "Physical perception is weak, and far below people's", *_weak(findings, humans)),
+        ("2", "Comparison is no easier than recognition", *_no_advantage(findings.task_gaps)),
+        ("2", "For several attributes comparison is harder", *_harder(findings.task_gaps)),
+        ("3", "Thinking gains little", *_thinking(findings.thinking)),
+        ("4", "Probes on frozen encoders reach 60% throughout", *_probes(probes, probe_floor, released_audio)),
+    ]
+    return pd.DataFrame(rows, columns=["finding", "claim", "verdict", "evidence", "criterion"])
+
+
+def _borne_out(holds: bool) -> str:
+    return "borne out" if holds else "not borne out"
+
+
+def _points(row: pd.Series) -> str:
+    return f"{100 * row['difference']:+.1f} points [{100 * row['low']:+.1f}, {100 * row['high']:+.1f}]"
+
+
+def _significant(gaps: pd.DataFrame, sign: int) -> pd.DataFrame:
+    return gaps[(gaps["p_holm"] < ALPHA) & (sign * gaps["difference"] > 0)]
+
+
+def _weak(findings: Findings, humans: float) -> Row:
+    best, systems = findings.systems.iloc[0], findings.systems
+    near = (findings.cells["accuracy"] < NEAR_CHANCE).mean()
+    evidence = (
+        f"The best system, {best['system']}, scores {best['accuracy']:.1%} [{best['low']:.1%}, {best['high']:.1%}], "
+        f"against a published {humans:.0%} for people. {systems['above_chance'].sum()} of {len(systems)} systems are "
+        f"above chance after correction. {near:.0%} of the {len(findings.cells)} scores by system, attribute and task "
+        f"are under {NEAR_CHANCE:.0%}."
+    )
+    criterion = f"The best interval ends under the people's score, and most scores are under {NEAR_CHANCE:.0%}."
+    return _borne_out(best["high"] < humans and near > 0.5), evidence, criterion
+
+
+def _no_advantage(gaps: pd.DataFrame) -> Row:
+    criterion = f"The pooled interval ends under +{100 * SMALL:.0f} points."
+    if gaps.empty:
+        return "not tested", "It needs replies to both tasks.", criterion
+    overall, each = gaps.iloc[0], gaps[gaps["system"] != POOLED]
+    evidence = (
+        f"Comparison minus recognition is {_points(overall)} over all systems. After correction "
+        f"{len(_significant(each, 1))} of {len(each)} systems do better at comparison, and "
+        f"{len(_significant(each, -1))} worse."
+    )
+    is_open = overall["low"] <= SMALL <= overall["high"]
+    return "undecided" if is_open else _borne_out(overall["high"] < SMALL), evidence, criterion
+
+
+def _harder(gaps: pd.DataFrame) -> Row:
+    criterion = "Lower after correction for two attributes or more; in part if for one."
+    if gaps.empty:
+        return "not tested", "It needs replies to both tasks.", criterion
+    each = gaps[gaps["attribute"] != "all"]
+    lower = _significant(each, -1)["attribute"].tolist()
+    evidence = (
+        f"Pooled over systems, comparison is lower for {(each['difference'] < 0).sum()} of {len(each)} attributes; "
+        f"after correction, for {', '.join(lower) or 'none'}."
+    )
+    return "in part" if len(lower) == 1 else _borne_out(len(lower) > 1), evidence, criterion
+
+
+def _thinking(pairs: pd.DataFrame) -> Row:
+    criterion = f"No pair's interval lies wholly above +{100 * SMALL:.0f} points."
+    if pairs.empty:
+        return "not tested", "No system has a thinking and a plain mode.", criterion
+    every, parsed = (pairs[pairs["items"] == items] for items in ("all", "both parsed"))
+    best = every.sort_values("difference").iloc[-1]
+    evidence = (
+        f"Of {len(every)} pairs, {len(_significant(every, 1))} gain and {len(_significant(every, -1))} lose after "
+        f"correction; the best change is {_points(best)}, for {best['system']}. On the items that both modes "
+        f"answered, {len(_significant(parsed, 1))} gain and {len(_significant(parsed, -1))} lose."
+    )
+    return _borne_out(bool((every["low"] <= SMALL).all())), evidence, criterion
+
+
+def _probes(probes: pd.DataFrame | None, floor: float, released_audio: bool) -> Row:
+    criterion = f"Each encoder's last layer reaches {floor:.0%} for every attribute and task, on the released audio."
+    if probes is None or probes.empty:
+        return "not tested", "It needs the released audio and an encoder; replies cannot show it.", criterion
+    reached = probes["accuracy"] >= floor
+    counts = [
+        f"{encoder} reaches it in {reached[own.index].sum()} of {len(own)} (up to {own['n'].max()} items each)"
+        for encoder, own in probes.groupby("system", sort=False)
+    ]
+    evidence = f"By attribute and task, {', and '.join(counts)}."
+    if not released_audio:
+        return "not tested", f"The released audio was not probed; these are mixlab's stimuli. {evidence}", criterion
+    return "in part" if 0.5 < reached.mean() < 1 else _borne_out(bool(reached.all())), evidence, criterion
