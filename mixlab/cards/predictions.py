@@ -12,7 +12,17 @@ from mixlab.cards.detection import label_of, timelines
 from mixlab.cards.inventory import merge_sources
 from mixlab.cards.objects import PastLimitError, check_nesting
 from mixlab.cards.reading import read_card, read_card_officially, read_inventory
-from mixlab.cards.rows import Oddities, Rows, known_type, name_of, read_eid, read_entries, read_span_pairs, records_of
+from mixlab.cards.rows import (
+    MESSAGES,
+    Oddities,
+    Rows,
+    known_type,
+    name_of,
+    read_eid,
+    read_entries,
+    read_span_pairs,
+    records_of,
+)
 from mixlab.cards.schema import READINGS, SOURCE_TYPES, Prediction, Scene, Span
 from mixlab.cards.tolerant.decoration import bare
 from mixlab.cards.tolerant.inventory import read_type
@@ -102,7 +112,7 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
     where = excerpt(row["eid"])
     if len(row) > 1 and not {"sources", "predicted_sources", "inventory", "cards"} & row.keys():
         oddities.note("rows_without_answers", f"{where}, with the keys {excerpt(list(row))}")
-    if "spans_from_card_field" in row:
+    if "spans_from_card_field" in row or row.get("sources_given"):
         oddities.note("borrowed_spans", where)
     try:
         events = _read_events(row, duration, reading, oddities)
@@ -110,7 +120,13 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
         oddities.note("answers_past_limits", f"the inventory of {where}")
         events = {}
     prediction = Prediction(events)
-    for entry in read_entries(row.get("cards"), "cards"):
+    entries = read_entries(row.get("cards"), "cards")
+    if reading == "tolerant":  # of sources that only this reading finds in the inventory
+        entries = [*entries, *read_entries(row.get("tolerant_cards"), "tolerant_cards")]
+    for entry in (row, *entries):
+        if (ending := f"{entry.get('status')}_replies".replace(" ", "_")) in MESSAGES:
+            oddities.note(ending, f"{'the inventory' if entry is row else 'a card'} of {where}")
+    for entry in entries:
         kind, name = _type_and_name(entry, reading)
         if kind is None:
             oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {where}")

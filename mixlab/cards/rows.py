@@ -46,9 +46,14 @@ MESSAGES = {
     "unknown_types": "source(s) or card(s) of an unknown type were ignored",
     "rows_without_answers": "row(s) have neither sources nor cards and are scored as empty predictions",
     "borrowed_spans": (
-        "row(s) hold no real Stage 1 answer (their spans were copied from a card), "
+        "row(s) hold no real Stage 1 answer (their spans were copied from a card or from the reference), "
         "so their detection scores mean nothing and cannot rank models"
     ),
+    "failed_replies": "replies were never received and are scored as blank; the same mixlab run asks for them again",
+    "cut_off_replies": "replies were cut off at the token limit and are scored as far as they go",
+    "refused_replies": "replies were refusals and are scored as blank",
+    "empty_replies": "replies were empty and are scored as blank",
+    "not_asked_replies": "card(s) past the limit for one scene were not asked for and are scored as blank",
     "answers_past_limits": "answer(s) past the limits on length or nesting are scored as blank",
     "read_differently": (
         "answer(s) would be read differently by the tolerant reading (--reading tolerant), "

@@ -28,9 +28,9 @@ class RequestFailedError(Exception):
 class Completion(NamedTuple):
     """The parts of a chat completion that mixlab reads. `tokens` counts input and output."""
 
-    text: str | None
+    text: str
     finish_reason: str | None
-    refusal: str | None
+    refusal: str
     tokens: tuple[int, int]
 
 
@@ -149,14 +149,20 @@ class Endpoints:
             text = message.get("content") or (message.get("audio") or {}).get("transcript")
             if isinstance(text, list):
                 text = "".join(part.get("text", "") for part in text)
-            text, refusal = (self._without_key(item) if item else None for item in (text, message.get("refusal")))
+            refusal = message.get("refusal")
+            if not isinstance(text, str | None) or not isinstance(refusal, str | None):
+                raise TypeError
         except (AttributeError, KeyError, TypeError, ValueError, RecursionError):
             cause = self._cause(server, "its answer is not a chat completion")
             if self._has_answered or body.lstrip().startswith(b"{"):
                 raise RequestFailedError(cause) from None
             raise ModelError(f"{cause} Check the base URL.") from None
         self._has_answered = True
-        return Completion(text, choice.get("finish_reason"), refusal, tokens)
+        if choice.get("finish_reason") in ("error", "abort"):
+            raise RequestFailedError(self._cause(server, "it broke off its answer"))
+        return Completion(
+            self._without_key(text or ""), choice.get("finish_reason"), self._without_key(refusal or ""), tokens
+        )
 
     def _fatal_hint(self, status: int, message: str) -> str | None:
         if status in (401, 403) or (status == 400 and _BAD_KEY.search(message)):
@@ -172,4 +178,4 @@ class Endpoints:
         return f"{self.names[server]} failed for {self._model!r}: {shown}."
 
     def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "***") if len(self._key) >= 8 else text + ""
+        return text.replace(self._key, "***") if len(self._key) >= 8 else text

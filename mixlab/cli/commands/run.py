@@ -52,7 +52,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--condition", nargs="+", action="extend", choices=("original", *_CONTROLS), metavar="C", help="or by flag:")
     for name, text in _CONTROLS.items():
         add(f"--{name}", dest="condition", action="append_const", const=name, help=text)
-    add("--seed", type=int, default=0, help="seed of the noise and the swaps (default 0)")
+    add("--seed", type=int, default=0, help="seed of the noise, the swaps and the listener (default 0)")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -64,6 +64,7 @@ def run(arguments: argparse.Namespace) -> None:
     if not (arguments.out or arguments.dry_run):
         raise InputError("name the file to write with --out, or ask for a --dry-run")
     options = named("base_url", "api_key_env", "workers", "timeout", "retries", "transcriber", "input_rate", "revision")
+    options |= named("seed")
     model = backends.load_model(arguments.model, arguments.backend, extra_body=_object(arguments.extra_body), **options)
     result = runner.run(
         arguments.dataset,

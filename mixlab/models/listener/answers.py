@@ -15,6 +15,8 @@ from mixlab.models.listener import spectra
 from mixlab.models.listener.training import Kind, Trained, mixture_levels, train
 from mixlab.models.media import joined, media_of
 from mixlab.models.running.items import Benchmark
+from mixlab.questions.polyphony import Timeline, answer_from, spoken_name
+from mixlab.questions.table import LETTERS
 from mixlab.scenes import pitch, tempo
 from mixlab.scenes.fields import LabelEdges
 from mixlab.scenes.measuring import timestamp
@@ -55,10 +57,11 @@ def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None =
         heard = last.get(key)
         if "card_of" in request:
             return Reply(json.dumps(_card(trained, heard, tuple(request["card_of"]))), "complete")
-        if "inventory_of" not in request:
-            raise ModelError("the listener describes scenes, and cannot answer questions")
         found = [(kind, _events(heard.chances[:, n])) for n, kind in enumerate(trained.kinds)] if heard else []
-        return Reply(_inventory([(kind, spans) for kind, spans in found if spans]), "complete")
+        found = [(kind, spans) for kind, spans in found if spans]
+        if "inventory_of" in request:
+            return Reply(_inventory(found), "complete")
+        return Reply(_choice(found, sum(clip.seconds for clip in clips) or 1.0, *request["answer_to"]), "complete")
 
     identity = {"backend": "listener", "model": "listener", "version": VERSION, "training": contents, "seed": seed}
     identity |= {"highest_hz": highest_hz} if highest_hz else {}
@@ -101,6 +104,16 @@ def _inventory(sources: Sequence[tuple[Kind, list[Span]]]) -> str:
         for number, ((kind, name), spans) in enumerate(sources, 1)
     ]
     return "\n".join(lines) or "I hear no source."
+
+
+def _choice(sources: Sequence[tuple[Kind, list[Span]]], seconds: float, question: str, options: list[str]) -> str:
+    """What its own inventory implies; where that is none of the options, the first."""
+    timeline = Timeline(seconds, {spoken_name(name): spans for (_, name), spans in sources})
+    try:
+        answer = answer_from(timeline, question, options)
+    except KeyError:
+        raise ModelError("the listener answers only the questions that mixlab questions writes") from None
+    return f"({LETTERS[0 if answer is None else options.index(answer)]})"
 
 
 def _card(trained: Trained, heard: _Heard | None, kind: tuple[str, ...]) -> dict[str, Any]:

@@ -19,6 +19,7 @@ from mixlab.models.running.prompts import Messages, Wording, question_prompt, us
 MAX_CARDS = 40  # asked for one scene; a model that loops can list hundreds of sources
 
 Row = dict[str, Any]
+Started = list[tuple[list[Row], list[Job]]]  # for each item, its rows and its first jobs
 
 
 class Asking(NamedTuple):
@@ -61,14 +62,22 @@ def start_item(asking: Asking, item: Item, condition: str, labels: Row) -> tuple
     return [row], jobs
 
 
+def asked_entries(rows: list[Row]) -> Iterator[Row]:
+    """Each part of the rows that holds one reply, with its ``status``."""
+    for row in rows:
+        cards = (card for key in ("cards", "tolerant_cards") if isinstance(row.get(key), list) for card in row[key])
+        yield from (entry for entry in (row, *cards) if isinstance(entry, dict) and "status" in entry)
+
+
 def _start_question(asking: Asking, item: Item, condition: str, labels: Row) -> tuple[list[Row], list[Job]]:
     text, options, media = item.question["question"], list(item.question["options"]), asking.media(item, condition)
     rows, jobs = [], []
     for turn in range(len(options) if condition == "rotated" else 1):
         shown = options[turn:] + options[:turn]
         prompt = text if names_own_options(item) else question_prompt(text, shown, asking.template)
+        request = asking.request(user_says(prompt), media, answer_to=[text, shown])
         rows.append({"id": item.id, **labels, "trial": turn, "options": shown})
-        jobs.append(Job(asking.request(user_says(prompt), media), partial(_record, rows[-1], "reply")))
+        jobs.append(Job(request, partial(_record, rows[-1], "reply")))
     return rows, jobs
 
 

@@ -30,6 +30,7 @@ def load_model(
     transcriber: str | None = None,
     input_rate: int | None = None,
     revision: str | None = None,
+    seed: int = 0,
 ) -> Chat:
     """Set up a model for `run`. No weights are loaded and no server is contacted until a reply is needed.
 
@@ -58,6 +59,8 @@ def load_model(
     revision : str, optional
         Your name for this version of the model. Replies are reused only under the same one. Give it when a served
         name gets other weights, or for a function whose state mixlab cannot see.
+    seed : int
+        Of the listener's training.
     """
     backend = backend or ("python" if callable(model) else "openai" if base_url else "transformers")
     require_choice("the back end", backend, BACKENDS)
@@ -82,7 +85,7 @@ def load_model(
     else:
         from mixlab.models.listener.answers import listener_chat
 
-        chat = listener_chat(str(model))
+        chat = listener_chat(str(model), seed=seed)
     if input_rate:
         chat = replace(chat, hearing=chat.hearing._replace(rate=input_rate))
     if revision:

@@ -93,7 +93,7 @@ def _fingerprint(function: Callable[..., Any], name: str) -> str:
             seen[id(value)] = len(seen), value  # holding the value keeps its id from being used again
             try:
                 parts = list(_parts(value))
-            except TypeError:
+            except (TypeError, ValueError, OSError):
                 break
             stack += [*parts, len(parts), type(value).__name__]
     warn(

@@ -129,7 +129,12 @@ def _audio_inputs(processor: Any, family: Family, request: Request) -> Any:
         raise InputError("this is an image, and the model takes only audio", images[0].name)
     groups = [[clip] for clip in clips] if family.is_omni or not clips else [clips]
     end = round(family.max_seconds * AUDIO_RATE) if family.max_seconds else None
-    parts = [{"type": "audio", "audio": joined(own, rate=AUDIO_RATE, mono=True).samples[:end]} for own in groups]
+    arrays = [joined(own, rate=AUDIO_RATE, mono=True).samples[:end] for own in groups]
+    # A checkpoint can set a shorter limit than its family's, and its processor would cut without a word.
+    own_limit = getattr(processor, "max_audio_len", None) or processor.feature_extractor.chunk_length
+    if end and any(len(array) > own_limit * AUDIO_RATE for array in arrays):
+        raise InputError(f"longer than the {own_limit:g} s that this checkpoint's processor keeps", clips[0].name)
+    parts: list[dict[str, Any]] = [{"type": "audio", "audio": array} for array in arrays]
     parts += [{"type": "image", "path": image.name} for image in images]
     messages = [{"role": m["role"], "content": [{"type": "text", "text": text_of(m)}]} for m in request["messages"]]
     messages[-1]["content"][:0] = parts

@@ -1,10 +1,9 @@
 """Running one model over one benchmark."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
@@ -12,15 +11,15 @@ from mixlab.io.errors import InputError, ModelError, warn
 from mixlab.io.files import PathLike, digest, write_jsonl
 from mixlab.io.progress import progress
 from mixlab.models.chat import Chat, Job, Reply, Request, converse, failure_of, stored_reply
-from mixlab.models.media import GAP_SECONDS, media_of
-from mixlab.models.running.asking import Asking, Row, start_item
+from mixlab.models.media import media_of
+from mixlab.models.running.asking import Asking, Row, Started, asked_entries, start_item
 from mixlab.models.running.backends import load_model
 from mixlab.models.running.conditions import Stimuli, choose_conditions
+from mixlab.models.running.hearing import check_hearing
 from mixlab.models.running.items import Benchmark, Item
 from mixlab.models.running.prompts import QUESTION_TEMPLATE, scene_wording
 from mixlab.models.store import ReplyStore
 from mixlab.questions.layouts import Columns
-from mixlab.scenes.measuring import BAND_LIMITS_HZ
 
 FORMAT_VERSION = 1
 MAX_FAILURES_IN_A_ROW = 20
@@ -142,7 +141,7 @@ def run(
         ]
         for condition in chosen
     }
-    _warn_of_hearing(chat, benchmark.kind, chosen, [job for own in started.values() for _, jobs in own for job in jobs])
+    check_hearing(chat, benchmark.kind, started)
     if dry_run:
         seen: set[str] = set()
         plans = [{"condition": name, **_plan(items, own, replies, seen)} for name, own in started.items()]
@@ -175,9 +174,6 @@ def _files(out: Path, conditions: list[str], inputs: list[Path]) -> dict[str, Pa
         if path.resolve() in [each.resolve() for each in inputs]:
             raise InputError("is the dataset or the reply store, and writing it would destroy that", path)
     return files
-
-
-Started = list[tuple[list[Row], list[Job]]]  # for each item, its rows and its first jobs
 
 
 def _minutes(request: Request) -> float:
@@ -226,21 +222,14 @@ def _ask(chat: Chat, started: Started, store: ReplyStore, condition: str) -> dic
     return spent
 
 
-def _entries(rows: list[Row]) -> Iterator[Row]:
-    for row in rows:
-        yield from (
-            entry for entry in (row, *row.get("cards", ()), *row.get("tolerant_cards", ())) if "status" in entry
-        )
-
-
 def _endings(rows: list[Row], condition: str) -> dict[str, int]:
-    counts = Counter(entry["status"] for entry in _entries(rows))
+    counts = Counter(entry["status"] for entry in asked_entries(rows))
     if faults := ", ".join(f"{counts[status]:,} {status}" for status in STATUSES[1:] if counts[status]):
         message = f"{condition}: of {counts.total():,} replies, {faults}; the rows say which."
         if counts["cut off"]:
             message += " A higher --max-tokens asks everything again."
         if counts["failed"]:
-            cause = next(entry["cause"] for entry in _entries(rows) if entry["status"] == "failed")
+            cause = next(entry["cause"] for entry in asked_entries(rows) if entry["status"] == "failed")
             message += f" The same command tries the failed ones again. The first: {cause}"
         warn(message)
     return {"replies": counts.total(), **{status.replace(" ", "_"): counts[status] for status in STATUSES}}
@@ -264,23 +253,3 @@ def _plan(items: list[Item], started: Started, store: ReplyStore, seen: set[str]
                 plan["estimated"] += n_cards
                 plan["audio_minutes"] += (1 + n_cards) * _minutes(job.request)
     return plan
-
-
-def _warn_of_hearing(chat: Chat, kind: str, conditions: list[str], jobs: list[Job]) -> None:
-    rate, mono, max_seconds = chat.hearing
-    name = chat.identity["model"]
-    if rate == 0 and conditions != ["no-audio"]:
-        warn(f"{name} takes text only, so it gets no audio under any condition")
-    each: list[list[Any]] = [media_of(job.request, "audio") for job in jobs]
-    clips = {clip.key: clip for own in each for clip in own if "sha256" in clip}.values()
-    lowest_of_top_band = BAND_LIMITS_HZ[-2]
-    if rate and kind == "scenes" and rate / 2 <= lowest_of_top_band and any(clip.info.rate > rate for clip in clips):
-        warn(
-            f"{name} hears at {rate / 1000:g} kHz, so nothing above {rate / 2000:g} kHz reaches it: "
-            "its level for the 10 kHz band of frequency_profile can only be a guess"
-        )
-    if mono and (stereo := [clip for clip in clips if clip.info.channels > 1]):
-        warn(f"{name} hears in mono, so {len(stereo):,} stereo clip(s) lose their cues of direction: {stereo[0].name}")
-    lengths = {tuple(c.name for c in own): sum(c.seconds + GAP_SECONDS for c in own) - GAP_SECONDS for own in each}
-    if max_seconds and (long := [names for names, seconds in lengths.items() if seconds > max_seconds]):
-        warn(f"{name} hears {max_seconds:g} s at most, so the audio of {len(long):,} item(s) is cut: {long[0][0]}")

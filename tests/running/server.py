@@ -1,0 +1,75 @@
+"""An OpenAI-compatible server on loopback that decodes the audio it gets, and can be told to misbehave."""
+
+import base64
+import io
+import json
+import threading
+import time
+from contextlib import contextmanager
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from types import SimpleNamespace
+
+import soundfile
+
+from tests.running.benchmarks import colour_of, describe, pitch_of
+
+
+def completion(text, finish="stop", **message):
+    choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
+    return 200, {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}, {}
+
+
+def error(status, message="no", headers=None):
+    return status, {"error": {"message": message}}, headers or {"retry-after-ms": 1}
+
+
+def decode(body):
+    content = body["messages"][-1]["content"]
+    parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
+    sounds = [part["input_audio"] for part in parts if part["type"] == "input_audio"]
+    files = [base64.b64decode(sound["data"], validate=True) for sound in sounds]
+    for file, sound in zip(files, sounds, strict=True):
+        assert soundfile.info(io.BytesIO(file)).format.lower() == sound["format"]
+    clips = [soundfile.read(io.BytesIO(file), always_2d=True) for file in files]
+    return SimpleNamespace(
+        body=body,
+        prompt="".join(part.get("text", "") for part in parts),
+        files=files,
+        clips=clips,
+        hz=pitch_of(*clips[0]) if clips else None,
+        images=[part["image_url"]["url"] for part in parts if part["type"] == "image_url"],
+        time=time.monotonic(),
+    )
+
+
+@contextmanager
+def audio_server(behave=lambda request: None):
+    """Yield the base URL and the decoded requests so far. `behave` returns None for the right answer."""
+    seen = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            assert self.path == "/v1/chat/completions" and self.headers["Content-Type"] == "application/json"
+            request = decode(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            request.key = self.headers["Authorization"]
+            seen.append(request)
+            right = colour_of(request.hz) if "colour" in request.prompt else describe(request.prompt, request.hz)
+            status, reply, headers = behave(request) or completion(right)
+            content = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
+            self.send_response(status)
+            for header in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
+                self.send_header(*header)
+            self.end_headers()
+            self.wfile.write(content)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.socket.listen(128)
+        server.handle_error = lambda *_: None  # a killed client hangs up
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}/v1", seen
+        finally:
+            server.shutdown()

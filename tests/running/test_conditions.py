@@ -1,0 +1,202 @@
+import sys
+import threading
+from functools import partial
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mixlab
+from mixlab.cards.schema import FIELDS
+from mixlab.cli.main import main
+from mixlab.io.errors import InputError, MixlabWarning, ModelError
+from mixlab.models.running.backends import load_model
+from mixlab.models.running.controls import did_it_listen
+from mixlab.models.running.prompts import scene_wording
+from mixlab.models.running.runner import run
+from mixlab.report.control_plots import controls_figure
+from tests.running.benchmarks import colour_of, describe, pitch_of, read_rows, write_questions, write_rows, write_scenes
+
+QUICK = mixlab.Bootstrap(resamples=200)
+
+
+def hearing(prompt, samples, rate):
+    hz = None if samples is None else pitch_of(samples, rate)
+    return colour_of(hz) if "colour" in prompt else describe(prompt, hz)
+
+
+def recorded(dataset, condition, **options):
+    heard = []
+
+    def model(prompt, samples, rate):
+        heard.append((prompt, samples, rate))
+        return hearing(prompt, samples, rate)
+
+    rows = run(dataset, load_model(model, revision=condition), conditions=condition, **options).rows[condition]
+    return rows, heard
+
+
+def test_each_control_changes_the_audio_and_leaves_the_prompt(tmp_path):
+    questions = write_questions(tmp_path, 6)
+    heard = {name: recorded(questions, name) for name in ("original", "no-audio", "silence", "noise", "swap")}
+    assert len({prompt for _, calls in heard.values() for prompt, *_ in calls}) == 1
+    assert heard["no-audio"][1][0][1:] == (None, None)
+    own, silence, noise = (heard[name][1][0][1] for name in ("original", "silence", "noise"))
+    assert own.shape == silence.shape == noise.shape and not silence.any() and pitch_of(noise, 16_000) == "noise"
+    assert np.std(noise) == pytest.approx(np.std(own), rel=0.03)
+    rows, calls = heard["swap"]
+    partners = [(pitch_of(*call[1:]) - 200) // 10 for call in calls]
+    assert sorted(partners) == list(range(6)) and all(n != partner for n, partner in enumerate(partners))
+    assert [row["audio_from"] for row in rows] == [f"q{n}" for n in partners]
+    assert recorded(questions, "swap", limit=2)[0] == rows[:2]
+
+
+def test_a_swap_never_gives_a_question_its_own_clip(tmp_path):
+    write_questions(tmp_path, 3)
+    clips = [0, 0, 0, 0, 1, 2]
+    rows, _ = recorded(write_questions(tmp_path, [[f"tone{n}.wav"] for n in clips]), "swap")
+    assert all(clips[int(row["audio_from"][1:])] != clip for row, clip in zip(rows, clips, strict=True))
+
+
+def test_rotation_unmasks_a_fixed_letter(tmp_path):
+    questions = write_questions(tmp_path, 1)
+    runs = run(questions, lambda *_: "A", conditions=["original", "rotated"])
+    assert did_it_listen(questions, runs).table["score"].tolist() == pytest.approx([1, 1 / 3])
+
+
+def test_given_sources_and_stems_skip_stage_1(tmp_path):
+    scenes = write_scenes(tmp_path, 2)
+    rows, given = recorded(scenes, "given-sources")
+    assert [pitch_of(*call[1:]) for call in given] == [200, 200, 210, 210]
+    stems = recorded(scenes, "stem")[1]
+    assert [pitch_of(*call[1:]) for call in stems] == [1200, 2200, 1210, 2210]
+    assert [call[0] for call in stems] == [call[0] for call in given] and '"Beep"' in given[1][0]
+    with pytest.warns(MixlabWarning, match="no real Stage 1 answer"):
+        mixlab.score(scenes, rows, judge="exact", bootstrap=QUICK)
+
+
+def test_replies_are_read_again_tolerantly_without_new_calls(tmp_path):
+    scenes = write_scenes(tmp_path, 3)
+    rows = run(scenes, lambda *call: hearing(*call).replace("1. speech", "- **speech**")).rows["original"]
+    with pytest.warns(MixlabWarning, match="read differently"):
+        official = mixlab.score(scenes, rows, judge="exact", bootstrap=QUICK).results
+    tolerant = mixlab.score(scenes, rows, judge="exact", reading="tolerant", bootstrap=QUICK).results
+    assert [each["stage2"]["speech"]["card_score"] for each in (official, tolerant)] == [None, 1]
+
+
+def test_a_looping_inventory_costs_a_bounded_number_of_cards(tmp_path):
+    text = "\n".join(f"{n}. sound effect | thing {n} | 0-1" for n in range(100))
+    with pytest.warns(MixlabWarning, match="60 not asked"):
+        assert run(write_scenes(tmp_path, 1), lambda *_: text).summary["requests"][0] == 41
+
+
+def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
+    questions = write_questions(tmp_path, 30)
+    models = {
+        "listens": hearing,
+        "guesses": lambda *_: "red",
+        "notices": lambda _, samples, rate: "red" if samples is not None and samples.any() else "I hear nothing",
+    }
+    runs = [run(questions, model, conditions="battery", system=name) for name, model in models.items()]
+    result = did_it_listen(questions, runs, bootstrap=QUICK)
+    assert [verdict.split(":")[0] for verdict in result.verdicts.values()] == ["Yes", "Not shown", "Not shown"]
+    table = result.table.set_index(["system", "condition"])
+    assert table.loc[("listens", "noise"), ["score", "deaf", "difference"]].tolist() == pytest.approx(
+        [1 / 3, 1 / 3, -2 / 3]
+    )
+    assert table.loc[("guesses", "swap"), ["difference_low", "difference_high"]].tolist() == [0, 0]  # so it is paired
+    partial_run = run(questions, models["notices"], conditions=["original", "silence"])
+    assert "only swap" in repr(did_it_listen(questions, partial_run, bootstrap=QUICK))
+    scores, differences = controls_figure(result.table).axes
+    assert scores.lines[0].get_xdata().tolist() == table.loc["listens", "score"].tolist()
+    assert differences.lines[0].get_xdata().tolist() == table.loc["listens", "difference"].dropna().tolist()
+
+
+def test_the_commands_make_one_table_and_figure_for_scenes(tmp_path, capsys):
+    scenes = str(write_scenes(tmp_path, 16))
+    model = ["--backend", "python", "--model", f"{__file__}:hearing"]
+    assert main(["run", "--dataset", scenes, *model, "--battery", "--out", str(tmp_path / "runs/p.jsonl")]) == 0
+    flags = ["--judge-backend", "exact", "--resamples", "200", "--out", str(tmp_path)]
+    assert main(["controls", "--dataset", scenes, "--runs", str(tmp_path / "runs"), *flags]) == 0
+    assert "hearing: Yes: segment F1 is 1.000" in capsys.readouterr().out
+    table = pd.read_csv(tmp_path / "controls/scenes.recomputed.csv")
+    stem = table[table["condition"] == "stem"]
+    assert set(stem["versus"]) == {"given-sources"} and "segment_f1" not in set(stem["metric"])
+    assert set(stem["deaf"]) == {1}  # every reference card is the same
+    assert table["condition"].nunique() == 7 and (tmp_path / "controls/scenes.recomputed.png").is_file()
+
+
+def test_runs_that_cannot_be_compared_are_refused(tmp_path):
+    questions = write_questions(tmp_path, 4)
+    original, noise = (run(questions, hearing, conditions=name, limit=n) for name, n in (("original", 4), ("noise", 3)))
+    with pytest.raises(InputError, match="no run under the original"):
+        did_it_listen(questions, noise)
+    with pytest.raises(InputError, match="a second run of hearing"):
+        did_it_listen(questions, [original, original])
+    with pytest.warns(MixlabWarning, match="only the 3 of 4"):
+        assert "No verdict" in did_it_listen(questions, [original, noise], bootstrap=QUICK).verdicts["hearing"]
+
+
+def test_questions_without_audio_are_not_passed_off_as_heard(tmp_path):
+    with pytest.warns(MixlabWarning, match="2 question.s. name no clip"):
+        run(write_questions(tmp_path, [[], []]), hearing)
+
+
+class Says:
+    def __init__(self, word):
+        self.word = word
+
+    def __call__(self, *_):
+        return self.word
+
+
+def test_functions_never_share_replies(tmp_path):
+    questions = write_questions(tmp_path, 1)
+    makers = (lambda w: lambda *_: w, lambda w: partial(lambda word, *_: word, w), Says, lambda w: Says(w).__call__)
+    for make in makers:
+        runs = [run(questions, make(word), store=tmp_path / "store") for word in "ABA"]
+        assert [(r.rows["original"][0]["reply"], r.summary["requests"][0]) for r in runs] == [
+            ("A", 1),
+            ("B", 1),
+            ("A", 0),
+        ]
+    lock = threading.Lock()
+    for _ in range(2):
+        with pytest.warns(MixlabWarning, match="cannot fingerprint"):
+            assert run(questions, lambda *_: str(lock.locked())).summary["requests"][0] == 1
+
+
+def test_a_function_that_raises_or_returns_no_text(tmp_path):
+    questions = write_questions(tmp_path, 2)
+    with pytest.warns(MixlabWarning, match="1 failed.*ZeroDivisionError"):
+        run(questions, lambda _, *audio: str(1 / (pitch_of(*audio) - 200)))
+    with pytest.raises(ModelError, match="must return text"):
+        run(questions, lambda *_: 1)
+
+
+def test_audio_is_found_inside_parquet_and_under_an_audio_root(tmp_path):
+    rows = read_rows(write_scenes(tmp_path, 2))
+    packed = [row | {"audio": {"bytes": (tmp_path / row["audio"]).read_bytes(), "path": None}} for row in rows]
+    (tmp_path / "elsewhere").mkdir()
+    pd.DataFrame(packed).to_parquet(tmp_path / "elsewhere/scenes.parquet")
+    moved = write_rows(tmp_path / "elsewhere/s.jsonl", [row | {"audio": f"C:\\clips\\{row['audio']}"} for row in rows])
+    expected = run(tmp_path / "scenes.jsonl", hearing).rows
+    assert run(tmp_path / "elsewhere/scenes.parquet", hearing).rows == expected
+    assert run(moved, hearing, audio_root=tmp_path).rows == expected
+
+
+def test_prompts_ask_for_every_scored_field_or_are_the_authors(tmp_path, monkeypatch):
+    for kind, modality in (("speech", "speech"), ("music", "music"), ("sound effect", "sfx")):
+        text = scene_wording("mixlab").card(kind, "{dog}", 10)[0]["content"]
+        assert all(f'\n"{field}": ' in text for field in FIELDS[modality])
+    theirs = SimpleNamespace(
+        stage1_messages=lambda: [{"role": "system", "content": "S"}, {"role": "user", "content": "inventory"}],
+        stage2_messages=lambda kind, name: [{"role": "user", "content": f"{kind}/{name}"}],
+        VERSION="v6.1",
+        fingerprint=lambda: "abc",
+    )
+    monkeypatch.setitem(sys.modules, "mixcards_eval", SimpleNamespace(prompts=theirs))
+    rows, heard = recorded(write_scenes(tmp_path, 1), "original", prompts="official")
+    assert [call[0] for call in heard] == ["S\n\ninventory", "speech/speech", "sound effect/beep"]
+    assert rows[0]["prompt_fingerprint"] == "abc"
