@@ -11,6 +11,7 @@ from mixlab.distances.degradations import band_levels
 from mixlab.io.files import cache_folder, digest, file_digest
 from mixlab.models.audio_distances import audio_distances
 from mixlab.models.building import build
+from mixlab.scenes import synthetic
 from mixlab.scenes.originals import read_originals
 from mixlab.scenes.planning import VARIANTS
 from mixlab.scenes.publishing import read_built
@@ -23,8 +24,11 @@ def cached_build(scenes: int, inputs: Mapping[str, str], **options: Any) -> Path
     """Build, or finish, a benchmark in the cache folder. `inputs` are `build`'s paths; empty ones are unused."""
     given = {role: str(Path(path).resolve()) for role, path in inputs.items() if path}
     contents = [file_digest(path) for path in given.values() if Path(path).is_file()]
-    folder = cache_folder() / "benchmarks" / digest([__version__, scenes, given, contents, options])[:16]
-    if not (folder / "README.md").is_file() or any(Path(path).is_dir() for path in given.values()):
+    folder = (
+        cache_folder() / "benchmarks" / digest([__version__, synthetic.VERSION, scenes, given, contents, options])[:16]
+    )
+    # The recordings behind an unchanged manifest can change, and only `build` looks at them.
+    if given or not (folder / "README.md").is_file():
         build(folder, scenes, workers=1 if scenes <= _FEW_SCENES else None, **{**given, **options})
     return folder
 
