@@ -1,4 +1,4 @@
-"""Where the public question sets come from, and getting them from there. No audio is downloaded."""
+"""Where the public question sets come from, and getting them from there. Only SonicBench has audio here."""
 
 import json
 import os
@@ -10,7 +10,8 @@ from urllib.parse import quote
 
 from mixlab.io.downloads import DownloadError, download, safe_relative, unpack
 from mixlab.io.errors import InputError, require_choice
-from mixlab.io.files import PathLike, file_digest, read_text, write_json
+from mixlab.io.files import PathLike, digest, file_digest, read_text, write_json
+from mixlab.io.progress import progress
 
 FORMAT_VERSION = 1
 RECEIPT = ".fetched.json"
@@ -94,6 +95,13 @@ SOURCES = {
         "MIT",
         "Y. Sun et al., EIT-NLP",
     ),
+    "sonicbench-audio": Source(
+        "https://huggingface.co/api/datasets/YirongSun/SonicBench",
+        None,
+        {"json/*.json": None, "probe_json/*/*.json": None, "*/task_*/*.wav": None},
+        "MIT",
+        "Y. Sun et al., EIT-NLP",
+    ),
     "sonicbench-replies": Source(
         "https://github.com/qiuxins/SonicBench/archive/d9f621e.tar.gz",
         "d9f621e",
@@ -160,9 +168,11 @@ def _download_all(source: Source, url: str, target: Path) -> str | None:
         else:
             download(url, container)
             commit, names = _listing(container)
-            for name in names:
-                if local := _wanted(safe_relative(name, source.url), source):
-                    base = url.replace("/api/datasets/", "/datasets/")
+            # A listing can name thousands of files, so those of one commit outlive an interruption.
+            staged = target.with_name(f".{target.name}-{digest(commit)[:12]}")
+            base = url.replace("/api/datasets/", "/datasets/")
+            for name in progress(names, "Downloading", unit="file"):
+                if (local := _wanted(safe_relative(name, source.url), source)) and not (staged / local).is_file():
                     download(f"{base}/resolve/{quote(commit, safe='')}/{quote(name)}", staged / local)
         for pattern, sha256 in source.files.items():
             if not any(staged.glob(pattern)):
@@ -172,6 +182,7 @@ def _download_all(source: Source, url: str, target: Path) -> str | None:
         for path in staged.iterdir():
             target.mkdir(exist_ok=True)
             os.replace(path, target / path.name)
+        staged.rmdir()
     return commit
 
 

@@ -139,3 +139,15 @@ def test_the_checksums_are_those_of_the_real_files(shared):
         name: hashlib.sha256(next((shared / "data/qa").rglob(name)).read_bytes()).hexdigest() for name in known
     }
     assert len(known) == 4
+
+
+def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_path):
+    names = ["json/pitch_recog.json", "pitch/task_recog/pitch_single_000.wav", "probe_json/pitch_recog/eval.json"]
+    listing = {"sha": "abc", "siblings": [{"rfilename": name} for name in ("README.md", *names)]}
+    server.files["/huggingface.co/api/datasets/YirongSun/SonicBench"] = json.dumps(listing).encode()
+    urls = [f"/huggingface.co/datasets/YirongSun/SonicBench/resolve/abc/{name}" for name in names]
+    server.files |= dict.fromkeys(urls[:2], BODY)
+    assert server.fetch("sonicbench-audio") == 1 and not (tmp_path / "data/sonicbench-audio").exists()
+    server.files[urls[2]] = BODY
+    assert server.fetch("sonicbench-audio") == 0 and server.asked.count(urls[1]) == 1
+    assert written(tmp_path) == [f"data/sonicbench-audio/{name}" for name in (".fetched.json", *names)]
