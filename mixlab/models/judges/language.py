@@ -35,7 +35,7 @@ def chat_judge(
             asked = list(faults)
             answers = ask_all(chat, [request(q, attempt, faults[q]) for q in asked], replies, "Judging")
             for question, reply in zip(asked, answers, strict=True):
-                verdict = _read(reply)
+                verdict = read_verdict(reply)
                 if fault := fault_in(question, verdict):
                     faults[question] = None if reply.status == "cut off" else fault
                 else:
@@ -59,7 +59,7 @@ def chat_judge(
     return Judge(answer, info, max_failure_rate)
 
 
-def _read(reply: Reply) -> Verdict | None:
+def read_verdict(reply: Reply) -> Verdict | None:
     """A reply that was cut off is not repaired: "0.75" cut to "0" would pass for a verdict."""
     text = without_thinking(reply.text)
     if reply.status != "complete" or "}" not in text:
