@@ -1,5 +1,6 @@
 """The MixCards paper's result figures, and those of the diagnosis, from tables of scores."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -11,7 +12,7 @@ from matplotlib.figure import Figure
 
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
-from mixlab.report.plots import add_legend, in_words, plot_curves, plot_scores
+from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, in_words, plot_curves, plot_scores
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis
@@ -39,6 +40,8 @@ def _bar_figure(
     """Rows of bar panels, each as wide as its number of groups. Panels without data are left out."""
     colours = system_colours(systems)
     filled = [kept for row in rows if (kept := [panel for panel in row if panel[1][value].notna().any()])]
+    if len(colours) > MAX_BARS:
+        return _row_figure(filled, colours, value, label)
     figure = plt.figure(figsize=(PAGE_INCHES, 0.5 + 1.55 * max(len(filled), 1)))
     grid = figure.add_gridspec(max(len(filled), 1), 1)
     for cell, row in zip(grid, filled, strict=False):  # type: ignore[call-overload]
@@ -49,6 +52,23 @@ def _bar_figure(
         axes[0].set_ylabel(label)
     has_deaf = value == "score" and any("deaf" in t and t["deaf"].notna().any() for row in filled for _, t, _ in row)
     add_legend(figure, colours, baseline="deaf" if has_deaf else None)
+    return figure
+
+
+def _row_figure(rows: Sequence[Sequence[Panel]], colours: Mapping[str, Any], value: str, label: str) -> Figure:
+    """The layout for many systems: a row for each, and a narrow panel for each group."""
+    figure = plt.figure(figsize=(PAGE_INCHES, len(rows) * (0.8 + ROW_INCHES * len(colours))))
+    for cell, row in zip(figure.add_gridspec(len(rows), 1), rows, strict=True):  # type: ignore[call-overload]
+        parts = [
+            (title, group, own, across)
+            for title, table, across in row
+            for group, own in table.groupby(across, sort=False)
+        ]
+        axes = cell.subgridspec(1, len(parts)).subplots(sharey=True, squeeze=False)[0]
+        for ax, (title, group, own, across) in zip(axes, parts, strict=True):
+            heading = "\n".join(textwrap.fill(text, 14) for text in (title, in_words(group)) if text)
+            plot_scores(own, ax, across=across, value=value, colours=colours).set_title(heading, fontsize=6)
+    figure.supxlabel(f"{label}; a black dash is the deaf baseline" if value == "score" else label, fontsize=8)
     return figure
 
 
@@ -74,7 +94,9 @@ def gain_figure(scores: pd.DataFrame) -> Figure:
     fields = [[_by_field(scores, modality, FIELDS[modality])] for modality in MODALITIES]
     figure = _bar_figure([_by_type(scores, HEADLINE_METRICS), *fields], scores["system"], "gain", "listening gain")
     for ax in figure.axes:
-        ax.set_ylim(max(ax.get_ylim()[0], -1), 1)  # the gain has no lower bound, and one outlier would flatten all
+        # The gain has no lower bound, and one outlier would flatten all the rest.
+        name = "xlim" if scores["system"].nunique() > MAX_BARS else "ylim"
+        ax.set(**{name: (max(plt.getp(ax, name)[0], -1), 1)})
     return figure
 
 

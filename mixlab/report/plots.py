@@ -13,7 +13,10 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixlab.io.errors import InputError
-from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
+from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PALETTE, paper_style, system_colours
+
+MAX_BARS = len(PALETTE)  # more systems than colours get a row each
+ROW_INCHES = 0.115
 
 _IN_WORDS = {
     "sfx": "sound effects",
@@ -47,6 +50,8 @@ def plot_scores(
 ) -> Axes:
     """Draw a bar for each system in each group, with its interval and its baseline.
 
+    With more than twelve systems, each gets a labelled row of points instead.
+
     Parameters
     ----------
     table : DataFrame
@@ -71,6 +76,11 @@ def plot_scores(
         raise InputError(f"the table has several rows for one system and {across}; select one metric first")
     colours = colours or system_colours(table["system"])
     has_baseline = value == "score" and baseline in table and bool(table[baseline].notna().any())
+    if len(colours) > MAX_BARS:
+        if ax is None:
+            ax = plt.subplots(figsize=(COLUMN_INCHES, 0.8 + ROW_INCHES * len(colours)))[1]
+            ax.set_xlabel(in_words(value))
+        return _plot_rows(table, ax, list(colours), across, value, baseline if has_baseline else None)
     if ax is None:
         figure, ax = plt.subplots(figsize=(COLUMN_INCHES, 2.4))
         add_legend(figure, colours, baseline=baseline if has_baseline else None)
@@ -95,6 +105,38 @@ def plot_scores(
         ax.set_ylim(0, 1)
     else:
         ax.axhline(0, color=BASELINE_COLOUR, linewidth=0.6)
+    return ax
+
+
+def _plot_rows(
+    table: pd.DataFrame, ax: Axes, systems: list[str], across: str, value: str, baseline: str | None
+) -> Axes:
+    groups = list(table.groupby(across, sort=False))
+    for place, (group, rows) in enumerate(groups):
+        y = rows["system"].map(systems.index).to_numpy(dtype=float) + (place - (len(groups) - 1) / 2) * 0.6 / len(
+            groups
+        )
+        colour = PALETTE[place % len(PALETTE)]
+        ax.plot(
+            rows[value],
+            y,
+            "osD^vP"[place % 6],
+            markersize=2.5,
+            color=colour,
+            label=in_words(group),
+            clip_on=value != "score",
+        )
+        ax.hlines(y, *_bounds(rows, value), color=colour, linewidth=0.7)
+        if baseline:
+            ax.plot(rows[baseline], y, "|", markersize=6 / len(groups) + 1, color=BASELINE_COLOUR)
+    ax.set_yticks(range(len(systems)), systems, fontsize=6)
+    ax.set_ylim(len(systems) - 0.4, -0.6)
+    ax.grid(axis="x")
+    if value == "score":
+        ax.set_xticks([0, 0.5, 1], ["0", ".5", "1"])
+        ax.set_xlim(0, 1)
+    if len(groups) > 1:
+        ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, handletextpad=0, columnspacing=0.8)
     return ax
 
 

@@ -1,4 +1,5 @@
 import html
+import itertools
 import json
 
 import matplotlib.pyplot as plt
@@ -31,6 +32,16 @@ def test_bars_error_bars_and_baselines_are_the_tables_numbers():
     assert [[0.4, 0.55], [0.65, 0.9]] in heights and [[0.2, 0.2], [0.8, 0.8]] in heights
     with pytest.raises(mixlab.InputError, match="several rows"):
         mixlab.plot_scores(pd.concat([table, table]))
+    plt.close("all")
+
+
+def test_many_systems_get_a_labelled_row_each():
+    table = pd.DataFrame({"system": [f"system {n}" for n in range(36)], "modality": "sfx", "score": np.arange(36) / 40})
+    ax = mixlab.plot_scores(table)
+    ax.figure.canvas.draw()
+    boxes = [label.get_window_extent() for label in ax.get_yticklabels()]
+    assert ax.lines[0].get_xdata().tolist() == table["score"].tolist()
+    assert not any(above.overlaps(below) for above, below in itertools.pairwise(boxes))
     plt.close("all")
 
 
