@@ -6,7 +6,7 @@ Audio is never decoded: embedded bytes are not even read.
 import gc
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -19,6 +19,7 @@ Record = tuple[int | str, dict[str, Any]]
 
 _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _DATA_SUFFIXES = (".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".ndjson", ".json", ".json.gz")
+_TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 _GAP = re.compile(r"[\s\ufeff]*")  # joined files can hold a byte-order mark in the middle
 _DECODER = json.JSONDecoder()
@@ -36,7 +37,7 @@ def paused_gc() -> Iterator[None]:
             gc.enable()
 
 
-def read_records(source: PathLike, *, split: str | None = None) -> Iterator[Record]:
+def read_records(source: PathLike, *, split: str | None = None, expected: Sequence[str] = ()) -> Iterator[Record]:
     """Yield each row of a file, a folder or a hub data set, with its place for messages.
 
     Parameters
@@ -46,6 +47,8 @@ def read_records(source: PathLike, *, split: str | None = None) -> Iterator[Reco
         a copy of a hub repository, or a hub id such as ``owner/name``.
     split : str, optional
         The split of a folder or a hub data set. Unused for a file.
+    expected : sequence of str
+        As for `read_table`, where a folder or a hub data set keeps its rows in CSV or TSV files.
     """
     path = Path(source)
     if path.is_dir():
@@ -56,7 +59,8 @@ def read_records(source: PathLike, *, split: str | None = None) -> Iterator[Reco
         yield from _read_file(path)
         return
     for file in files:
-        for place, row in _read_file(file):
+        is_table = file.name.lower().endswith(_TABLE_SUFFIXES)
+        for place, row in _read_table(file, expected) if is_table else _read_file(file):
             yield f"{file.name}, {'line ' if isinstance(place, int) else ''}{place}", row
 
 
@@ -64,6 +68,13 @@ def _read_file(path: Path) -> Iterator[Record]:
     if path.suffix.lower() in (".parquet", ".pq", ".arrow") and path.is_file():
         return _read_columnar(path)
     return _read_json(path)
+
+
+def _read_table(path: Path, expected: Sequence[str]) -> Iterator[Record]:
+    from mixlab.io.spreadsheets import read_table  # pandas is slow to import
+
+    table = read_table(path, expected=expected)
+    return zip(table.index.tolist(), table.to_dict("records"), strict=True)
 
 
 def _read_json(path: Path) -> Iterator[Record]:
@@ -178,26 +189,26 @@ def files_in_folder(folder: Path, split: str | None) -> list[Path]:
 
 def _files_of_split(names: list[str], split: str | None, source: object) -> list[str]:
     """Pick a split's files by the hub's naming: ``SPLIT.ext``, ``SPLIT-0000N-of-0000M.ext`` or ``SPLIT/*``."""
-    data = sorted(
-        name
-        for name in names
-        if name.endswith(_DATA_SUFFIXES) and Path(name).name not in _METADATA_FILES and name[0] != "."
-    )
+    visible = sorted(name for name in names if Path(name).name not in _METADATA_FILES and name[0] != ".")
+    data = [name for name in visible if name.endswith(_DATA_SUFFIXES)]
+    if split is not None or not data:  # a table beside other data is most often a list of credits or classes
+        data += [name for name in visible if name.lower().endswith(_TABLE_SUFFIXES)]
     if split is not None:
         pattern = re.compile(rf"(^|/){re.escape(split)}(/|\.|-\d)")
         chosen = [name for name in data if pattern.search(name)]
     else:
         chosen = data if len({re.sub(r"\d+", "", name) for name in data}) == 1 else []
     # A repository may hold one split in two formats; reading both would count every row twice.
-    for suffix in _DATA_SUFFIXES:
-        files = [name for name in chosen if name.endswith(suffix)]
+    for suffix in (*_DATA_SUFFIXES, *_TABLE_SUFFIXES):
+        files = [name for name in chosen if name.lower().endswith(suffix)]
         if len({Path(name).parent for name in files}) > 1:
             raise InputError(f"split {split!r} is in several folders ({excerpt(files, 200)}); name one", source)
         if files:
             return files
     nearest = sorted(data, key=lambda name: name.count("/"))
     found = f"its data files are {excerpt(nearest, 200)}" if data else "it holds no data files"
-    raise InputError(f"no files of split {split!r}; {found}", source)
+    cause = f"no files of split {split!r}" if split is not None else "name a file or a split"
+    raise InputError(f"{cause}; {found}", source)
 
 
 def _is_hub_id(source: PathLike) -> bool:

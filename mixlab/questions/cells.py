@@ -50,7 +50,7 @@ def read_rows(source: PathLike, expected: Sequence[str], *, split: str | None = 
         table = read_table(source, expected=expected)
         records: list[Record] = list(zip(table.index.tolist(), table.to_dict("records"), strict=True))
     else:
-        records = list(read_records(source, split=split))
+        records = list(read_records(source, split=split, expected=expected))
         if len(records) == 1:
             records = _unwrapped(source, records[0])
     return as_rows(source, records)

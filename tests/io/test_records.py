@@ -98,11 +98,16 @@ def test_parquet_and_saved_datasets_give_the_audio_path_alone(tmp_path):
         rows_in(tmp_path / "saved", split="test")
 
 
-def test_a_hub_id_downloads_only_its_split(tmp_path):
+@pytest.mark.parametrize("suffix", ["parquet", "csv"])
+def test_a_hub_id_downloads_only_its_split(tmp_path, suffix):
     """The real hub client, against a loopback server with the hub's routes."""
     pq.write_table(with_audio(), tmp_path / "shard")
     content, requested = (tmp_path / "shard").read_bytes(), []
-    names = ["README.md", "data/final_4884-00000-of-00001.parquet", "data/validated_235-00000-of-00001.parquet"]
+    names = ["README.md", f"data/final_4884-00000-of-00001.{suffix}", f"data/validated_235-00000-of-00001.{suffix}"]
+    read = "[r['n'] for _, r in read_records('own/set', split='final_4884')]"
+    if suffix == "csv":
+        content = b"question,A,B,answer\nWhich?,None,007,007\nWhat?,a,b,b\n"
+        read = "[i + q for i, q in enumerate(mixlab.load_questions('own/set', split='final_4884')['answer'])]"
 
     class Hub(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -124,9 +129,7 @@ def test_a_hub_id_downloads_only_its_split(tmp_path):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}", "HF_HOME": str(tmp_path)}
-        code = (
-            "from mixlab.io.records import *; print([r['n'] for _, r in read_records('own/set', split='final_4884')])"
-        )
+        code = f"import mixlab; from mixlab.io.records import *; print({read})"
         run = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True, timeout=120)
         server.shutdown()
     assert run.stdout.strip() == "[1, 2]", run.stderr

@@ -168,3 +168,16 @@ def test_rul_takes_its_clips_from_muchomusic(shared):
     assert (questions["clip"].nunique(), round(questions["released_index"].mean(), 3)) == (644, 0.782)
     with pytest.raises(InputError, match="lacks these questions"):
         load_questions(path, details=folder / "muchomusic/muchomusic_head.csv")
+
+
+def test_a_folder_of_tables_loads_by_split(tmp_path):
+    (tmp_path / "test.csv").write_text("Our benchmark\nid;question;A;B;answer\nq1;Which?;None;007;B\n")
+    assert load_questions(tmp_path)[["id", "options", "answer"]].to_numpy().tolist() == [["q1", ("None", "007"), 1]]
+    (tmp_path / "train.tsv").write_text("id\tquestion\tA\tB\tanswer\nq2\t\tx\ty\tA\n")
+    assert load_questions(tmp_path, split="test")["id"].tolist() == ["q1"]
+    with pytest.raises(InputError, match=r"name a file or a split; .*test\.csv.*train\.tsv"):
+        load_questions(tmp_path)
+    with pytest.raises(InputError, match=r"train\.tsv, line 2: the question is empty"):
+        load_questions(tmp_path, split="train")
+    write_jsonl(tmp_path / "test.jsonl", [row("q3", ODD, "NA")])
+    assert load_questions(tmp_path)["id"].tolist() == load_questions(tmp_path, split="test")["id"].tolist() == ["q3"]
