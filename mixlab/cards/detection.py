@@ -3,13 +3,17 @@
 import math
 from collections.abc import Iterable, Sequence
 
+import numpy as np
+
 from mixlab.cards import quirks
 from mixlab.cards.schema import Span
 from mixlab.cards.text import class_form
+from mixlab.io.errors import InputError
 
 SEGMENT_SECONDS = 0.1
 COLLAR_SECONDS = 1.0
 KINDS = ("segment", "event", "exact_event")  # the last is ours: optimal matching on exact times
+MAX_CANDIDATE_PAIRS = 5_000_000  # of events whose onsets lie within one collar
 
 _SLACK = 1e-9  # seconds or segments that only rounding can account for
 
@@ -33,12 +37,12 @@ def count_segments(duration: float) -> int:
     return max(1, round(duration / SEGMENT_SECONDS))
 
 
-def segment_mask(events: Sequence[Span], n_segments: int) -> int:
-    """The segments that events occupy, as the bits of an integer."""
+def segment_mask(events: Sequence[Span], n_segments: int, seconds: float = SEGMENT_SECONDS) -> int:
+    """The segments, each `seconds` long, that events occupy, as the bits of an integer."""
     mask = 0
     for start, end in events:
         if end > start:
-            first, stop = start / SEGMENT_SECONDS + _SLACK, end / SEGMENT_SECONDS - _SLACK
+            first, stop = start / seconds + _SLACK, end / seconds - _SLACK
             if stop > 0 and first < n_segments:
                 first_bit, stop_bit = (
                     int(first) if first > 0 else 0,
@@ -65,6 +69,38 @@ def match_events_optimally(reference: Sequence[Span], predicted: Sequence[Span],
         else:
             r, p, matches = r + 1, p + 1, matches + 1
     return matches
+
+
+def match_overlapping_events(
+    reference: np.ndarray, predicted: np.ndarray, collar: float, offset_share: float | None
+) -> np.ndarray:
+    """Which reference events a largest matching pairs: `match_events_optimally` for events that may overlap.
+
+    Each side has sorted rows of (timeline, onset, offset). An offset may be off by the collar or by `offset_share` of
+    the reference event's length, whichever is more; with None, offsets play no part. One pass no longer finds the
+    maximum then, so all timelines share one bipartite matching.
+    """
+    from scipy.sparse import csr_array
+    from scipy.sparse.csgraph import maximum_bipartite_matching
+
+    timeline, onset, offset = reference.T
+    places = predicted[:, 0] + 1j * predicted[:, 1]  # complex numbers sort by timeline, then by onset
+    first, stop = (np.searchsorted(places, timeline + 1j * (onset + side * (collar + _SLACK))) for side in (-1, 1))
+    sizes = stop - first
+    if sizes.sum() > MAX_CANDIDATE_PAIRS:
+        raise InputError(f"more than {MAX_CANDIDATE_PAIRS:,} pairs of events begin within one collar")
+    r = np.repeat(np.arange(len(reference)), sizes)
+    p = np.arange(len(r)) + np.repeat(stop - np.cumsum(sizes), sizes)
+    if offset_share is not None:
+        is_close = (
+            np.abs(predicted[p, 2] - offset[r]) <= np.maximum(collar, offset_share * (offset - onset))[r] + _SLACK
+        )
+        r, p = r[is_close], p[is_close]
+    if not len(r):
+        return np.zeros(len(reference), dtype=bool)
+    rows = np.searchsorted(r, np.arange(len(reference) + 1))
+    graph = csr_array((np.ones(len(p), bool), p, rows), shape=(len(reference), len(predicted)))
+    return np.asarray(maximum_bipartite_matching(graph, perm_type="column") >= 0)
 
 
 def count_label(reference: Sequence[Span], predicted: Sequence[Span], n_segments: int) -> tuple[int, ...]:

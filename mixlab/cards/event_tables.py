@@ -1,0 +1,214 @@
+"""Segment and event F1 for DCASE-style tables of sound events, by the definitions of Mesaros et al. (2016)."""
+
+import math
+import posixpath
+import re
+import unicodedata
+from itertools import pairwise
+from pathlib import Path
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from mixlab.cards.detection import match_overlapping_events, segment_mask
+from mixlab.cards.quirks import unite_as_written
+from mixlab.cards.schema import Span
+from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.files import PathLike, read_text
+from mixlab.io.records import paused_gc
+from mixlab.io.spreadsheets import column_key, read_table, to_numbers
+from mixlab.stats.classes import class_rows
+
+MAX_SEGMENTS = 10_000_000  # in one recording: 27 hours at 10 ms
+
+_NAMES = {
+    "filename": ("filename", "file", "segment_id", "clip", "audio_file"),
+    "onset": ("onset", "event_onset", "start", "start_time", "start_time_seconds"),
+    "offset": ("offset", "event_offset", "end", "end_time", "end_time_seconds"),
+    "event_label": ("event_label", "label", "class", "event"),
+}
+_UNNAMED = [f"column_{number}" for number in range(1, 4)]
+_TIME = re.compile(r"\s*[+-]?[\d.,]+(e[+-]?\d+)?\s*", re.IGNORECASE)
+_SPACED = r"^(?:(?P<file>[^ ]+) +)??([\d.]+) +([\d.]+) +(?P<label>.+)"
+
+Events: TypeAlias = PathLike | pd.DataFrame
+
+
+class _Side(NamedTuple):
+    """One table, checked. Clips and labels are positions in lists that both sides share; label 0 is no event."""
+
+    name: str
+    lines: pd.Index
+    clips: np.ndarray
+    labels: np.ndarray
+    times: np.ndarray
+
+
+def read_events(path: PathLike) -> pd.DataFrame:
+    """Read an event table as ``filename``, ``onset``, ``offset`` (seconds) and ``event_label``, indexed by line.
+
+    Without a header the columns are [file, [scene,]] onset, offset, label. A row with only a file name lists a
+    clip without events. An empty file has no events.
+    """
+    try:
+        table = read_table(path, expected=[name for names in _NAMES.values() for name in names], headerless=_UNNAMED)
+    except InputError as error:
+        if "is empty" not in error.cause or read_text(path).strip():
+            raise
+        table = pd.DataFrame(columns=list(_NAMES))
+    table = _with_roles(_named_by_position(table, path) if "column_1" in table and "column_2" in table else table, path)
+    times = {role: to_numbers(table, role, path, allow_empty=True) for role in ("onset", "offset")}
+    table = table.assign(**times)
+    table.attrs["path"] = path
+    return table
+
+
+def _named_by_position(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
+    """The times are the last two neighbouring columns of numbers that a label follows."""
+    if not any(table["column_2"]):  # separated by spaces, which a label may hold too
+        parts = table["column_1"].str.strip().str.extract(_SPACED)
+        table = parts.fillna("").assign(file=parts["file"].fillna(table["column_1"].where(parts["label"].isna(), "")))
+        if (is_broken := table["file"].str.strip().str.contains(" ")).any():
+            raise InputError("expected [file] onset offset label", path, int(is_broken.idxmax()))
+        return table.set_axis(list(_NAMES), axis=1)
+    head = table.head(1_000)
+    filled = [[cell for cell in head[name] if cell.strip()] for name in head]
+    is_time = [2 * sum(bool(_TIME.fullmatch(cell)) for cell in cells) > len(cells) for cells in filled]
+    starts = [n for n in range(min(len(is_time) - 2, 3)) if is_time[n] and is_time[n + 1]]
+    if len(starts) != 1:
+        cause = "cannot tell which columns hold the times; add the header filename, onset, offset, event_label"
+        raise InputError(cause, path, int(table.index[0]))
+    names = dict(zip(table.columns[starts[0] :], list(_NAMES)[1:], strict=False))
+    return table.rename(columns=names | ({table.columns[0]: "filename"} if starts[0] else {}))
+
+
+def _with_roles(table: pd.DataFrame, path: object) -> pd.DataFrame:
+    given = {column_key(name): name for name in table}
+    columns = {}
+    for role, names in _NAMES.items():
+        name = next((given[key] for key in map(column_key, names) if key in given), None)
+        if name is None and role != "filename":
+            raise InputError(f"no column {role!r}; it has {excerpt(list(table), 200)}", path)
+        columns[role] = "" if name is None else table[name]
+    return pd.DataFrame(columns, index=table.index)
+
+
+def _codes(column: pd.Series, known: dict[str, int], *, is_path: bool = False) -> np.ndarray:
+    """Each cell's position in `known`, to which new names are added."""
+    codes, distinct = pd.factorize(column)
+    names = [unicodedata.normalize("NFC", str(name)).strip() for name in distinct.tolist()]
+    if is_path:
+        names = [posixpath.normpath(n.replace("\\", "/")) if "/" in n or "\\" in n else n for n in names]
+    return np.array([*(known.setdefault(name, len(known)) for name in names), 0])[codes]  # a missing cell has code -1
+
+
+def _side(events: Events, default_name: str, clips: dict[str, int], labels: dict[str, int]) -> _Side:
+    table = events if isinstance(events, pd.DataFrame) else read_events(events)
+    name = str(table.attrs.get("path", default_name))
+    table = table if list(table) == list(_NAMES) else _with_roles(table, name)
+    clip, label = _codes(table["filename"], clips, is_path=True), _codes(table["event_label"], labels)
+    start, end = (np.asarray(pd.to_numeric(table[role], errors="coerce"), float) for role in ("onset", "offset"))
+    side = _Side(name, table.index, clip, label, np.column_stack([start, end]))
+    is_sound = np.where(label > 0, (start >= 0) & (start <= end) & (end < math.inf), np.isnan(start) & np.isnan(end))
+    if not is_sound.all():
+        row = is_sound.argmin()
+        found = f"{excerpt(list(labels)[label[row]])} from {start[row]} to {end[row]}"
+        raise _error(side, row, f"an event needs a label and 0 <= onset <= offset, not {found}")
+    if clip.any() and not clip.all():
+        raise _error(side, clip.argmin(), "the file name is empty")
+    return side
+
+
+def _error(side: _Side, row: Any, cause: str) -> InputError:
+    return InputError(cause, side.name, side.lines.tolist()[row])
+
+
+@paused_gc()
+def score_events(
+    reference: Events,
+    estimate: Events,
+    *,
+    segment_seconds: float = 1.0,
+    collar: float = 0.2,
+    offset_share: float | None = 0.5,
+    merge_overlaps: bool = False,
+    system: str | None = None,
+) -> pd.DataFrame:
+    """Segment and event precision, recall and F1 for each clip and class. The defaults are sed_eval's.
+
+    Parameters
+    ----------
+    reference, estimate : path-like or DataFrame
+        Tables as for `read_events`. The reference must list every clip, also those without events.
+    segment_seconds : float
+        Length of a segment.
+    collar : float
+        Seconds by which an onset may be off. Events match one to one, as many as possible.
+    offset_share : float or None
+        An offset may be off by the collar or by this share of the reference event's length, whichever is more.
+        None compares onsets only.
+    merge_overlaps : bool
+        Join overlapping and touching events of one class first. Otherwise two dogs stay two events.
+    system : str, optional
+        The system's name; by default the estimate's file name.
+
+    Returns
+    -------
+    DataFrame
+        A score table with a ``label`` column and a clip as the cluster, for `summarize_classes` and `compare`.
+    """
+    if not (0 < segment_seconds < math.inf and 0 <= collar < math.inf and 0 <= (offset_share or 0) < math.inf):
+        raise InputError("the segment length must be positive, and the collar and the offset share 0 or more")
+    clips, labels = {"": 0}, {"": 0}
+    truth, guess = _side(reference, "the reference", clips, labels), _side(estimate, "the estimate", clips, labels)
+    _check_pairing(truth, guess, list(clips), list(labels))
+    if (last := np.nanmax(np.r_[0, truth.times[:, 1], guess.times[:, 1]])) / segment_seconds > MAX_SEGMENTS:
+        raise InputError(f"an event ends at {last:g}, past the limit of {MAX_SEGMENTS:,} segments; are these seconds?")
+    cells = [side.clips * len(labels) + side.labels for side in (truth, guess)]
+    keys = np.unique(np.concatenate(cells)) if len(truth.lines) + len(guess.lines) else np.zeros(1, int)
+    (real, real_spans), (found, found_spans) = (
+        _timelines(side, np.searchsorted(keys, own), len(keys), merge_overlaps)
+        for side, own in zip((truth, guess), cells, strict=True)
+    )
+    counts = []
+    for spans, other_spans in zip(real_spans, found_spans, strict=True):
+        one = segment_mask(spans, MAX_SEGMENTS, segment_seconds)
+        other = segment_mask(other_spans, MAX_SEGMENTS, segment_seconds)
+        counts += [(one & other).bit_count(), one.bit_count(), other.bit_count()]
+    matched = real[match_overlapping_events(real, found, collar, offset_share)]
+    events = np.array([np.bincount(rows[:, 0].astype(int), minlength=len(keys)) for rows in (matched, real, found)])
+    system = system or ("system" if guess.name == "the estimate" else Path(guess.name).stem)
+    rows = {
+        name: pd.Categorical.from_codes(codes, pd.Index(list(values), dtype=object), validate=False)
+        for name, codes, values in (
+            ("system", 0 * keys, [system]),
+            ("condition", 0 * keys, ["original"]),
+            ("item", keys // len(labels), clips),
+            ("label", keys % len(labels), labels),
+        )
+    }
+    columns = {name: rows.get(name, rows["item"]) for name in ("system", "condition", "item", "cluster", "label")}
+    return class_rows(columns, {"segment_": np.reshape(counts, (-1, 3)).T, "event_": events})
+
+
+def _timelines(side: _Side, timeline: np.ndarray, n: int, merge: bool) -> tuple[np.ndarray, list[list[Span]]]:
+    """The events as sorted rows of (timeline, onset, offset), and as a list for each of the `n` timelines."""
+    rows = np.column_stack([timeline, side.times])[side.labels > 0]
+    rows = rows[np.argsort(rows[:, 0] + 1j * rows[:, 1], kind="stable")]
+    spans = list(zip(rows[:, 1].tolist(), rows[:, 2].tolist(), strict=True))
+    lists = [spans[a:b] for a, b in pairwise(np.searchsorted(rows[:, 0], np.arange(n + 1)).tolist())]
+    if merge:
+        lists = list(map(unite_as_written, lists))
+        rows = np.reshape([(number, *span) for number, own in enumerate(lists) for span in own], (-1, 3))
+    return rows, lists
+
+
+def _check_pairing(truth: _Side, guess: _Side, clips: list[str], labels: list[str]) -> None:
+    listed = truth.clips if len(truth.clips) else [0]  # an empty file is one recording without events
+    if (is_unknown := ~np.isin(guess.clips, listed)).any():
+        row = is_unknown.argmax()
+        cause = f"the reference has no clip {excerpt(clips[guess.clips[row]])}; list one without events by name alone"
+        raise _error(guess, row, cause)
+    if strange := labels[1 + truth.labels.max(initial=0) :]:  # the reference's classes were numbered first
+        warn(f"{guess.name}: {len(strange)} class(es) are not in the reference, and count as false: {excerpt(strange)}")

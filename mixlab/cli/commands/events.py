@@ -1,0 +1,39 @@
+"""Segment and event F1 for DCASE-style tables of sound events."""
+
+import argparse
+
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--reference", required=True, metavar="F", help="filename, onset, offset and event_label")
+    add("--estimates", required=True, nargs="+", metavar="F", help="one such table for each system")
+    add("--out", required=True, metavar="R.json", help="the result")
+    add("--segment", type=float, default=1.0, metavar="SECONDS", help="default 1")
+    add("--collar", type=float, default=0.2, metavar="SECONDS", help="default 0.2")
+    add("--offset-share", type=float, default=0.5, metavar="SHARE", help="of an event's length; default 0.5, DCASE 0.2")
+    add("--onsets-only", action="store_true", help="match events whatever their offsets")
+    add("--merge-overlaps", action="store_true", help="join overlapping events of one class first")
+    add_bootstrap_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    import pandas as pd
+
+    from mixlab.cards.event_tables import read_events, score_events
+    from mixlab.cli.score_output import write_result
+
+    refuse_overwriting([arguments.out], [arguments.reference, *arguments.estimates])
+    bootstrap, reference, paths = bootstrap_from(arguments), read_events(arguments.reference), arguments.estimates
+    settings = {"segment_seconds": arguments.segment, "collar": arguments.collar}
+    settings |= {"offset_share": None if arguments.onsets_only else arguments.offset_share}
+    settings |= {"merge_overlaps": arguments.merge_overlaps}
+    stems = [Path(path).stem for path in paths]
+    systems = dict(zip(stems if len(set(stems)) == len(stems) else paths, paths, strict=True))
+    scores = pd.concat([score_events(reference, path, system=name, **settings) for name, path in systems.items()])
+    rule = "an offset may be off by the collar or by offset_share of the reference event's length, whichever is more"
+    about = {"reference": arguments.reference, "offset_rule": "none" if arguments.onsets_only else rule}
+    write_result(arguments.out, scores, settings | about, bootstrap)
