@@ -10,7 +10,8 @@ from mixlab.io.errors import InputError, warn
 from mixlab.questions.baselines import BASELINES, blind_baselines
 from mixlab.questions.perceptual import MIN_CHECK_ACCURACY, Item, Probe, check_probe, measure
 from mixlab.questions.table import chance, score_rows
-from mixlab.stats.bootstrap import Bootstrap, intervals, ratio
+from mixlab.stats.agreement import correlation
+from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.summary import summarize
 
 MIN_VERDICT_CLIPS = 10  # a bootstrap over fewer cannot support a claim
@@ -138,11 +139,5 @@ def agreement_with_released(items: pd.DataFrame, *, bootstrap: Bootstrap | None 
     """One row: the means of our index and of ``released_index``, and Pearson's r with its interval over clips."""
     both = items.dropna(subset=["perceptual_index", "released_index"])
     x, y = both["perceptual_index"], both["released_index"]
-    moments = pd.DataFrame({"n": 1.0, "x": x, "y": y, "xx": x * x, "yy": y * y, "xy": x * y})
-
-    def pearson(sums: np.ndarray) -> np.ndarray:
-        n, sx, sy, sxx, syy, sxy = sums.T
-        return ratio(n * sxy - sx * sy, np.sqrt(np.abs((n * sxx - sx**2) * (n * syy - sy**2))))[:, None]
-
-    r, low, high = intervals(moments.groupby(both["clip"]).sum().to_numpy(), pearson, bootstrap or Bootstrap())
+    r, low, high = correlation(x, y, both["clip"], bootstrap or Bootstrap())[:, None]
     return pd.DataFrame({"n": len(both), "mean": x.mean(), "released_mean": y.mean(), "r": r, "low": low, "high": high})

@@ -1,0 +1,103 @@
+"""Grade open answers: captions, labels, rankings and music tasks."""
+
+import argparse
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
+from mixlab.cli.question_options import printable, roles_from
+from mixlab.io.errors import InputError
+
+_MUSIC_TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")
+_TASKS_OF = {
+    "metrics": ("captions",),
+    "judge": ("captions",),
+    "vocabulary": ("labels", "tags", "technique"),
+    "k": ("rankings",),
+}
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--task", required=True, choices=("captions", "coverage", "labels", "rankings", *_MUSIC_TASKS))
+    add("--replies", required=True, nargs="+", metavar="R", help="rows with a reply, and an id or a reference")
+    add("--references", metavar="F", help="rows with id and reference; for coverage, a MixCardBench dataset")
+    add("--out", required=True, metavar="R.json", help="the result")
+    add("--columns", nargs="+", metavar="ROLE=NAME", help="such as reply=text reference=gold")
+    add("--split", help="the split of the references (default test; for coverage final_4884)")
+    add("--swap-test", action="store_true", help="also score each reference against another clip's reply")
+    add("--metrics", nargs="+", metavar="M", help="default bleu rouge_l meteor; also rouge_l_recall, embedding")
+    add("--judge", metavar="MODEL", help="a chat model that marks captions by the rubric")
+    add("--base-url", metavar="URL", help="the judge's OpenAI-compatible server; without it the judge runs locally")
+    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with the key (default %(default)s)")
+    add("--vocabulary", metavar="F", help="a label a line, with any synonyms after bars: drums | drum kit")
+    add("-k", type=int, nargs="+", metavar="K", help="cut-offs of a ranking (default 1 5 10)")
+    add_bootstrap_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from mixlab.cli.score_output import write_result
+    from mixlab.questions.answers import read_answers
+    from mixlab.questions.rankings import compare_inputs
+    from mixlab.questions.swapping import swap_test
+
+    refuse_overwriting([arguments.out], [*arguments.replies, arguments.references, arguments.vocabulary])
+    for flag, tasks in _TASKS_OF.items():
+        if getattr(arguments, flag) and arguments.task not in tasks:
+            raise InputError(f"{flag} is a setting of the task {' or '.join(tasks)}, not of {arguments.task}")
+    if arguments.base_url and not arguments.judge:
+        raise InputError("--base-url needs --judge, the name of the served model")
+    bootstrap, tables = bootstrap_from(arguments), {}
+    settings = {name: value for name in ("task", "references", *_TASKS_OF) if (value := getattr(arguments, name))}
+    if arguments.task == "coverage":
+        return _coverage(arguments, settings)
+    columns, split = roles_from(arguments.columns), arguments.split or "test"
+    answers = read_answers(arguments.replies, arguments.references, columns=columns, split=split)
+    score = _scorer(arguments)
+    scores = score(answers)
+    if arguments.swap_test:
+        tables["swap_test"] = swap_test(answers, score, bootstrap=bootstrap)
+    conditions = answers.groupby("system")["condition"].agg(set)
+    if all("both" in own and len(own) > 1 for own in conditions):
+        tables["inputs"] = compare_inputs(scores, bootstrap=bootstrap)
+    write_result(arguments.out, scores, settings, bootstrap, **tables)
+    for name, value, words in (("swap_test", "drop", "with the wrong clip"), ("inputs", "gain", "over one input")):
+        for row in tables[name].to_dict("records") if name in tables else ():
+            run_name = printable(f"{row['system']} {row.get('condition', 'both')}")
+            print(f"{run_name}, {row['metric']}: {value} {words} {format_score(row[value], row['low'], row['high'])}")
+
+
+def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
+    from mixlab.cards.coverage import caption_coverage
+    from mixlab.cards.dataset import DEFAULT_SPLIT
+    from mixlab.cli.score_output import write_result
+    from mixlab.stats.summary import summarize
+
+    if not arguments.references or arguments.swap_test or arguments.columns:
+        raise InputError("coverage needs a dataset as --references, and takes neither --swap-test nor --columns")
+    scores = caption_coverage(arguments.references, arguments.replies, split=arguments.split or DEFAULT_SPLIT)
+    bootstrap = bootstrap_from(arguments)
+    fields = summarize(scores, ["modality", "field"], bootstrap=bootstrap)
+    write_result(arguments.out, scores, settings, bootstrap, fields=fields)
+
+
+def _scorer(arguments: argparse.Namespace) -> Callable[..., Any]:
+    from mixlab.models.captioning import DEFAULT_METRICS, rubric_judge, score_captions
+    from mixlab.questions.labels import read_vocabulary, score_labels
+    from mixlab.questions.music_tasks import score_music_task
+    from mixlab.questions.rankings import score_rankings
+
+    vocabulary = read_vocabulary(arguments.vocabulary) if arguments.vocabulary else None
+    if arguments.task == "captions":
+        metrics: list[Any] = list(arguments.metrics or DEFAULT_METRICS)
+        if arguments.judge:
+            metrics.append(
+                rubric_judge(arguments.judge, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
+            )
+        return partial(score_captions, metrics=metrics)
+    if arguments.task == "rankings":
+        return partial(score_rankings, k=arguments.k) if arguments.k else score_rankings
+    if arguments.task == "labels":
+        return partial(score_labels, vocabulary=vocabulary)
+    return partial(score_music_task, task=arguments.task, vocabulary=vocabulary)

@@ -1,0 +1,155 @@
+"""Captions, rankings and music tasks."""
+
+import json
+import math
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn import metrics
+
+from mixlab import Bootstrap, InputError, MixlabWarning, ModelError, summarize
+from mixlab.models.captioning import rubric_judge, score_captions
+from mixlab.questions import music_tasks
+from mixlab.questions.music_tasks import score_music_task
+from mixlab.questions.rankings import compare_inputs, score_rankings
+from tests.judge_server import judge_server
+
+
+def answers(*pairs):
+    return pd.DataFrame(pairs, columns=["reference", "reply"])
+
+
+def means(scores):
+    return summarize(scores, bootstrap=Bootstrap(resamples=0)).set_index("metric")["score"].to_dict()
+
+
+def test_word_metrics_equal_values_worked_by_hand():
+    found = means(score_captions(answers(("A dog barks at the cat.", "a dog barks at the door"))))
+    assert found["bleu"] == pytest.approx((5 / 6 * 4 / 5 * 3 / 4 * 2 / 3) ** 0.25)
+    assert found["rouge_l"] == pytest.approx(5 / 6)
+    assert found["meteor"] == pytest.approx(5 / 6 * (1 - 0.5 / 5**3))
+    assert means(score_captions(answers((["rain falls", "dogs barking"], "dog barks"))))["rouge_l"] == 1
+    assert set(
+        means(score_captions(answers(("rain", ""), ("rain", "<think>rain</think>"), ("rain", None)))).values()
+    ) == {0}
+
+
+def test_rouge_equals_the_librarys_own_tokenizer():
+    from rouge_score.rouge_scorer import RougeScorer
+
+    pair = "Waves are crashing, as 2 gulls cry loudly.", "A gull's cries; the wave crashes"
+    expected = RougeScorer(["rougeL"], use_stemmer=True).score(*pair)["rougeL"]
+    found = means(score_captions(answers(pair), ["rouge_l", "rouge_l_recall"]))
+    assert list(found.values()) == pytest.approx([expected.fmeasure, expected.recall])
+
+
+def test_embedding_prefers_a_paraphrase(hub_model):
+    table = answers(("a dog barks", "a hound is yapping"), ("a dog barks", "a slow piano piece"), ("a dog barks", ""))
+    scores = score_captions(table, "embedding", embedder=hub_model("sentence-transformers/all-MiniLM-L6-v2"))
+    near, far, empty = scores["numerator"]
+    assert near > far + 0.2 and empty == 0
+
+
+def test_bad_captions_and_metrics_are_refused():
+    for table, chosen in (
+        (answers(("", "x")), "bleu"),
+        (answers(("x", "x " * 5001)), "bleu"),
+        (answers(("x", "x")), "b"),
+    ):
+        with pytest.raises(InputError):
+            score_captions(table, chosen)
+
+
+def test_a_judges_failures_are_counted_and_never_scored():
+    def behave(prompt, _body):
+        if "broken" in prompt:
+            return "request failed, status 503"
+        return json.dumps({"accuracy": 75 if "wild" in prompt else 8, "completeness": 6, "hallucination": 10})
+
+    table = answers(*(("rain", caption) for caption in ("good", "fine", "broken", "wild")))
+    with judge_server(behave) as (url, seen):
+        with pytest.warns(MixlabWarning, match="failed on 2 of 4"):
+            found = means(score_captions(table, rubric_judge("m", base_url=url, max_failure_rate=0.5)))
+        with pytest.raises(ModelError, match="2 of 4"):
+            score_captions(table, rubric_judge("m", base_url=url))
+    assert list(found.values()) == pytest.approx([0.5, 0.8, 0.6, 1.0, 0.8])
+    assert len(seen) == 6  # two second attempts, and nothing twice
+
+
+@given(st.permutations(range(8)), st.lists(st.integers(0, 3), min_size=8, max_size=8).filter(any))
+def test_ndcg_equals_scikit_learn(order, gains):
+    found = score_rankings(answers(({str(n): gain for n, gain in enumerate(gains)}, order)), k=3)
+    expected = metrics.ndcg_score([gains], [-np.argsort(order)], k=3)
+    assert found.set_index("metric").loc["ndcg@3", "numerator"] == pytest.approx(expected)
+
+
+def test_rankings_as_text_with_repeats():
+    found = means(score_rankings(answers(("Blue|Red|Green", "Try these:\n1. Pink\n2. **red**\n3. Red\n4. Blue")), k=3))
+    ideal = 1 + 1 / math.log2(3) + 0.5
+    assert found == pytest.approx({"recall@3": 1 / 3, "ndcg@3": 1 / math.log2(3) / ideal, "mrr": 0.5})
+    with pytest.warns(MixlabWarning, match="nothing relevant"):
+        assert means(score_rankings(answers(("a", "a"), ("", "a"))))["mrr"] == 1
+
+
+def test_both_inputs_against_the_best_single_one():
+    replies = {"audio": "x,y,a", "query": "a,x,y", "both": "x,a,y"}
+    rows = [{"id": n, "condition": name, "reference": "a", "reply": r} for name, r in replies.items() for n in range(5)]
+    row = compare_inputs(score_rankings(pd.DataFrame(rows)), bootstrap=Bootstrap(50)).set_index("metric").loc["mrr"]
+    assert (row["best_single"], row["gain"], row["high"], row["audio"]) == ("query", -0.5, -0.5, pytest.approx(1 / 3))
+
+
+@pytest.mark.parametrize(
+    ("task", "reference", "reply", "expected"),
+    [
+        ("key", "Db minor", "The key is C# minor.", {"key_score": 1}),
+        ("key", "C major", "G Major", {"key_score": 0.5}),
+        ("key", "C major", "It is in A minor, not C major", {"key_score": 0.3}),
+        ("key", "Bb major", "b flat minor", {"key_score": 0.2}),
+        ("key", "A minor", "I am sure it is a minor key", {"key_score": 0, "unparsed": 1}),
+        ("key", "C major", "C major or D major", {"key_score": 0, "unparsed": 1}),
+        ("beats", "0.5s,1.0s,1.5s,2.0s", "At 120 BPM in 4/4: 0.57s, 1.0s, 1.7s", {"beat_f": 4 / 7}),
+        ("beats", "0.5,1.25", "1. 0:00.50\n2. 0:01.25", {"beat_f": 1}),
+        ("beats", "0.5,1.25", "exit()", {"beat_f": 0, "unparsed": 1}),
+        ("melody", "[(0,60),(1,62),(2,0),(3,64)]", "[(0, 60), (1, 62.2), (2, 0), (3, 52)]", {"melody_accuracy": 0.75}),
+        ("melody", "[(0,60),(1,0)]", "no idea", {"melody_accuracy": 0, "unparsed": 1}),
+        ("lyrics", "Don't stop me now", "dont stop now!", {"wer": 0.25, "cer": 3 / 16}),
+        ("lyrics", "la la", "", {"wer": 1, "unparsed": 1}),
+        ("technique", "[('0.3', '0.5', 'Vibrato')]", "[(0.4, 0.7, vibrato)]", {"f1": 0.4, "recall": 0.5}),
+    ],
+)
+def test_music_tasks(task, reference, reply, expected):
+    found = means(score_music_task(answers((reference, reply)), task))
+    assert {name: found[name] for name in expected} == pytest.approx(expected)
+
+
+@given(st.text(alphabet="0123456789.,:()[] sAb#minajor-/\n", max_size=60) | st.text())
+def test_any_reply_can_be_read(text):
+    assert np.all(np.diff(music_tasks.read_beats(text)) > 0)
+    assert music_tasks.read_melody(text).shape[1] == 2
+    assert music_tasks.read_key(text).partition(" ")[2] in ("", "major", "minor")
+    assert not music_tasks.read_rating(text) < 1
+
+
+def test_a_reply_is_never_run(tmp_path):
+    reply = f"[(0, open({str(tmp_path / 'ran')!r}, 'w'))]"
+    for task, reference in (("melody", "[(0,60)]"), ("beats", "1"), ("technique", "[(0,1,'a b')]")):
+        score_music_task(answers((reference, reply)), task)
+    assert not (tmp_path / "ran").exists()
+
+
+def test_tags_and_ratings_equal_scikit_learn():
+    rng, names = np.random.default_rng(1), np.array(["rock", "pop", "jazz"])
+    truth = rng.random((60, 3)) < 0.4
+    said = truth ^ (rng.random((60, 3)) < 0.25)
+    pairs = [([f"genre---{name}" for name in names[a]], ", ".join(names[b])) for a, b in zip(truth, said, strict=True)]
+    found = means(score_music_task(answers(*pairs), "tags"))
+    assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, said.astype(float)))
+    assert found["pr_auc"] == pytest.approx(metrics.average_precision_score(truth, said.astype(float)))
+    gold, replies = np.array([2.0, 4, 5, 8]), ["On a scale of 1 to 9, 3.", "5/9", "no idea", "7"]
+    expected = metrics.r2_score((gold - gold.mean()) / gold.std(), np.array([-2, 0, 0, 2]) / np.std([3, 5, 7]))
+    assert means(score_music_task(answers(*zip(gold, replies, strict=True)), "arousal"))["r2"] == pytest.approx(
+        expected
+    )
