@@ -21,11 +21,13 @@ from mixlab.stats.comparisons import compare
 Model = str | Path | Probe
 
 
-def _probe(model: Model) -> Probe:
+def as_probe(model: Model) -> Probe:
+    """Accept a model's id or folder wherever a probe is wanted."""
     return TextProbe(str(model)) if isinstance(model, str | Path) else model
 
 
-def _name(model: Model) -> str:
+def model_name(model: Model) -> str:
+    """What a model or a probe is called in tables."""
     return str(model if isinstance(model, str | Path) else getattr(model, "model", getattr(model, "__name__", "probe")))
 
 
@@ -101,7 +103,7 @@ def audit(
         ``items``, ``methods``, ``verdict`` and ``leakiest()``.
     """
     table = questions if isinstance(questions, pd.DataFrame) else load_questions(questions)
-    probe, name = (None, "") if model is None else (_probe(model), _name(model))
+    probe, name = (None, "") if model is None else (as_probe(model), model_name(model))
     result = audit_questions(
         table,
         probe,
@@ -175,10 +177,10 @@ def repair(
         raise InputError("a repair needs candidate distractors, models for the blind filter, or both")
     check_roles(measure_with, filters if pools is None else [model, *filters])
     after, effects = before, []
-    chooser = None if pools is None else _probe(model)
+    chooser = None if pools is None else as_probe(model)
     if pools is not None and chooser is not None:
         candidates = pools if isinstance(pools, Mapping) else load_pools(pools)
-        check_probe(chooser, _name(model))
+        check_probe(chooser, model_name(model))
         after = choose_distractors(before, candidates, chooser, n_distractors=n_distractors, seed=seed)
     if filters:
         votes = [_checked_votes(after, other, seed) for other in filters]
@@ -186,10 +188,10 @@ def repair(
         if not (after["answer"] >= 0).any():
             raise InputError("the blind filter dropped every question; raise its threshold")
     if chooser is not None:
-        own = _effect(before, after, chooser, _name(model), seed, bootstrap)
+        own = _effect(before, after, chooser, model_name(model), seed, bootstrap)
         effects.append(own[own["role"] == "measured"].assign(role="chose"))
         del chooser  # two large models may not fit in memory together
-    effects.insert(0, _effect(before, after, _probe(measure_with), _name(measure_with), seed, bootstrap))
+    effects.insert(0, _effect(before, after, as_probe(measure_with), model_name(measure_with), seed, bootstrap))
     dropped = before["id"][~before["id"].isin(after["id"])].tolist()
     return Repair(after, dropped, pd.concat(effects, ignore_index=True))
 
@@ -197,18 +199,20 @@ def repair(
 def check_roles(measure_with: Model, others: Sequence[Model]) -> None:
     """Refuse to measure a repair with a model that made it."""
     if any(_is_same(measure_with, other) for other in others):
-        raise InputError(f"{_name(measure_with)} takes part in the repair, and would flatter it; measure with another")
+        raise InputError(
+            f"{model_name(measure_with)} takes part in the repair, and would flatter it; measure with another"
+        )
 
 
 def _is_same(one: Model, other: Model) -> bool:
     named = all(isinstance(model, str | Path | TextProbe) for model in (one, other))
-    return one is other or (named and Path(_name(one)).resolve() == Path(_name(other)).resolve())
+    return one is other or (named and Path(model_name(one)).resolve() == Path(model_name(other)).resolve())
 
 
 def _checked_votes(questions: pd.DataFrame, model: Model, seed: int) -> pd.DataFrame:
-    probe = _probe(model)
-    check_probe(probe, _name(model))
-    return blind_votes(questions, {_name(model): probe}, seed=seed)
+    probe = as_probe(model)
+    check_probe(probe, model_name(model))
+    return blind_votes(questions, {model_name(model): probe}, seed=seed)
 
 
 def _effect(

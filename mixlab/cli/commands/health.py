@@ -1,0 +1,39 @@
+"""Check a multiple-choice benchmark, and write one page of findings."""
+
+import argparse
+
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.question_options import add_question_arguments, printable, questions_from
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--out", required=True, metavar="PAGE.md", help="Markdown, or JSON if it ends in .json")
+    add_question_arguments(parser, required=True)
+    add = parser.add_argument_group("inputs of further checks").add_argument
+    add("--model", metavar="M", help="a text-only model for the perceptual index, such as google/flan-t5-base")
+    add("--replies", nargs="+", metavar="R", help="files or folders of replies, for controls, cut-off and power")
+    add("--rule", default="tolerant", help="how replies are read, as for grade (default tolerant)")
+    add("--people", metavar="F", help="people's marks of replies: id, correct")
+    add("--corpus", metavar="C", help="a file or folder of training text")
+    add("--dates", metavar="F", help="when each question was published: id, date")
+    add("--cutoff", metavar="YYYY-MM-DD", help="the last day of the systems' training data")
+    add("--suspect", metavar="M", help="a local model that may have memorised the order")
+    add("--control", metavar="M", help="a local model that cannot have")
+    add("--difference", type=float, default=0.05, help="the gap in accuracy to detect (default 0.05)")
+    add_bootstrap_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from pathlib import Path
+
+    from mixlab.report.health import health_report
+
+    inputs = [arguments.questions, arguments.people, arguments.corpus, arguments.dates, *(arguments.replies or ())]
+    refuse_overwriting([arguments.out], inputs)
+    names = ("model", "replies", "rule", "people", "corpus", "dates", "cutoff", "suspect", "control", "difference")
+    name = Path(arguments.questions).name + (f", a sample of {arguments.sample}" if arguments.sample else "")
+    settings = {name: getattr(arguments, name) for name in names}
+    settings["bootstrap"] = bootstrap_from(arguments)
+    result = health_report(questions_from(arguments), arguments.out, name=name, **settings)
+    for check, status, finding in result.findings.itertuples(index=False):
+        print(f"{status:8} {check}: {printable(finding, 400)}")
