@@ -34,7 +34,8 @@ class Grades:
     Attributes
     ----------
     summary : DataFrame
-        A row per system and condition: ``n`` questions, ``n_replies`` owed, ``n_unparsed``, ``n_missing``, and
+        A row per system and condition: ``n`` questions, ``n_replies`` owed, ``n_unparsed``, ``n_missing``,
+        ``n_incomplete`` (recorded as cut off, empty, failed or refused), and
         ``accuracy``, ``chance``, ``above_chance`` and ``instruction_following``, each with ``_low`` and ``_high``.
         Where options were rotated, also ``consistency`` and ``circular_accuracy``.
     items : DataFrame
@@ -122,6 +123,7 @@ def grade(
     elif unkeyed and questions is None:
         warn(f"{len(unkeyed)} question(s) have no usable key and count as wrong: {some_ids(unkeyed)}")
     categories = [name for name in category_columns(items) if name not in REPLY_COLUMNS]
+    _warn_of_endings(items)
     items = _read_choices(items, rule)
     scores = _scores(items, categories)
     settings = {
@@ -130,6 +132,15 @@ def grade(
     }
     tables = _breakdowns(scores, categories, bootstrap), _positions(items, bootstrap), _comparisons(scores, bootstrap)
     return Grades(_summary(items, scores, bootstrap), items, scores, *tables, settings)
+
+
+def _warn_of_endings(items: pd.DataFrame) -> None:
+    for (system, condition), own in items.dropna(subset="ending").groupby(_RUN, sort=False):
+        counts = ", ".join(f"{n} {ending}" for ending, n in own["ending"].value_counts().sort_index().items())
+        warn(
+            f"{system} ({condition}): some replies did not end well ({counts}). One that was cut off is read as far "
+            f"as it goes, and the others count as wrong: {some_ids(list(dict.fromkeys(own['id'])))}"
+        )
 
 
 def _read_choices(items: pd.DataFrame, rule: str) -> pd.DataFrame:
@@ -191,6 +202,7 @@ def _summary(items: pd.DataFrame, scores: pd.DataFrame, bootstrap: Bootstrap) ->
         n_replies=("id", "size"),
         n_unparsed=("unparsed", "sum"),
         n_missing=("missing", "sum"),
+        n_incomplete=("ending", "count"),
     )
     for metric, rows in summarize(scores, bootstrap=bootstrap).groupby("metric", sort=False):
         names = {"score": metric, "low": f"{metric}_low", "high": f"{metric}_high"}

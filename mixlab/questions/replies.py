@@ -21,7 +21,8 @@ Replies: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, PathLike] | pd
 
 MAX_PASSES = 1_000  # over one question, by one system under one condition
 
-REPLY_COLUMNS = ("system", "condition", "trial", "reply", "file_letter")
+REPLY_COLUMNS = ("system", "condition", "trial", "reply", "file_letter", "ending")
+INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status column that mixlab run writes
 
 _RAW = ("reply", "model_output", "raw_model_outputs", "response", "output")
 _EXTRACTED = ("answer_prediction", "model_prediction", "prediction")
@@ -31,6 +32,7 @@ _USUAL_NAMES = {
     "condition": ("condition",),
     "trial": ("trial", "rotation", "run"),
     "options": ("options", "choices"),
+    "status": ("status",),
     "file_letter": ("predicted_letters", "parsed_letter"),
 }
 _OTHER_KEY = "have another key in the replies than in the question file,"
@@ -147,6 +149,7 @@ def _parse(rows: list[Row], names: Mapping[str, Sequence[str]], given: Mapping[s
             "condition": labels["condition"] or "original",
         }
         entry |= {
+            "ending": ending if (ending := text_of(cells["status"]).strip().lower()) in INCOMPLETE_ENDINGS else None,
             "own": own,
             "shown": shown,
             "row": row,
@@ -265,6 +268,6 @@ def _completed(
         passes = answered[question["id"]]
         absent = {
             **(passes[0] if passes else question),
-            **dict(zip(REPLY_COLUMNS, (*run, "", None, None), strict=True)),
+            **dict(zip(REPLY_COLUMNS, (*run, "", None, None, None), strict=True)),
         }
         yield from passes + [absent] * (owed[len(question["options"])] - len(passes))

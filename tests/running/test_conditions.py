@@ -184,6 +184,11 @@ def test_audio_is_found_inside_parquet_and_under_an_audio_root(tmp_path):
     expected = run(tmp_path / "scenes.jsonl", hearing).rows
     assert run(tmp_path / "elsewhere/scenes.parquet", hearing).rows == expected
     assert run(moved, hearing, audio_root=tmp_path).rows == expected
+    with pytest.raises(InputError, match=r"needs the file 'speech0\.wav'"):  # and does not pass the mixture off as it
+        run(tmp_path / "elsewhere/scenes.parquet", hearing, conditions="stem")
+    alike = write_rows(moved, [row | {"audio": f"{row['eid']}/mix0.wav"} for row in rows])
+    with pytest.raises(InputError, match=r"both s0/mix0\.wav and s1/mix0\.wav"):
+        run(alike, hearing, audio_root=tmp_path)
 
 
 def test_prompts_ask_for_every_scored_field_or_are_the_authors(tmp_path, monkeypatch):
@@ -196,7 +201,9 @@ def test_prompts_ask_for_every_scored_field_or_are_the_authors(tmp_path, monkeyp
         VERSION="v6.1",
         fingerprint=lambda: "abc",
     )
-    monkeypatch.setitem(sys.modules, "mixcards_eval", SimpleNamespace(prompts=theirs))
+    monkeypatch.setitem(
+        sys.modules, "mixcards_eval", SimpleNamespace(prompts=theirs, format=SimpleNamespace(FIELDS={}))
+    )
     rows, heard = recorded(write_scenes(tmp_path, 1), "original", prompts="official")
     assert [call[0] for call in heard] == ["S\n\ninventory", "speech/speech", "sound effect/beep"]
     assert rows[0]["prompt_fingerprint"] == "abc"

@@ -59,7 +59,7 @@ def _print(grades: "Grades") -> None:
             f"{printable(label)}: accuracy {format_score(row['accuracy'], row['accuracy_low'], row['accuracy_high'])}"
         )
         line += f", chance {row['chance']:.3f}; {row['n']} questions, {row['n_unparsed']} unparsed, "
-        line += f"{row['n_missing']} missing"
+        line += f"{row['n_missing']} missing" + (f", {row['n_incomplete']} incomplete" if row["n_incomplete"] else "")
         print(line + (f"; consistency {format_score(row['consistency'])}" if "consistency" in row else ""))
     if len(grades.comparisons) > _PAIRS_PRINTED:
         print(f"{len(grades.comparisons)} paired comparisons are in the result file")

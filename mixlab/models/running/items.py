@@ -63,6 +63,7 @@ class Benchmark:
         if audio_root is not None and not Path(audio_root).is_dir():
             raise InputError("no such folder", audio_root)
         self._roots = [self.folder] if audio_root is None else [Path(audio_root), self.folder]
+        self._written_as: dict[str, Path] = {}
         self.questions: pd.DataFrame | None = None
         if isinstance(dataset, pd.DataFrame):
             if not {"id", "question", "options", "audio", "clip"} <= set(dataset):
@@ -100,8 +101,11 @@ class Benchmark:
         places.append(self.folder / written)
         for suffix in ("", ".wav", ".flac", ".mp3"):
             if found := next((f"{place}{suffix}" for place in places if os.path.isfile(f"{place}{suffix}")), None):
+                if (rival := self._written_as.setdefault(found, written)) != written and len(self._roots) > 1:
+                    raise InputError(f"both {rival} and {written} lead to {found}; mend the paths", self.name)
                 return Path(found)
-        if packed := self._embedded().get(("id", item.id)) or self._embedded().get(("path", name)):
+        packed = self._embedded().get(("id", item.id)) if item.files == (name,) else None
+        if packed := packed or self._embedded().get(("path", name)):
             return packed
         raise InputError(
             f"item {excerpt(item.id)} needs the file {excerpt(name, 200)}, which is not in {self._roots[0]}; "

@@ -3,8 +3,9 @@
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from mixlab.io.errors import ModelError, require_choice
+from mixlab.io.errors import require_choice
 from mixlab.io.files import digest
+from mixlab.models.judges.prompts import official_prompts
 from mixlab.models.media import Media, text_of
 from mixlab.questions.table import LETTERS
 from mixlab.scenes import vocabulary
@@ -120,18 +121,14 @@ def scene_wording(prompts: str) -> Wording:
     if prompts == "mixlab":
         fingerprint = digest([_INVENTORY, _CARD, _SHARED_FIELDS, _OWN_FIELDS])[:12]
         return Wording(lambda seconds: user_says(_INVENTORY.format(seconds=seconds)), _card, "mixlab-1", fingerprint)
-    try:
-        from mixcards_eval import prompts as theirs
-    except ImportError:
-        raise ModelError(
-            "--prompts official needs the authors' package mixcards_eval (Python 3.12 or later): "
-            "pip install git+https://github.com/Sound-Captioning-for-Accessibility/mixcardbench"
-        ) from None
+    _, version, fingerprint = official_prompts()  # which says how to install the package, if it is absent
+    from mixcards_eval import prompts as theirs
+
     return Wording(
         lambda _seconds: list(theirs.stage1_messages()),
         lambda kind, name, _seconds: list(theirs.stage2_messages(kind, name)),
-        theirs.VERSION,
-        theirs.fingerprint(),
+        version,
+        fingerprint,
     )
 
 
