@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -88,7 +89,7 @@ def make_stimuli(
 
 def _word(label: str) -> str:
     """A class as one word, in the release's manner: ``Baby cry, infant cry`` becomes ``baby_cry``."""
-    return "_".join(re.findall(r"[^\W_]+", label.partition(",")[0].casefold()))
+    return "_".join(re.findall(r"[^\W_]+", unicodedata.normalize("NFKC", label).partition(",")[0].casefold()))
 
 
 def _notes(path: Path) -> list[Sound]:

@@ -161,9 +161,11 @@ def save_verdicts(
 ) -> pd.DataFrame:
     """Whether the results bear out each finding, by criteria that are mixlab's."""
     summary = pd.concat([run.summary for run in runs], ignore_index=True)
+    pairs = [run.end_to_end for run in runs if run.end_to_end is not None]
     table = verdicts(
         findings,
         summary[summary["is_last"] & (summary["system"] != LOG_MEL)],
+        pd.concat(pairs) if pairs else None,
         humans=published_share("humans"),
         probe_floor=published_share("linear probes"),
         released_audio=probe_provenance == "recomputed",

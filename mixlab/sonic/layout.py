@@ -95,7 +95,7 @@ def _item(row: dict[str, Any], attribute: str, task: str, root: Path) -> dict[st
         turns = {turn["from"]: turn["value"] for turn in row["conversations"]}
         voice = row["voice"] if isinstance(row["voice"], str) else row["voice"][0]
         parts = PurePosixPath(voice.replace("\\", "/")).parts[-3:]
-        prompt, key = turns["human"].replace("<audio>", "").strip(), turns["gpt"].strip().upper()
+        prompt, key = " ".join(turns["human"].replace("<audio>", "").split()), turns["gpt"].strip().upper()
     except (KeyError, IndexError, TypeError, AttributeError):
         raise InputError("an item needs 'voice', and 'conversations' with turns from 'human' and 'gpt'") from None
     if key not in ("A", "B"):
@@ -135,8 +135,10 @@ def _physical(physical: Any) -> dict[str, Any]:
     if physical is None:
         return {"difference": math.nan, "unit": "", "clips": (), "sources": (), "recordings": ()}
     try:
-        if physical["mixlab_stimuli"] != FORMAT_VERSION:
+        if str(physical["mixlab_stimuli"]) != str(FORMAT_VERSION):
             raise InputError(f"stimulus format {excerpt(physical['mixlab_stimuli'])} needs a newer mixlab")
+        if not 0 < float(physical["difference"]) < math.inf:
+            raise InputError(f"the difference must be above 0, not {excerpt(physical['difference'])}")
         values = {"difference": float(physical["difference"]), "clips": tuple(map(dict, physical["clips"]))}
         values |= {name: str(physical[name]) for name in ("unit", "asks")}
         return values | {name: tuple(map(str, physical[name])) for name in ("sources", "recordings")}

@@ -30,6 +30,7 @@ PENALTY = 0.1  # for each standardised feature; fixed beforehand, so that nothin
 N_SHUFFLES = 20
 MIN_TRAINING_ITEMS = 4
 MAX_FOLDS = 100
+_CONSTANT = 1e-9  # a feature that varies less holds only rounding, which scaling would blow up
 _CELL = ["attribute", "task"]
 
 
@@ -106,7 +107,6 @@ def _targets(cell: pd.DataFrame) -> np.ndarray:
 def _credit(cell: pd.DataFrame, features: np.ndarray, seed: int) -> np.ndarray:
     """Shaped (layers, items, 2): the probe's credit, and the mean credit of probes trained on shuffled labels."""
     from sklearn.linear_model import Ridge
-    from sklearn.preprocessing import StandardScaler
 
     inputs = features[:, 0].astype(float) - (features[:, 1] if features.shape[1] == 2 else 0)
     targets, is_first = _targets(cell), (cell["key"] == "A").to_numpy()[:, None]
@@ -115,11 +115,12 @@ def _credit(cell: pd.DataFrame, features: np.ndarray, seed: int) -> np.ndarray:
     credit = np.full((inputs.shape[1], len(cell), 2), np.nan)
     for fold in np.unique(folds[folds >= 0]):
         test = folds == fold
+        spread = inputs[~test].std(axis=0)
+        scaled = inputs / np.where(spread > _CONSTANT, spread, np.inf)
         labels = np.hstack([keyed[~test], *(rng.permutation(keyed[~test]) for _ in range(N_SHUFFLES))])
         for layer in range(inputs.shape[1]):
-            scaler = StandardScaler().fit(inputs[~test, layer])
-            ridge = Ridge(PENALTY * inputs.shape[2]).fit(scaler.transform(inputs[~test, layer]), labels)
-            estimates = ridge.predict(scaler.transform(inputs[test, layer])).reshape(test.sum(), 1 + N_SHUFFLES, -1)
+            ridge = Ridge(PENALTY * inputs.shape[2]).fit(scaled[~test, layer], labels)
+            estimates = ridge.predict(scaled[test, layer]).reshape(test.sum(), 1 + N_SHUFFLES, -1)
             wrong, right = (np.sum((estimates - claim[test, None]) ** 2, axis=2) for claim in (other, keyed))
             won = (1 + np.sign((wrong - right).round(9))) / 2  # a tie, as between two unseen classes, is a guess
             credit[layer, test] = np.column_stack([won[:, 0], won[:, 1:].mean(axis=1)])
@@ -131,10 +132,11 @@ def probe_scores(items: pd.DataFrame, features: Sequence[np.ndarray], system: st
 
     `items` comes from `assign_folds`, and `features` holds an array (clips, layers, features) for each of them.
     """
+    from sklearn import config_context
     from threadpoolctl import threadpool_limits
 
     tables = []
-    with threadpool_limits(1):
+    with threadpool_limits(1), config_context(assume_finite=True, skip_parameter_validation=True):
         for _, cell in progress(items.reset_index(drop=True).groupby(_CELL, sort=False), "Probing"):
             credit = _credit(cell, np.array([features[i] for i in cell.index]), seed)
             rows = cell[_CELL].assign(system=system, item=cell["id"], cluster=cell["sources"].map(sorted).map("+".join))

@@ -12,7 +12,13 @@ Row = tuple[str, str, str]  # verdict, evidence, criterion
 
 
 def verdicts(
-    findings: Findings, probes: pd.DataFrame | None, *, humans: float, probe_floor: float, released_audio: bool
+    findings: Findings,
+    probes: pd.DataFrame | None,
+    end_to_end: pd.DataFrame | None = None,
+    *,
+    humans: float,
+    probe_floor: float,
+    released_audio: bool,
 ) -> pd.DataFrame:
     """A row per claim. `probes` holds the encoders' last layers, and the two numbers are the published shares."""
     rows = [
@@ -21,6 +27,7 @@ def verdicts(
         ("2", "For several attributes comparison is harder", *_harder(findings.task_gaps)),
         ("3", "Thinking gains little", *_thinking(findings.thinking)),
         ("4", "Probes on frozen encoders reach 60% throughout", *_probes(probes, probe_floor, released_audio)),
+        ("4", "In several cases a probe beats the whole model", *_beats_model(end_to_end, released_audio)),
     ]
     return pd.DataFrame(rows, columns=["finding", "claim", "verdict", "evidence", "criterion"])
 
@@ -104,3 +111,13 @@ def _probes(probes: pd.DataFrame | None, floor: float, released_audio: bool) -> 
     if not released_audio:
         return "not tested", f"The released audio was not probed; these are mixlab's stimuli. {evidence}", criterion
     return "in part" if 0.5 < reached.mean() < 1 else _borne_out(bool(reached.all())), evidence, criterion
+
+
+def _beats_model(pairs: pd.DataFrame | None, released_audio: bool) -> Row:
+    criterion = "A probe is higher after correction in two cases or more, on the released audio."
+    if pairs is None:
+        return "not tested", "It needs a model's encoder, and its replies to the probed items.", criterion
+    wins = len(_significant(pairs, 1))
+    evidence = f"The probe is higher in {wins} of {len(pairs)} cases after correction, and lower in "
+    evidence += f"{len(_significant(pairs, -1))}. This counts only if the encoder is the model's own."
+    return _borne_out(wins > 1) if released_audio else "not tested", evidence, criterion

@@ -32,9 +32,12 @@ def observer(system, d_prime, criterion=0.0, *, in_pairs=None, mute=0.0, n=400):
     )
 
 
-def verdicts_on(*observers, probes=None, released_audio=True):
+def verdicts_on(*observers, probes=None, lead=0.2, released_audio=True):
     findings = analyse_sonicbench(pd.concat(observers), bootstrap=QUICK)
-    return verdicts(findings, probes, humans=0.91, probe_floor=0.6, released_audio=released_audio)["verdict"].tolist()
+    pairs = pd.DataFrame({"difference": [lead, lead], "p_holm": 0.01})
+    return verdicts(findings, probes, pairs, humans=0.91, probe_floor=0.6, released_audio=released_audio)[
+        "verdict"
+    ].tolist()
 
 
 def test_the_published_numbers_add_up():
@@ -69,10 +72,10 @@ def test_thinking_that_only_falls_silent_loses_nothing_where_it_answers():
 def test_every_verdict_can_go_either_way():
     probes = pd.DataFrame({"system": "e", "n": 50, "accuracy": [0.7, 0.9]})
     weak = observer("m", 0.4, in_pairs=-0.3), observer("m_think", 0.4, in_pairs=-0.3)
-    assert verdicts_on(*weak, probes=probes) == ["borne out"] * 5
+    assert verdicts_on(*weak, probes=probes) == ["borne out"] * 6
     strong = observer("m", 1, in_pairs=3), observer("m_think", 3, in_pairs=6)
-    assert verdicts_on(*strong, probes=probes.assign(accuracy=0.5)) == ["not borne out"] * 5
-    assert verdicts_on(weak[0], probes=probes, released_audio=False)[3:] == ["not tested"] * 2
+    assert verdicts_on(*strong, probes=probes.assign(accuracy=0.5), lead=-0.2) == ["not borne out"] * 6
+    assert verdicts_on(weak[0], probes=probes, released_audio=False)[3:] == ["not tested"] * 3
 
 
 def test_other_benchmarks_and_repeats_are_refused():

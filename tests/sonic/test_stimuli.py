@@ -258,6 +258,7 @@ def test_the_released_json_is_read_with_what_each_prompt_asks(shared):
         (lambda rows: rows.append(rows[0]), "listed twice"),
         (lambda rows: rows[0]["physical"].update(mixlab_stimuli=2), "newer mixlab"),
         (lambda rows: rows[0]["physical"].pop("clips"), "incomplete"),
+        (lambda rows: rows[0]["physical"].update(difference="nan"), "must be above 0"),
     ],
 )
 def test_broken_items_are_named(stimuli, tmp_path, edit, message):
