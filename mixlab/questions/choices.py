@@ -28,7 +28,7 @@ _SHORT_TAG = re.compile(r"<([A-Z])>([^<>]{0,300})</(?:\1|Conclusion)>|<([A-Z]) \
 _TAGGED_LETTER = re.compile(r"<[A-Za-z][\w ]{2,40}>\s?([A-Z])\s?</[\w ]{1,40}>\s*$")  # whatever the last tag's name
 _CONCLUDING = re.compile(r"(?:^|[.!?]\s+|\n)(?:Therefore|Thus|Hence|So|In conclusion)\b")
 _CUE = re.compile(
-    rf"(?P<tag>{_ANSWER_TAG}|\\boxed\{{|(?=\[\[\w\]\]))"
+    rf"(?P<tag>{_ANSWER_TAG}|<\|begin_of_box\|>|\\boxed\{{|(?=\[\[\w\]\]))"
     r"|\b(?:answer|(?:correct|best|right|final|my|closest|likely|appropriate|suitable|accurate) (?:option|choice))"
     r"(?: to (?:the|this|your) question| here)?[*_\"' ]{0,4}"
     r"(?:[:=]|- |\n|,? ?(?:therefore,? )?(?:is|(?:would|should|must|will|seems to|appears to) be)\b)"
@@ -36,9 +36,20 @@ _CUE = re.compile(
     r"|\bchange my answer to\b|答案[是为:]",
     re.IGNORECASE,
 )
-_CORRECTION = re.compile(
-    r"\b(?:no,? wait|wait,? no|actually|correction|on second thoughts?|i mean)\b[\s,.:!-]{0,5}(?:it is|it's)?", re.I
+# What, just before a cue, makes it announce something other than the reply's own answer.
+_DISOWNING = re.compile(
+    r"(?:\b(?:wrong|incorrect|tempting|alternative|least|less|(?:second|next)(?:[ -]most)?)[ -](?:(?:best|likely) )?"
+    r"|(?:(?:\bnot|n't) (?:think|believe|sure)|\bi doubt|\bwhether|\bmight (?:think|say))"
+    r"(?: that| if)? the (?:correct )?"
+    r"|\bif (?:it|this|there|the \w+) (?:were|had)\b[^.\n]* the (?:correct )?)\Z",
+    re.IGNORECASE,
 )
+_CORRECTION = re.compile(
+    r"\b(?:no,? wait|wait,? no|wait(?=, \(?\w\)?\.?$)|actually|correction|on second thoughts?|i meant?"
+    r"|(?:no|sorry)(?=[,.] it should be))\b[\s,.:!-]{0,5}(?:it is|it's|it should be)?",
+    re.IGNORECASE,
+)
+_NO_ANSWER = re.compile(r"[\s:\"']*(?:unknown|uncertain|undetermined|none)[\"']?(?:\.|\n|$)", re.IGNORECASE)
 _VERDICT = re.compile(r"(?<![\w-])\(?([A-Z])\)? is (?:the )?(?:correct|right|best|answer)\b")
 _FILLER = re.compile(
     r"(?:[^\w(\[<+\-−#]|_|-(?!\d)|\b(?:clearly|probably|definitely|most likely|likely|therefore|actually)\b)*", re.I
@@ -53,11 +64,18 @@ _MARKED_LETTER = re.compile(
 _BARE_LETTER = re.compile(
     r"(?:\n|[.:!] |\w\w, |\b(?:it's|be|think|say|so|is) )[\"']?([A-Z])[\"'.!]*$"
     r"|\b(?:is|as) ([A-Z])(?=[.,] | \()|(?<!\w)[\"']([A-Z])[\"'](?!\w)|\b(?i:clip|segment) ([A-Z])\b"
+    r"|\b(?:could|might|may) be ([A-Z])(?=,? (?:but|or)\b)"
 )
 _NOTE_OPTION = re.compile(r"[A-G](?:[#b♯♭m]{0,2}(?:$|[\d:/,])|[#b♯♭]?[ -](?i:maj|min|sharp|flat))")
 _AFTER_A_LETTER = re.compile(r" *(?:$|[^\w\s]|\n|(?:because|since|as|is|for|or|and|if|seems)\b)")
-_NOTE_NAME = re.compile(r"[ -](?:major|minor|sharp|flat|natural|chord|note|dominant|diminished|augmented)\b", re.I)
-_JOINER = re.compile(r"[\s\"',;.]*(?P<word>(?:or|and|/|&)\s*(?:maybe |perhaps |possibly )?)?[\"']?", re.IGNORECASE)
+_NOTE_NAME = re.compile(
+    r"[ -](?:major|minor|sharp|flat|natural|chord|note|dominant|diminished|augmented"
+    r"|ionian|dorian|phrygian|lydian|mixolydian|aeolian|locrian)\b",
+    re.IGNORECASE,
+)
+_JOINER = re.compile(
+    r"[\s\"',;.]*(?P<word>(?:\(?or|and|vs\.?|/|&),?\s*(?:(?:maybe|perhaps|possibly|less likely),? )?)?[\"']?", re.I
+)
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
 _REFUSAL = re.compile(
     r"\b(?:cannot|can't|can not|unable|not able|impossible|not possible|not sure|unsure|unclear|hard to (?:say|tell)"
@@ -65,12 +83,17 @@ _REFUSAL = re.compile(
     re.IGNORECASE,
 )
 _DENIAL_BEFORE = re.compile(
-    r"(?:\b(?:not|no|never|neither|nor|without|than|unlike|except|instead of|rules? out|eliminate)|n't)"
-    r"(?: (?:a|an|the|be|any|is|from|in|of|like|sounds?|seem|to|really|very|option|contain|have|hear|think|it|it's))*"
-    r"(?: \w+ or(?: an?| the)?)? ?[\"'(]?$",
+    r"(?:\b(?:not|no|never|neither|nor|without|than|unlike|except|instead of|rules? out|eliminate|i doubt)|n't)"
+    r"(?: (?:a|an|the|be|any|is|from|in|of|like|sounds?|seem|to|really|very|option|contain|have|hear|think|it|it's"
+    r"|answer))*"
+    r"(?: \w+ or(?: an?| the)?)? ?[\"'(]?$|\bnon-$",
     re.IGNORECASE,
 )
-_DENIAL_AFTER = re.compile(r"[\"')]? ?(?:is|are|was|seems) (?:not|wrong|incorrect|unlikely|absent)\b| ?isn't\b", re.I)
+_DENIAL_AFTER = re.compile(
+    r"[\"')]? ?(?:(?:is|are|was|seems|can be) (?:not|wrong|incorrect|unlikely|absent|ruled out)"
+    r"|does(?: not|n't) (?:fit|match))\b| ?isn't\b",
+    re.IGNORECASE,
+)
 _TOKEN = re.compile(r"(?:(?<![\w)])[-−+])?\d+(?:[.,:/]\d+)*|[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+[#♯♭+]*")
 _NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _EVERYDAY_WORDS = {"yes", "no", "none", "one", "both", "neither", "all", "other", "same", "it", "not", "true", "right"}
@@ -136,6 +159,8 @@ def _read(text: str, tidy: Sequence[str]) -> Reading:
                 continue
         reading = _opening(statement, tidy)
         if reading is None and is_firm:
+            if _NO_ANSWER.match(statement):
+                return Reading(None, "declined")
             reading = _named(_SENTENCE_END.split(statement.lstrip(" :\n"), maxsplit=1)[0], tidy)
         if reading:
             return Reading(None, "withdrawn") if reading.choice in withdrawn - {None} else reading
@@ -165,7 +190,9 @@ def _after_thinking(reply: str) -> str:
 
 def _statements(text: str, length: int) -> Iterator[tuple[str, bool]]:
     """What follows each announcement of an answer, last first, and whether it surely is one."""
-    starts = [(cue.end(), True, cue["tag"]) for cue in _CUE.finditer(text)]
+    cues = [*_CUE.finditer(text)][-_MAX_STATEMENTS:]
+    owned = [cue for cue in cues if cue["tag"] or not _DISOWNING.search(text, max(0, cue.start() - 100), cue.start())]
+    starts = [(cue.end(), True, cue["tag"]) for cue in owned]
     starts += [(cue.end(), False, None) for cue in _CORRECTION.finditer(text)]
     starts += [(verdict.start(), True, None) for verdict in _VERDICT.finditer(text)]
     for start, is_firm, tag in sorted(starts, key=lambda entry: -entry[0])[:_MAX_STATEMENTS]:
@@ -318,11 +345,12 @@ def _mentions(text: str, options: Sequence[str]) -> list[int]:
             starting.setdefault(own[0], []).append((own, position))
     tokens = list(_TOKEN.finditer(text))
     words = tuple(token[0].casefold() for token in tokens)
-    found, covered = set(), 0
+    found, covered, is_stated = set(), 0, False
     for start, word in enumerate(words):
         fitting = [(len(own), i) for own, i in starting.get(word, ()) if words[start : start + len(own)] == own]
         if fitting and (end := start + max(fitting)[0]) > covered:
             covered = end
             if not _is_denied(text, tokens[start].start(), tokens[end - 1].end()):
+                is_stated |= not text.startswith("?", tokens[end - 1].end()) or "?" in options[max(fitting)[1]]
                 found |= {position for length, position in fitting if start + length == end}
-    return sorted(found)
+    return sorted(found) if is_stated or len(found) > 1 else []  # "Is it a piano?" chooses nothing

@@ -56,6 +56,43 @@ def test_replies(reply, expected):
 
 
 @pytest.mark.parametrize(
+    "remark",
+    [
+        *("The incorrect answer is C.", "Wrong answer: C", "The least likely option is C."),
+        *("The second best option is C.", "If it were plucked, the answer would be C."),
+        *("Some might think the answer is C.", "I don't think the answer is C."),
+    ],
+)
+def test_a_remark_on_another_option_is_no_later_answer(remark):
+    assert read_choice(f"The answer is B.\n{remark}", OPTIONS) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("Answer: A\nHmm, no. It should be B.", "The answer is A. Sorry, I meant B.", "The answer is A... wait, B."),
+        *("Answer: A. No doubt the answer is B.", "If I had to guess, the answer would be B."),
+        "Not a flute but <|begin_of_box|>B<|end_of_box|>",
+    ],
+)
+def test_corrections_and_firm_guesses_count(reply):
+    assert read_choice(reply, OPTIONS) == 1
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        *("Is it a flute?", "I doubt it is a flute.", "It is non-acoustic guitar", "B can be ruled out."),
+        *("C doesn't fit.", "The answer is B (or C).", "Answer: B vs. C", "The answer is B or, less likely, C."),
+        *("It could be B, but it could also be C.", "I don't think the answer is B.", "Answer: B Dorian"),
+        *("I can't say whether the answer is A.", "<answer>A</answer><answer>unknown</answer>", "Drums, or a flute?"),
+    ],
+)
+def test_doubts_and_hedges_choose_nothing(reply):
+    assert read_choice(reply, OPTIONS) is None
+
+
+@pytest.mark.parametrize(
     ("reply", "options", "expected"),
     [
         ("It is an electric guitar.", ["guitar", "electric guitar"], 1),
