@@ -45,6 +45,16 @@ PROFILE = dict(zip(words.BANDS_HZ, [5.0] * 5 + [0.0] * 5, strict=True))
         "1. sfx | dog barking | 1.5-3.0 2. sfx | dog barking | 6.0-7.0",
         '```json\n[{"type": "sound_effect", "name": "dog barking", "spans": [[1.5, 3], ["00:06", "00:07"]]}]\n```',
         '{"sound_effects": [{"name": "dog barking", "times": [{"start": 1.5, "end": 3}, {"start": 6, "end": 7}]}]}',
+        "1. sound effect | dog barking | 1,500-3,000 ms; 6,000ms - 7,000ms",
+        "1. sound effect | dog barking | 00:01:500-00:03:000; 6 sec. - 7 sec.",
+        "1. sound effect | dog barking | 1.5-3.0; 6-7, not 4-5, every 1-2 s | confidence 0.8-0.9",
+        "1. sound effect | dog barking | 1.5-3.0;\n6.0-7.0",
+        "1. sound effect | dog barking\n   - 1.5-3.0\n   - 6.0-7.0",
+        "| Type | Name | Time |\n| sfx | dog barking | 1.5-3<br>6-7 |",
+        "| Type | Description | Name | Time (ms) |\n| sfx | it barks twice | dog barking | 1500-3000; 6000-7000 |",
+        "- type: sfx\n  name: dog barking\n  confidence: high\n  spans:\n    - [1.5, 3]\n    - [6, 7]",
+        "Speech:\n- none\nSound effects (1):\n- dog barking: 1.5-3; 6-7\nTotal duration: 0-10 s",
+        "- Music:\n  - none\n- Sound effects:\n  - dog barking: 1.5-3; 6-7\n- Ambience:\n  - wind: 0-10",
         "1. music | draft | 0-1\n</think>\n<answer>1. sfx | dog barking | 1.5-3.0; 6-7</answer>",
     ],
 )
@@ -61,6 +71,8 @@ def test_inventories_as_models_write_them(text):
         ("entire clip", [[0, 8]]),
         ("0-8 continuous", [[0, 8]]),
         ("around 3.2 s", []),
+        ("throughout (pauses at 4-5)", []),
+        ("3.0 (lasts 1-2 s)", []),
         ("now and then throughout", []),
     ],
 )
@@ -73,6 +85,9 @@ def test_times(times, spans):
     [
         "1. speech/music | singing | 0-5",
         "1. no speech | - | 0-10",
+        "- Music: none (0-10 s)",
+        "1. absence of speech | - | 0-10",
+        '{"speech": {"present": false, "spans": [[0, 10]]}}',
         "1. non-speech | cough | 1-2",
         "1. ambience | background music | 0-10",
         "I hear no music in 0-10 seconds.",
@@ -94,6 +109,21 @@ def test_the_tolerant_reading_guesses_no_source(text):
         ("loudness", -20, None),
         ("loudness", "not loud", None),
         ("loudness", "medium-loud", None),
+        ("loudness", "Medium / Loud (-20 LUFS)", None),
+        ("loudness", "非常 Loud", None),
+        ("loudness", {"confidence": "medium", "peak": "Very loud", "average": "Quiet"}, 2),
+        ("frequency_profile", "125: medium to high, 250: low-medium, 500-1000 Hz: low, 2k: low", {"2000": 1}),
+        ("frequency_profile", {"bands": list(LEVELS)[::-1], "levels": list(LEVELS.values())[::-1]}, PROFILE),
+        ("median_f0_hz", "1,200 Hz (a scream)", 1200),
+        ("median_f0_hz", "[[0.0, 3.2, 120]]", 120),
+        ("median_f0_hz", {"range": [100, 200]}, None),
+        ("median_f0_hz", [[0, 10]], None),
+        ("tempo", {"bpm": 120, "confidence": "medium"}, None),
+        ("plurality", "1+", None),
+        ("plurality", "one (or multiple)", None),
+        ("instruments", {"present": ["piano"], "absent": ["drums"]}, ["piano"]),
+        ("instruments", "1. piano\n2. drums (not present)", ["piano", "drums (not present)"]),
+        ("perceived_audio_quality", {"dry": "yes", "distorted": "no", "confidence": "high"}, ["dry"]),
         (
             "frequency_profile",
             {"bandsLabel": {f"{int(k) / 1000:g} kHz": v.title() for k, v in LEVELS.items()}},
@@ -161,6 +191,25 @@ def test_cards_as_models_write_them(answer):
     assert (card["loudness"]["index"], card["sounding_object"]) == (4, ["dog"])
     official, differs = read_card_officially(answer, "sfx")
     assert differs == (official != card)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        '{"speech": [[1, 2]], "music": [[3, 4]]}',
+        '["1. speech | man | 1-2", "2. music | piano | 3-4"]',
+        "Speech:\n- man: 1-2\n- Music:\n  - piano: 3-4",
+        "## Speech\nman: 1-2\n## Music\npiano: 3-4",
+    ],
+)
+def test_one_source_never_gets_the_times_of_another(text):
+    read = read_inventory(text, reading="tolerant")
+    assert {entry["type"]: entry["spans"] for entry in read} == {"speech": [[1, 2]], "music": [[3, 4]]}
+
+
+def test_a_wrappers_description_is_not_the_cards_caption():
+    answer = {"description": "Card for source 1", "card": {"descriptive_caption": "A dog barks."}}
+    assert read_card(answer, "sfx", reading="tolerant")["descriptive_caption"] == "A dog barks."
 
 
 def test_two_different_cards_are_not_chosen_between():

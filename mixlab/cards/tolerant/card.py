@@ -56,15 +56,16 @@ def _fields_in(value: Any, modality: str) -> dict[str, Any]:
     if len(found) == len(FIELDS[modality]):
         return found
     groups = []
+    renamed: dict[str, Any] = {}
     for key, item in value.items():
         field = _field_named(key)
         if field in FIELDS[modality] and item is not None:
-            found.setdefault(str(field), item)
+            renamed.setdefault(str(field), item)
         elif field is None and key not in ("segments", "transcript") and isinstance(item, list | dict):
             kind = read_type(key.removesuffix("_card"))
             if kind is None or SOURCE_TYPES[kind] == modality:
                 groups.append(_fields_in(item, modality))
-    return _merged(groups) | found
+    return renamed | _merged(groups) | found
 
 
 def _merged(groups: list[dict[str, Any]]) -> dict[str, Any]:

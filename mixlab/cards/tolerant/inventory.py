@@ -9,7 +9,7 @@ import numpy as np
 from mixlab.cards.objects import object_texts, parse_object
 from mixlab.cards.schema import Span
 from mixlab.cards.text import key_form, remembered
-from mixlab.cards.tolerant.decoration import answer_text, bare, without_marker
+from mixlab.cards.tolerant.decoration import answer_text, bare, without_emphasis, without_marker
 from mixlab.cards.tolerant.times import holds_only_times, read_spans, read_time
 
 Entry = tuple[str, str, list[Span]]
@@ -20,15 +20,19 @@ _WELL_FORMED = re.compile(
     re.IGNORECASE,
 )
 _TYPE = re.compile(r"(?:^| )(?:(speech)|(music)|sound ?(?:effects?|fx|events?)|sfx|^effects?|^fx)$")
-_NOT_A_QUALIFIER = re.compile(r"\b(?:no|non|not|without|and|or|with|speech|music|effects?|sfx)\b")
+_NOT_A_QUALIFIER = re.compile(r"\b(?:no|non|not|without|absence|and|or|with|speech|music|effects?|sfx)\b")
+_DENIAL = re.compile(r"none|absent|(?:not|none) (?:present|detected|heard|audible)|no (?:speech|music|sound effects?)")
+_IN_MILLISECONDS = re.compile(r"[(\[](?:ms|milliseconds)[)\]]", re.IGNORECASE)
+_END_OF_NUMBER = re.compile(r"(?<=\d)(?![\d.]|,\d| ?ms)")
 _ASIDE = re.compile(r"\([^()]*+\)|\[[^\[\]]*+\]")
-_NEXT_ITEM = re.compile(r"<br ?/?>|\\n|(?<=[\s;,])(?=\d{1,2}[.)] ?(?:speech|music|sound effects?|sfx) ?\|)", re.I)
+_NEXT_ITEM = re.compile(r"<br ?/?>|\\n|(?<=[\s;,\"])(?=\d{1,2}[.)] ?(?:speech|music|sound effects?|sfx) ?\|)", re.I)
 _LOOSE_SEPARATOR = re.compile(r":(?!\d)|(?<=\s)[-–—](?=\s)|[—,;]|(?=[(\[])")
 _FIRST_TIME = re.compile(r"(?<![^\s(\[:,;])[(\[]{0,3}(?:from |at |between |~)?\.?\d")
 _LABEL = re.compile(r"([A-Za-z][A-Za-z _()]{1,24}?) ?[:=]\s*+")
 _ROLES = {
     **dict.fromkeys(("type", "source_type", "category", "kind", "modality"), "type"),
-    **dict.fromkeys(("name", "source_name", "short_name", "source", "label", "sound", "description"), "name"),
+    **dict.fromkeys(("name", "source_name", "short_name", "source", "label", "sound"), "name"),
+    "description": "description",  # stands in for a name only where there is none
     **dict.fromkeys(
         ("spans", "span", "time_spans", "time_span", "time", "times", "timing", "timestamps", "timestamp"), "spans"
     ),
@@ -52,12 +56,31 @@ def normalize_inventory(text: str, duration: float) -> str:
     """Rewrite an answer for the official reader. Well-formed lines pass through as they are."""
     text = answer_text(text)
     lines = [part.strip() for line in text.replace("｜", "|").splitlines() for part in _NEXT_ITEM.split(line)]
-    written = list(_rewrite_lines(lines, duration))
+    written = list(_rewrite_lines(_with_wrapped_times(lines), duration))
     if "{" in text and not any(map(_is_well_formed, lines)):
         objects = (parse_object(snippet) for snippet in object_texts(text))
         entries = [entry for value in objects for entry in _entries_in_json(value, duration)]
         written = [_write(entry) for entry in entries] or written
     return "\n".join(written)
+
+
+def _with_wrapped_times(lines: list[str]) -> list[str]:
+    """Join each line that holds nothing but times to the line above it."""
+    groups: list[list[str]] = []
+    for line in lines:
+        text = without_marker(line).strip("| ")
+        if groups and groups[-1][0] and not text[:1].isalpha() and holds_only_times(text):
+            groups[-1].append(text)
+        else:
+            groups.append([line])
+    joined = []
+    for line, *times in groups:
+        if times:
+            line = without_emphasis(line).rstrip("|;, ")
+            gap = " " if line.endswith(":") else "; " if read_spans(line.rpartition("|")[2], 1.0) else " | "
+            line += gap + "; ".join(times)
+        joined.append(line)
+    return joined
 
 
 def _is_well_formed(line: str) -> bool:
@@ -70,6 +93,8 @@ def _is_well_formed(line: str) -> bool:
 
 def _write(entry: Entry) -> str:
     kind, name, spans = entry
+    if _DENIAL.fullmatch(name.lower()):  # "Music: none (0-10 s)"
+        return ""
     times = "; ".join("-".join(np.format_float_positional(time) for time in span) for span in spans if min(span) >= 0)
     return f"1. {kind} | {' '.join(name.replace('|', '/').split()) or kind} | {times}"
 
@@ -79,8 +104,9 @@ def _role(label: str) -> str | None:
 
 
 def _rewrite_lines(lines: list[str], duration: float) -> Iterator[str]:
-    header: list[str | None] = []  # the roles of a table's columns
+    header: list[str] = []  # the titles of a table's columns
     heading = None  # the type named by a line such as "Sound effects:"
+    in_list = False
     block: dict[str, Any] = {}  # a source spread over "Type:", "Name:" and "Time:" lines
     for line in [*lines, "end"]:
         if not line:
@@ -89,6 +115,12 @@ def _rewrite_lines(lines: list[str], duration: float) -> Iterator[str]:
         cells = [bare(cell) for cell in re.split(r"[|\t]", text.strip("|"))]
         label = _LABEL.match(text) if len(cells) == 1 else None
         role = _role(label[1]) if label else None
+        has_marker = text != without_emphasis(line).strip()
+        if in_list and not has_marker:  # a remark after a heading's list is not on it
+            heading = None
+        in_list = has_marker and not _is_heading(text)
+        if block and label and not role and not read_type(label[1]) and text[label.end() :]:
+            continue  # "Confidence: high" among a source's lines
         if block and (role is None or role in block):
             yield from map(_write, _entry_from_roles(block, duration))
             block = {}
@@ -97,9 +129,11 @@ def _rewrite_lines(lines: list[str], duration: float) -> Iterator[str]:
         elif _is_well_formed(line):
             yield line
         elif len(cells) > 1 and sum(_role(cell) is not None for cell in cells) >= 2:
-            header = [_role(cell) for cell in cells]
+            header = cells
         elif len(cells) > 1:
             yield from map(_write, _entry_from_cells(cells, header, heading, duration))
+        elif _is_heading(text):
+            heading = read_type(text)
         elif not any(map(str.isdigit, text)) and not holds_only_times(text.rpartition(":")[2]):
             is_item = line[0] in "-+•" or line.startswith("* ")
             heading = heading if is_item else read_type(text)
@@ -107,11 +141,18 @@ def _rewrite_lines(lines: list[str], duration: float) -> Iterator[str]:
             yield from map(_write, _entry_from_prose(text, heading, duration))
 
 
-def _entry_from_cells(cells: list[str], header: list[str | None], heading: str | None, duration: float) -> list[Entry]:
-    if len(cells) == len(header) and "type" in header:
-        return _entry_from_roles(
-            dict(reversed([(r, cell) for r, cell in zip(header, cells, strict=True) if r])), duration
-        )
+def _is_heading(text: str) -> bool:
+    """Whether a line opens a section: "Sound effects (2):", "Ambience:" or "Music"."""
+    return not read_spans(text, 1.0) and (text.endswith(":") or _TYPE.fullmatch(text.lower()) is not None)
+
+
+def _entry_from_cells(cells: list[str], header: list[str], heading: str | None, duration: float) -> list[Entry]:
+    if len(cells) == len(header) and "type" in map(_role, header):
+        columns = [
+            (_role(title), _END_OF_NUMBER.sub(" ms", cell) if _IN_MILLISECONDS.search(title) else cell)
+            for title, cell in zip(header, cells, strict=True)
+        ]
+        return _entry_from_roles(dict(reversed(columns)), duration)
     labels = [_LABEL.match(cell) for cell in cells]
     roles = {_role(label[1]): cell[label.end() :] for cell, label in zip(cells, labels, strict=True) if label}
     if "type" in roles:
@@ -153,6 +194,8 @@ def _split_times(text: str) -> tuple[str, str]:
 
 def _entry_from_prose(text: str, heading: str | None, duration: float) -> list[Entry]:
     """A line without columns counts only if it names a type and ends in times."""
+    if text.startswith('{"'):  # JSON, which is read as a whole
+        return []
     words, times = _split_times(text)
     if not times:
         words, _, times = text.rpartition(":")
@@ -177,16 +220,22 @@ def _entry_from_roles(roles: dict[Any, Any], duration: float) -> list[Entry]:
     start, end = read_time(roles.get("start")), read_time(roles.get("end"))
     if start is not None and end is not None:
         spans.append((start, end))
-    return [(kind, bare(str(roles.get("name") or "")), spans)]
+    return [(kind, bare(str(roles.get("name") or roles.get("description") or "")), spans)]
 
 
 def _entries_in_json(value: Any, duration: float, kind: str | None = None) -> list[Entry]:
     """Sources as objects, at any depth. A key such as "music" gives its type to the objects under it."""
     if isinstance(value, list):
         return [entry for item in value for entry in _entries_in_json(item, duration, kind)]
-    if not isinstance(value, dict):
+    if not isinstance(value, dict) or value.get("present") is False:
         return []
     roles = {_role(key): item for key, item in reversed(value.items())}
-    if "type" in roles or (kind and ("spans" in roles or "start" in roles)):
+    if read_type(str(roles.get("type"))) or (kind and ("spans" in roles or "start" in roles)):
         return _entry_from_roles({"type": kind, **roles}, duration)
-    return [entry for key, item in value.items() for entry in _entries_in_json(item, duration, read_type(key) or kind)]
+    entries = []
+    for key, item in value.items():
+        found = _entries_in_json(item, duration, read_type(key) or kind)
+        if not found and key_form(key) in ("speech", "music") and (spans := read_spans(item, duration)):
+            found = [(key_form(key), "", spans)]  # {"speech": [[1, 2]]}
+        entries += found
+    return entries

@@ -25,6 +25,13 @@ _SEPARATOR = re.compile(r" ?(?:[-=]++>|[-‐‑‒–—―−~〜→⟶⇒]++|\
 # A whole range with decimal commas. In "1-2,3-4" the comma parts two ranges, and nothing matches.
 _COMMA_RANGE = re.compile(rf"(?<![\d.,:-])\d++(?:,\d++)?+{_UNIT}?-\d++(?:,\d++)?+(?![\d:-]|[.,]\d|{_UNIT}-)")
 _APPROXIMATELY = re.compile(r"(?:(?<![\ds] )(?<![\ds])~|≈|\b(?:about|around|approx(?:imately|\.)?|roughly) )(?=[\d.])")
+_THOUSANDS = re.compile(r"(?<![\d.,:])(\d{1,2}),(?=\d{3}(?:-[\d,]{1,6})? ?m(?:s|illis))")  # "1,500 ms"
+_COLON_FOR_POINT = re.compile(r"(?<=\d:\d\d):(?=\d{3}\b)")  # "00:01:500"
+# Ranges that say when a source is silent, how long or how often it sounds, or how sure the model is.
+_NOT_A_SPAN = re.compile(
+    r"\b(?:(?:except|not|pauses?|gaps?|silent|silence)(?: at| from| for| during| of)?|every|lasts|lasting|confidence)"
+    rf"[ :=]{{1,2}}{_TIME}-{_TIME}"
+)
 _WRAPPED_TIME = re.compile(rf"[<\[(]{_TIME}[>\])]")
 _REMARK = re.compile(r"\([^()]*+\)")
 _WORD = re.compile(r"[a-z]++")
@@ -43,7 +50,7 @@ def read_time(value: Any) -> float | None:
     """One time in seconds: ``2.5``, ``"2,5"``, ``"2.5 s"``, ``"2500ms"`` or ``"00:02.500"``."""
     if is_number(value):
         return float(value)
-    text = value.strip().lower().replace(",", ".") if isinstance(value, str) else ""
+    text = _plain_figures(value.strip().lower()).replace(",", ".") if isinstance(value, str) else ""
     return _seconds(text, _is_milliseconds(text)) if _LONE_TIME.fullmatch(text) else None
 
 
@@ -71,17 +78,21 @@ def _has_only_time_words(text: str) -> bool:
     return _TIME_WORDS.issuperset(_WORD.findall(text))
 
 
+def _plain_figures(text: str) -> str:
+    return _COLON_FOR_POINT.sub(".", _THOUSANDS.sub(r"\1", text))
+
+
 def _uniform(text: str) -> str:
     """Write every span as ``start-end``."""
     text = " ".join(unicodedata.normalize("NFKC", text).lower().split())
-    text = _WRAPPED_TIME.sub(r"\1", _APPROXIMATELY.sub("", text.replace("'", "")))
+    text = _WRAPPED_TIME.sub(r"\1", _APPROXIMATELY.sub("", text.replace("'", "").replace("sec.", "sec")))
     text = _START_END.sub(r"\1-\2", _BETWEEN.sub(r"\1-\2", text))
     text = _BRACKETED_PAIR.sub(r"\1-\2;", re.sub(r'"(?=[\d.])|(?<=\d)"', "", text))
-    return _COMMA_RANGE.sub(lambda match: match[0].replace(",", "."), _SEPARATOR.sub("-", text))
+    return _COMMA_RANGE.sub(lambda match: match[0].replace(",", "."), _plain_figures(_SEPARATOR.sub("-", text)))
 
 
 def _spans_in_text(text: str, duration: float) -> list[Span]:
-    text = _uniform(text)
+    text = _NOT_A_SPAN.sub(";", _uniform(text))
     if _WHOLE_CLIP.fullmatch(text):
         return [(0.0, duration)]
     # A range inside a worded remark is an aside, unless it is all there is.

@@ -1,9 +1,12 @@
 """Rewriting one field's value into the requested form. Each function returns its argument if it has no better."""
 
+import contextlib
+import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
+from mixlab.cards.objects import plain
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import CAPTION_FIELDS, SCALES, WORDS_FIELDS
 from mixlab.cards.text import as_list, is_number, key_form, remembered, tidy
@@ -16,10 +19,17 @@ _FIGURE = re.compile(
 )
 _BREAKS = re.compile(r"[,;:=()\[\]{}|\n]|\s[-–—/]\s")
 _FREQUENCY = re.compile(r"(?:band[ _]?)?(\d{1,5}(?:\.\d{1,3})?)[ _]?(k)?[ _]?(?:hz)?")
-_BAND_AND_LEVEL = re.compile(r"(?<![\d.])(\d[\d,.]{0,6} ?k? ?(?:hz)?)[\s\"':=(–-]{1,5}([a-z]++(?:[ _-](?:low|high))?)")
+# One band and one level: neither "125-250 Hz: high" nor "125 Hz: medium to high".
+_BAND_AND_LEVEL = re.compile(
+    r"(?<![\d.])(?<![\dz][–-])(?<!above )(?<!below )(\d[\d,.]{0,6} ?k? ?(?:hz)?)[\s\"':=(–-]{1,5}"
+    r"([a-z]++(?:[ _–-](?:low|high))?+)(?![/–-][a-z]| (?:to|or) )"
+)
 _HERTZ = re.compile(r"(?:~|≈|about |around |approx(?:imately|\.)? )?(\d{1,5}(?:[.,]\d{1,17})?) ?(?:hz|hertz)?")
 _RATE = re.compile(r"(?<![\d.,/–-])(\d{1,3}(?:\.\d++)?+)(?![\d/–-])")
-_GLOSS = re.compile(r"\([^()]*+\)")
+_GLOSS = re.compile(r"\((?!or |absent|not (?:present|heard|audible))[^()]*+\)")  # one that only explains
+_NUMBER = re.compile(r"\d++(?:[.,]\d++)?+")
+# Members that stand beside an answer and are not it.
+_SIDE_KEY = re.compile(r"(?:^|_)(?:confidence|certainty|min|minimum|max|maximum|peak|range|absent|role)(?:_|$)")
 _LOWEST_PITCH_HZ = 40  # below any voice and above any time in a clip
 _BAND_KEYS = frozenset(BANDS_HZ)
 _TAG_KEYS = ("words", "word", "tags", "tag", "labels", "label", "name", "value", "values")
@@ -34,7 +44,16 @@ _PLURALITIES = {
 @remembered
 def squash(text: str) -> str:
     """Letters and digits only, so that "shortCaption", "Short Caption" and "short_caption" agree."""
-    return key_form(text).replace("_", "")
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+@remembered
+def _is_side_key(key: str) -> bool:
+    return _SIDE_KEY.search(key_form(key)) is not None
+
+
+def _members(value: dict[str, Any]) -> dict[str, Any]:
+    return {key: item for key, item in value.items() if not _is_side_key(key)}
 
 
 _LABELS = {field: {squash(label): label for label in scale} for field, scale in SCALES.items()}
@@ -54,7 +73,7 @@ def normalize_value(field: str, value: Any) -> Any:
 
 def _leaves(value: Any) -> Iterator[Any]:
     if isinstance(value, list | dict):
-        for item in value.values() if isinstance(value, dict) else value:
+        for item in _members(value).values() if isinstance(value, dict) else value:
             yield from _leaves(item)
     else:
         yield value
@@ -78,7 +97,8 @@ def _loudness(value: Any) -> Any:
     ):
         return value
     labels = _labels_in(value, "loudness")
-    if not labels or (isinstance(value, str) and len(set(labels)) > 1 and not any(map(str.isdigit, value))):
+    # Several labels in one text are segments if each has its figure, and otherwise a hedge.
+    if not labels or (isinstance(value, str) and len(set(labels)) > 1 and len(_NUMBER.findall(value)) < len(labels)):
         return value
     winner = max(dict.fromkeys(labels), key=labels.count)
     official = reduce_field("loudness", value)
@@ -109,6 +129,11 @@ def _band_entry(item: Any) -> tuple[str, str] | None:
 def _frames(value: Any) -> list[dict[str, Any]]:
     """Every band-to-level mapping in a value, however it is nested."""
     if isinstance(value, dict):
+        lists = [item for item in value.values() if isinstance(item, list) and item]
+        if keys := next((item for item in lists if all(_band(str(key)) for key in item)), None):
+            # Bands in one list and their levels in another, in whatever order the bands come.
+            columns = (item for item in lists if len(item) == len(keys))
+            return [frame for item in columns for frame in _frames(dict(zip(map(str, keys), item, strict=True)))]
         frame = {band: level for key, item in value.items() if (band := _band(key)) and (level := _one_level(item))}
         return [frame] if frame else [inner for item in value.values() for inner in _frames(item)]
     if not isinstance(value, str | list):
@@ -140,14 +165,15 @@ def _profile(value: Any) -> Any:
 
 
 def _hertz(value: Any) -> float | None:
-    if isinstance(value, str) and (match := _HERTZ.fullmatch(bare(value).lower())):
-        return float(match[1].replace(",", "."))
+    if isinstance(value, str) and (match := _HERTZ.fullmatch(bare(_GLOSS.sub("", value)).lower())):
+        return float(re.sub(r"(?<=^\d),(?=\d{3}$)", "", match[1]).replace(",", "."))
     return float(value) if is_number(value) else None
 
 
 def _pitch_items(item: Any) -> list[Any]:
     """Each pitch as ``[start, end, Hz]`` where its times are known, and else as a number."""
     if isinstance(item, dict):
+        item = _members(item)
         spans = read_spans(item, 0.0) or read_spans([v for v in item.values() if isinstance(v, list)], 0.0)
         named = [v for key, v in item.items() if re.search(r"hz|f0|pitch|median|value", key.lower())]
         if len(named) != 1:
@@ -169,8 +195,11 @@ def _pitch_items(item: Any) -> list[Any]:
 
 def _pitch(value: Any) -> Any:
     items = as_list(value)
-    if all(isinstance(item, list) and len(item) in (2, 3) and all(map(is_number, item)) for item in items):
+    if all(isinstance(item, list) and len(item) == 3 and all(map(is_number, item)) for item in items):
         return value
+    if isinstance(value, str) and value.startswith("["):  # a list written inside a string
+        with contextlib.suppress(ValueError, RecursionError):
+            value = plain(json.loads(value))
     return _pitch_items(value)
 
 
@@ -199,8 +228,8 @@ def _plurality(value: Any) -> Any:
     labels = set()
     for leaf in _leaves(value):
         text = "" if leaf is None else f"{leaf:g}" if is_number(leaf) else str(leaf)
-        text = re.sub(r" (?:sound )?sources?$", "", tidy(bare(_GLOSS.sub("", text)).replace("_", " ")).rstrip(".+"))
-        labels.add(_PLURALITIES.get(text, "multiple" if re.fullmatch(r"[1-9]\d*", text) else None))
+        text = re.sub(r" (?:sound )?sources?$", "", tidy(bare(_GLOSS.sub("", text)).replace("_", " ")).rstrip("."))
+        labels.add(_PLURALITIES.get(text, "multiple" if re.fullmatch(r"(?:[2-9]|[1-9]\d+)\+?", text) else None))
     return labels.pop() if len(labels) == 1 and None not in labels else value
 
 
@@ -222,7 +251,7 @@ def _tag_texts(value: Any) -> list[Any]:
     if named := [members[key] for key in _TAG_KEYS if members.get(key) is not None]:
         return _tag_texts(named[0])
     # {"clear": true} names its tag in the key. Figures beside tags, such as confidences, are no tags.
-    items = [key if item is True else item for key, item in value.items()]
+    items = [key if item is True or item == "yes" else item for key, item in _members(value).items() if item != "no"]
     return [text for text in _tag_texts(items) if isinstance(text, str)]
 
 
@@ -247,7 +276,7 @@ def _tags_in(text: str, field: str) -> tuple[str, ...]:
     tags = []
     # Commas inside a gloss do not part tags.
     for part in re.split(r"[,;\n，、]", _GLOSS.sub(lambda gloss: re.sub(r"[,;]", "\0", gloss[0]), text)):
-        part = bare(without_marker(part) if part.lstrip()[:2] in ("- ", "• ") else part)
+        part = bare(without_marker(part) if re.match(r"\s*+(?:[-•]|\d[.)]) ", part) else part)
         heading, _, rest = part.partition(":")
         if key_form(heading).replace("_", " ") in _AXIS_NAMES and rest.strip():
             part = bare(rest)
