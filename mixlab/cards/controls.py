@@ -3,15 +3,18 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import numpy as np
 
 from mixlab.cards.deaf_cards import fit_field
 from mixlab.cards.deaf_inventory import fit_inventories
+from mixlab.cards.detection import KINDS
 from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard, Timeline, detect, evaluate, score_cards
-from mixlab.cards.fields import is_scored, score_fields
+from mixlab.cards.fields import is_scored, measured_score, score_fields
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
-from mixlab.cards.tally import Tally, tally_cards, tally_detection, tally_end_to_end
+from mixlab.cards.tally import MEASURES, Tally, tally_cards, tally_detection, tally_end_to_end
 from mixlab.cards.verdicts import Verdicts
 
 N_FOLDS = 10
@@ -26,6 +29,7 @@ class Deaf:
     cards: list[MatchedCard]  # every reference card, with its fold's constant card
     scores: list[FieldScores]
     scores_by_class: list[FieldScores]  # the same, with a card for each sound-effect class where that does better
+    profiles: list[Any]  # the constant frequency profile behind each of `scores_by_class`
     answers: list[Prediction]  # one for each fold, with the inventory fitted for segments
 
 
@@ -41,7 +45,7 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
     folds, place = assign_folds(scenes, seed)
     n_folds = int(folds.max()) + 1
     if n_folds == 1:
-        return Deaf({}, [], [], [], [])
+        return Deaf({}, [], [], [], [], [])
     modalities = MODALITIES if judged else MODALITIES[:2]
     fitted = [fit_inventories(scenes, folds, modality, verdicts) for modality in modalities]
     inventories: dict[str, list[Timeline]] = {
@@ -68,12 +72,37 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
     ]
     if judged:
         scene_level |= tally_end_to_end(evaluate(scenes, [answers[fold] for fold in folds], verdicts))
-    return Deaf(scene_level, cards, scores, _by_class(cards, scores, folds, verdicts), answers)
+        silence = evaluate(scenes, [Prediction()] * len(scenes), verdicts)
+        scene_level |= _best_for_all(scene_level, tally_detection(silence.counts) | tally_end_to_end(silence), folds)
+    return Deaf(scene_level, cards, scores, *_by_class(cards, scores, folds, verdicts), answers)
+
+
+def _best_for_all(answered: Tally, silent: Tally, folds: np.ndarray) -> Tally:
+    """The scores over all types, with each fold naming only the types that pay on the other folds.
+
+    The best guess at a rare type drags the pooled score down, so a system that always says "music" would beat the sum.
+    """
+    choices = np.array(list(product((1, 0), repeat=len(MODALITIES))))
+    nothing = np.zeros((2, len(folds)))
+
+    def pooled(metric: str) -> np.ndarray:  # choice, (numerator, denominator), scene
+        said, unsaid = (np.array([own.get((m, metric), nothing) for m in MODALITIES]) for own in (answered, silent))
+        return np.asarray(np.tensordot(choices, said, 1) + np.tensordot(1 - choices, unsaid, 1))
+
+    tally: Tally = {}
+    for goal, metrics in {
+        **{f"{kind}_f1": [f"{kind}_{measure}" for measure in MEASURES] for kind in KINDS},
+        "end_to_end": ["end_to_end"] if ("all", "end_to_end") in answered else [],
+    }.items():
+        training = pooled(goal) @ (folds[:, None] != np.arange(folds.max() + 1))
+        best = (training[:, 0] / np.maximum(training[:, 1], 1)).argmax(axis=0)[folds]
+        tally |= {("all", metric): pooled(metric)[best, :, np.arange(len(folds))].T for metric in metrics}
+    return tally
 
 
 def _by_class(
     cards: list[MatchedCard], scores: list[FieldScores], folds: np.ndarray, verdicts: Verdicts
-) -> list[FieldScores]:
+) -> tuple[list[FieldScores], list[Any]]:
     """A sound effect's card is scored only once its name has matched, and a name alone foretells much of a card.
 
     A system that always says "rain" and describes rain would gain over one card for all effects, without hearing.
@@ -83,6 +112,7 @@ def _by_class(
         if card.modality == "sfx":
             classes[card.reference_label].append(row)
     better = [dict(own) for own in scores]
+    profiles = [card.predicted["frequency_profile"] for card in cards]
     for field in FIELDS["sfx"]:
         changed, comparisons = [], []
         for members in classes.values():
@@ -103,7 +133,10 @@ def _by_class(
         if sum(new - (scores[row][field] or 0.0) for row, new in found.items()) > 0:
             for row, new in found.items():
                 better[row][field] = new
-    return better
+            if field == "frequency_profile":
+                for row, (_, _, constant) in zip(changed, comparisons, strict=True):
+                    profiles[row] = constant
+    return better, profiles
 
 
 def _fit_cards(
@@ -145,6 +178,13 @@ def deaf_on_same_cards(deaf: Deaf, evaluation: Evaluation) -> Tally:
         {field: None if own[field] is None else score for field, score in by_card.get(card[:3], {}).items()}
         for card, own in zip(evaluation.cards, evaluation.scores, strict=True)
     ]
+    # Only the bands that a system gives are scored, so giving only the most predictable one must earn no gain either.
+    profiles = {card[:3]: profile for card, profile in zip(deaf.cards, deaf.profiles, strict=True)}
+    for card, own in zip(evaluation.cards, same, strict=True):
+        reference, given = card.reference["frequency_profile"], card.predicted["frequency_profile"]
+        if given and own.get("frequency_profile") is not None and not reference.keys() <= given.keys():
+            shared = {band: level for band, level in reference.items() if band in given} or reference
+            own["frequency_profile"] = measured_score("frequency_profile", shared, profiles[card[:3]])
     return deaf.scene_level | tally_cards(evaluation.cards, same, n_scenes)
 
 

@@ -114,6 +114,22 @@ def test_finding_only_easy_sources_earns_no_gain():
     assert row["score"] == row["deaf"] == 1 > row["deaf_all"]
 
 
+def test_giving_only_the_predictable_band_earns_no_gain():
+    dataset = [scene(str(n), source("music", (0, 9), frequency_profile=profile(2, *[n % 7] * 9))) for n in range(30)]
+    rows = [prediction(str(n), source("music", (0, 9), frequency_profile={"125": "medium-low"})) for n in range(30)]
+    row = diagnose(dataset, rows).fields.query("field == 'frequency_profile'").iloc[0]
+    assert row["score"] == row["deaf"] == 1 > row["deaf_all"]
+
+
+def test_naming_only_the_common_type_earns_no_gain_over_all_types():
+    music, speech = (source(name, (0, 9), loudness="Loud") for name in ("music", "speech"))
+    dataset = [scene(str(n), music, *[speech] * (n % 5 == 0)) for n in range(50)]
+    fields = diagnose(dataset, [prediction(str(n), music) for n in range(50)]).fields
+    pooled = fields.query("modality == 'all' and field in ['segment_f1', 'event_f1', 'end_to_end']")
+    assert pooled["deaf"].tolist() == pytest.approx([10 / 11, 10 / 11, 5 / 6]) == pooled["score"].tolist()
+    assert by_field(fields, "deaf")["speech", "segment_f1"] == pytest.approx(1 / 3)
+
+
 def test_comparisons(three_systems):
     ranks = three_systems.ranks.query("modality == 'all' and metric == 'end_to_end'").set_index("system")
     assert ranks.loc["hears", ["rank", "rank_low", "rank_high"]].tolist() == [1, 1, 1]
