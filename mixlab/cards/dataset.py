@@ -34,7 +34,7 @@ from mixlab.cards.schema import (
 )
 from mixlab.cards.text import is_blank, is_number
 from mixlab.io import limits
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.records import paused_gc
 
 DEFAULT_SPLIT = "final_4884"
@@ -62,6 +62,9 @@ def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[
         places.append(place)
     if not scenes:
         raise InputError("the dataset has no rows", source)
+    named = [label in scene.events for scene in scenes for modality, label in scene.cards if modality == "sfx"]
+    if named and not any(named):
+        warn(f"{source}: no sound-effect card's 'class' is the 'label' of a source in its scene, so none can be scored")
     # A card of tags and captions alone looks the same raw or reduced, so the rest of the dataset decides.
     all_raw = {_form_of(card) for scene in scenes for card in scene.cards.values()} - {None} == {"raw"}
     for scene, place in zip(scenes, places, strict=True):

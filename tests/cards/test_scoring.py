@@ -127,6 +127,13 @@ def test_oddities_are_scored_as_officially_and_counted():
     assert (results["n_scenes_without_prediction"], results["stage1"]["event"]["sfx"]["recall"]) == (1, 0.5)
 
 
+def test_reference_effects_under_other_keys_are_not_dropped_in_silence():
+    dog = source("dog", (0, 1), loudness="Loud")
+    row = scene("a", dog) | {"sources": prediction("a", dog)["sources"]}  # "name" where "label" belongs
+    with pytest.warns(MixlabWarning, match="no sound-effect card's 'class' is the 'label'"):
+        assert score([row], [prediction("a", dog)]).results["stage2"]["sfx"]["card_score"] is None
+
+
 def test_the_official_reading_warns_of_what_the_tolerant_one_would_mend():
     dataset = [scene("a", source("music", (2, 7), loudness="Loud"))]
     rows = [
