@@ -19,6 +19,7 @@ MAX_TEXT_CHARS = 100_000  # a question with its options
 REPEAT_MARK = "#repeat"
 
 _IDS_IN_A_WARNING = 30
+_NEARLY_ALL = 0.9
 _LETTER_KEY = re.compile(r"\(?([A-Za-z])(?:[.):](?:\s.*)?)?", re.DOTALL)
 _SONIC_FILE = re.compile(r"[a-z]+_(recog|comparison)\.json")
 # Names that the tables of replies, scores and audits use for themselves.
@@ -158,11 +159,13 @@ def _kind_of_key(rows: list[Row], keys: list[str], options: list[list[str]]) -> 
     read = {role: [position_of(*pair, role) for pair in zip(keys, options, strict=True)] for role in KEY_ROLES[1:]}
     fits = {role: sum(position >= 0 for position in positions) for role, positions in read.items()}
     best, *tied = (role for role, fit in fits.items() if fit == max(fits.values()))
+    if best != "answer_text" and fits["answer_text"] >= _NEARLY_ALL * fits[best]:
+        tied.append("answer_text")  # one mistyped key must not turn every other into a position
     for rival in tied:
         if best == "answer_text" and rival != "answer_letter":
             continue  # counting questions have numbers for options
         for row, key, one, other in zip(rows, keys, read[best], read[rival], strict=True):
-            if one != other:
+            if one != other and (rival != "answer_text" or other >= 0):
                 raise row.error(f"the key {excerpt(key)} is ambiguous; map its column to {best} or to {rival}")
     return best
 

@@ -181,3 +181,10 @@ def test_a_folder_of_tables_loads_by_split(tmp_path):
         load_questions(tmp_path, split="train")
     write_jsonl(tmp_path / "test.jsonl", [row("q3", ODD, "NA")])
     assert load_questions(tmp_path)["id"].tolist() == load_questions(tmp_path, split="test")["id"].tolist() == ["q3"]
+
+
+@pytest.mark.parametrize(("options", "key", "stray"), [(["1", "2", "3", "5"], "1", "0"), ([*"GACE"], "A", "B")])
+def test_one_faulty_key_does_not_turn_texts_into_positions(tmp_path, options, key, stray):
+    keys = [key, options[2]] * 10 + [stray]
+    with pytest.raises(InputError, match=r"is ambiguous; map its column to \w+ or to answer_text"):
+        load(tmp_path, [row(f"q{i}", options, each) for i, each in enumerate(keys)])
