@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from
 
 
@@ -37,6 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.models.probes import DEFAULT_PROBE, TextProbe
     from mixlab.questions.table import write_items
 
+    refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.store])
     questions, bootstrap, probe = questions_from(arguments), bootstrap_from(arguments), None
     if arguments.model != "none":
         settings = {name: getattr(arguments, name) for name in ("batch_size", "device", "dtype", "store")}

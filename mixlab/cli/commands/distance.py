@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import format_score
+from mixlab.cli.options import format_score, refuse_overwriting
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.models.embedding import DEFAULT_EMBEDDER
     from mixlab.stats.bootstrap import Bootstrap
 
+    refuse_overwriting([arguments.out, arguments.per_clip], [arguments.reference, *arguments.candidates])
     result = audio_distances(
         arguments.reference,
         arguments.candidates,

@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from, roles_from
 
 if TYPE_CHECKING:
@@ -33,6 +33,9 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.questions.grading import grade
     from mixlab.questions.table import write_items
 
+    refuse_overwriting(
+        [arguments.out, arguments.per_item], [arguments.questions, arguments.details, *arguments.replies]
+    )
     if not arguments.questions and (arguments.columns or arguments.split or arguments.details):
         raise InputError("--columns, --split and --details describe --questions; for replies use --reply-columns")
     grades = grade(

@@ -3,7 +3,7 @@
 import argparse
 import os
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
 from mixlab.io.errors import InputError
 
 
@@ -65,6 +65,7 @@ def _analyse(arguments: argparse.Namespace) -> None:
     from mixlab.io.ratings import read_ratings
     from mixlab.stats.listening import analyse_ratings
 
+    refuse_overwriting([arguments.out], [arguments.ratings, arguments.key])
     if not all("=" in text for text in arguments.column):
         raise InputError("--column takes ROLE=NAME, such as listener=who")
     columns = dict(text.split("=", 1) for text in arguments.column)

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, questions_from
 
 
@@ -35,6 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.models.probes import DEFAULT_PROBE
     from mixlab.questions.loading import check_question_path, write_questions
 
+    refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.pools])
     check_question_path(arguments.out)
     questions, pools, bootstrap = questions_from(arguments), arguments.pools, bootstrap_from(arguments)
     model = arguments.model or DEFAULT_PROBE
