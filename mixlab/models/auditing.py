@@ -1,7 +1,7 @@
 """The perceptual index, the audit and the repair of a benchmark, each given a model by name."""
 
 import functools
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from mixlab.io.files import PathLike
 from mixlab.models.loading import model_revision
 from mixlab.models.probes import DEFAULT_PROBE, TextProbe
 from mixlab.questions.audit import Audit, audit_questions
-from mixlab.questions.loading import load_questions
+from mixlab.questions.loading import as_questions
 from mixlab.questions.perceptual import Item, Probe, check_probe, measure
 from mixlab.questions.repair import blind_filter, blind_votes, choose_distractors, load_pools
 from mixlab.stats.bootstrap import Bootstrap
@@ -69,6 +69,9 @@ def perceptual_index(
         How often the rotations are made, each time from a new shuffle, and the seed of the shuffles.
     """
     probe = _checked_probe(str(model), variant, model_revision(str(model))) if isinstance(model, str | Path) else model
+    texts = [question, correct, *distractors] if isinstance(distractors, Iterable) else [distractors]
+    if not all(isinstance(text, str) for text in texts) or not correct.strip():
+        raise InputError("the question, the correct answer and each distractor must be text, and the answer not empty")
     item = Item(question, correct, distractors)
     row = measure([item], probe, variant=variant, options_shown=options_shown, repeats=repeats, seed=seed)[0]
     return float(row["perceptual_index"])
@@ -102,7 +105,7 @@ def audit(
     Audit
         ``items``, ``methods``, ``verdict`` and ``leakiest()``.
     """
-    table = questions if isinstance(questions, pd.DataFrame) else load_questions(questions)
+    table = as_questions(questions)
     probe, name = (None, "") if model is None else (as_probe(model), model_name(model))
     result = audit_questions(
         table,
@@ -171,7 +174,7 @@ def repair(
     seed, bootstrap
         The seed of every shuffle, and how the intervals are drawn.
     """
-    before = questions if isinstance(questions, pd.DataFrame) else load_questions(questions)
+    before = as_questions(questions)
     filters = [filter_with] if isinstance(filter_with, str) else list(filter_with)
     if pools is None and not filters:
         raise InputError("a repair needs candidate distractors, models for the blind filter, or both")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence, Sized
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -128,7 +128,7 @@ def read_choice(reply: str | None, options: Sequence[str]) -> int | None:
 
 def explain_choice(reply: str | None, options: Sequence[str]) -> Reading:
     """`read_choice` with its reason."""
-    if isinstance(options, str) or len(options) > len(LETTERS):
+    if isinstance(options, str | Mapping | set) or not isinstance(options, Sized) or len(options) > len(LETTERS):
         raise InputError(f"options must be a list of at most {len(LETTERS)} texts")
     if not isinstance(reply, str) or not reply.strip():
         return Reading(None, "empty")

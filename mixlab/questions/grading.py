@@ -13,7 +13,7 @@ from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
 from mixlab.questions import official
 from mixlab.questions.choices import Reading, explain_choice
-from mixlab.questions.loading import load_questions, some_ids
+from mixlab.questions.loading import as_questions, some_ids
 from mixlab.questions.replies import REPLY_COLUMNS, Replies, pair_replies, read_replies
 from mixlab.questions.table import LETTERS, category_columns, chance, plain, right_options, score_rows
 from mixlab.stats.bootstrap import Bootstrap
@@ -110,8 +110,7 @@ def grade(
     """
     require_choice("the rule", rule, RULES)
     bootstrap = bootstrap or Bootstrap()
-    if questions is not None and not isinstance(questions, pd.DataFrame):
-        questions = load_questions(questions)
+    questions = None if questions is None else as_questions(questions)
     read = read_replies(replies, columns=reply_columns, prefer_extracted=rule != "tolerant")
     paired = pair_replies(read, questions, own_keys=rule != "tolerant")
     items = pd.DataFrame(paired, dtype=object).drop(columns="caption", errors="ignore")

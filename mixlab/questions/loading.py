@@ -65,6 +65,15 @@ def load_questions(
     return questions if details is None else _with_details(questions, details)
 
 
+def as_questions(questions: PathLike | pd.DataFrame) -> pd.DataFrame:
+    """The question table itself, or the one that a file holds."""
+    if not isinstance(questions, pd.DataFrame):
+        return load_questions(questions)
+    if absent := [name for name in COLUMNS if name not in questions]:
+        raise InputError(f"the table of questions lacks {', '.join(absent)}; read its file with load_questions")
+    return questions
+
+
 def _files(source: PathLike) -> list[PathLike]:
     """SonicBench is a folder of 24 files."""
     found = sorted(Path(source).rglob("*.json")) if Path(source).is_dir() else []

@@ -19,7 +19,9 @@ from mixlab.models.candidates import write_candidates
 from mixlab.models.chat import Chat, Reply
 from mixlab.questions import perceptual
 from mixlab.questions.audit import agreement_with_released
+from mixlab.questions.choices import read_choice
 from mixlab.questions.demo import demo_questions
+from mixlab.questions.grading import grade
 from mixlab.questions.loading import load_questions, write_questions
 from mixlab.questions.perceptual import Item, option_orders
 from mixlab.questions.repair import blind_filter, choose_distractors, load_pools
@@ -206,3 +208,17 @@ def test_published_figures_are_drawn_at_their_values():
     ax = plot_accuracies(table, Figure().add_subplot(), colour="input")
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(table["accuracy"].tolist())
     assert [label.get_text() for label in ax.get_yticklabels()] == table["system"].tolist()
+
+
+def test_arguments_of_the_wrong_kind_get_a_message():
+    raw = pd.DataFrame({"id": [1], "question": ["Which?"], "A": ["x"], "B": ["y"], "answer": ["B"]})
+    with pytest.raises(InputError, match="read its file with load_questions"):
+        audit(raw, model=None)
+    with pytest.raises(InputError, match="read its file with load_questions"):
+        grade(pd.DataFrame({"id": [1], "reply": ["B"]}), raw)
+    for correct, distractors in ((3, [1, 2]), ("dog", None), ("dog", ["cat", None]), (" ", ["cat"])):
+        with pytest.raises(InputError, match="must be text"):
+            perceptual_index("Which?", correct, distractors, model=lambda requests: [])
+    for options in (None, {"A": "x", "B": "y"}, {"x", "y"}):
+        with pytest.raises(InputError, match="options must be a list"):
+            read_choice("y", options)
