@@ -13,6 +13,7 @@ from mixlab import InputError, MixlabWarning
 from mixlab.cards.detection import match_events_optimally, segment_mask
 from mixlab.cards.quirks import match_events_greedily, unite_as_written
 from mixlab.cli.main import main
+from mixlab.models.judges.embedding import _tag_match
 from tests.card_rows import QUICK, prediction, profile, quietly, random_benchmark, scene, score, source, write_rows
 
 
@@ -132,6 +133,22 @@ def test_reference_effects_under_other_keys_are_not_dropped_in_silence():
     row = scene("a", dog) | {"sources": prediction("a", dog)["sources"]}  # "name" where "label" belongs
     with pytest.warns(MixlabWarning, match="no sound-effect card's 'class' is the 'label'"):
         assert score([row], [prediction("a", dog)]).results["stage2"]["sfx"]["card_score"] is None
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "match"),
+    [
+        ("distorted", "no distortion", 0),
+        ("room reverb", "no reverb", 0),
+        ("low rumble", "high rumble", 0),
+        ("clear", "-", 0),
+        ("dry", "no reverb", 1),
+        ("distorted", "distortion", 1),
+    ],
+)
+def test_opposite_or_empty_tags_never_match_however_near_they_are_embedded(a, b, match):
+    vectors = dict.fromkeys((a, b), np.ones(1))
+    assert _tag_match(vectors, "perceived_audio_quality", a, b) == _tag_match(vectors, "manner", b, a) == match
 
 
 def test_the_official_reading_warns_of_what_the_tolerant_one_would_mend():

@@ -92,7 +92,7 @@ def _tag_match(vectors: Mapping[str, np.ndarray], field: str, reference: str, pr
     if a.replace(" ", "") == b.replace(" ", ""):
         return 1.0
     both_listed = {a, b} <= _VOCABULARIES.get(field, set())
-    if opposites.contradict(a, b) or (both_listed and field in AXES):
+    if not (a and b) or opposites.contradict(a, b) or (both_listed and field in AXES):
         return 0.0
     shorter, longer = sorted((set(a.replace("/", " ").split()), set(b.replace("/", " ").split())), key=len)
     if shorter < longer:  # "guitar" and "electric guitar": wider and narrower, however close

@@ -9,7 +9,8 @@ _AXES = {
     "fade": (r"fad(?:e|es|ed|ing)? ?ins?", r"fad(?:e|es|ed|ing)? ?(?:outs?|away)"),
     "contour": (r"ris(?:e|es|ing)|ascend(?:s|ing)?", r"fall(?:s|ing)?|descend(?:s|ing)?"),
     "fidelity": (r"(?:low|lo|poor) (?:fi|fidelity|quality)", r"(?:high|hi|good) (?:fi|fidelity|quality)"),
-    "space": (r"dry|anechoic", r"reverb\w*|echo(?:ey|y|ing)"),
+    "space": (r"dry|anechoic|(?:no|without) reverb\w*", r"(?<!no )(?<!without )reverb\w*|echo(?:ey|y|ing)"),
+    "drive": (r"(?:no |not |without |un)distort\w+", r"(?<!no )(?<!not )(?<!without )distort\w+"),
     "body": (r"thin|tinny", r"bass heavy|boomy"),
     "edge": (r"muffled|dull", r"harsh|bright|crisp"),
     "noise": (
@@ -34,8 +35,9 @@ _AXES = {
 }
 _POLES = {axis: [re.compile(rf"\b(?:{words})\b") for words in poles] for axis, poles in _AXES.items()}
 _NEGATED = re.compile(r"^(?:(?:no|not|non|without) |non|un|in|ir|ar?(?=rhyth|tonal))")
+_HIGH = re.compile(r"\bhigh\b")
 
-FINGERPRINTED = (_AXES, _NEGATED.pattern)
+FINGERPRINTED = (_AXES, _NEGATED.pattern, _HIGH.pattern)
 
 
 @remembered
@@ -47,12 +49,12 @@ def _poles_in(text: str) -> dict[str, int]:
 
 
 def contradict(a: str, b: str) -> bool:
-    """Whether two texts take different poles of one axis, or one is the other negated."""
+    """Whether two texts take different poles of one axis, or one is the other negated or with "high" for "low"."""
     poles = _poles_in(b)
     if any(poles.get(axis, pole) != pole for axis, pole in _poles_in(a).items()):
         return True
     shorter, longer = sorted((scale_form(a), scale_form(b)), key=len)
-    return shorter != longer and _NEGATED.sub("", longer) == shorter
+    return shorter != longer and shorter in (_NEGATED.sub("", longer), _HIGH.sub("low", longer))
 
 
 def share_a_subject(a: str, b: str) -> bool:
