@@ -92,7 +92,7 @@ def parse_object(snippet: str) -> dict[str, Any] | None:
 def plain(value: Any, depth: int = 0) -> Any:
     """Tuples and sets become lists, ``...`` and non-finite numbers null, and keys text."""
     if isinstance(value, str):
-        return value
+        return value if value.isascii() else value.encode(errors="replace").decode()  # no lone surrogates
     if depth > limits.MAX_NESTING:
         raise _too_deep()
     if isinstance(value, dict):

@@ -31,6 +31,7 @@ from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.records import paused_gc
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
+_FAR_OUTSIDE = 10  # times the scene's length
 _SUFFIX = re.compile(r"\.(jsonl|ndjson|json|parquet)(\.gz)?$", re.IGNORECASE)
 
 
@@ -112,13 +113,15 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
     where = excerpt(row["eid"])
     if len(row) > 1 and not {"sources", "predicted_sources", "inventory", "cards"} & row.keys():
         oddities.note("rows_without_answers", f"{where}, with the keys {excerpt(list(row))}")
-    if "spans_from_card_field" in row or row.get("sources_given"):
+    if row.get("spans_from_card_field") or row.get("sources_given"):
         oddities.note("borrowed_spans", where)
     try:
         events = _read_events(row, duration, reading, oddities)
     except PastLimitError:
         oddities.note("answers_past_limits", f"the inventory of {where}")
         events = {}
+    if any(spans[-1][1] > _FAR_OUTSIDE * duration for spans in events.values()):
+        oddities.note("spans_outside_scene", where)
     prediction = Prediction(events)
     entries = read_entries(row.get("cards"), "cards")
     if reading == "tolerant":  # of sources that only this reading finds in the inventory
@@ -132,6 +135,8 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
             oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {where}")
             continue
         modality, answer = SOURCE_TYPES[kind], entry.get("card")
+        if "card" not in entry and len(entry) > 2:
+            oddities.note("misnamed_keys", f"no 'card' among {excerpt(list(entry))} in {where}")
         try:
             check_nesting(answer)
             if reading == "official":
@@ -148,8 +153,12 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
     return prediction
 
 
+def _either(entry: dict[str, Any], key: str, other: str) -> Any:
+    return entry.get(other) if entry.get(key) is None else entry[key]
+
+
 def _type_and_name(entry: dict[str, Any], reading: str) -> tuple[str | None, str]:
-    kind, name = entry.get("type", entry.get("source_type")), entry.get("name", entry.get("source_name"))
+    kind, name = _either(entry, "type", "source_type"), _either(entry, "name", "source_name")
     name = "" if name is None else str(name)
     if reading == "tolerant":
         return known_type(kind) or read_type(str(kind)), bare(name) if bare(name) != name.strip() else name
@@ -158,7 +167,7 @@ def _type_and_name(entry: dict[str, Any], reading: str) -> tuple[str | None, str
 
 def _read_events(row: dict[str, Any], duration: float, reading: str, oddities: Oddities) -> dict[str, list[Span]]:
     """Listed sources count officially. The model's own text, if the row keeps it, can be read tolerantly."""
-    listed, text = row.get("sources", row.get("predicted_sources")), row.get("inventory")
+    listed, text = _either(row, "sources", "predicted_sources"), row.get("inventory") or None
     entries = read_entries(listed, "sources")
     if entries and all("label" in entry and "name" not in entry for entry in entries) and "duration" in row:
         raise InputError(_SWAPPED)
@@ -176,6 +185,10 @@ def _read_events(row: dict[str, Any], duration: float, reading: str, oddities: O
     for entry in entries:
         if _type_and_name(entry, reading)[0] is None:
             oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {excerpt(row['eid'])}")
+        elif ("spans" not in entry and len(entry) > 2) or ("label" in entry and "name" not in entry):
+            oddities.note(
+                "misnamed_keys", f"no 'spans' or no 'name' among {excerpt(list(entry))} in {excerpt(row['eid'])}"
+            )
     found = events(reading)
     might_differ = isinstance(text, str) or any(
         _type_and_name(entry, "official") != _type_and_name(entry, "tolerant") for entry in entries

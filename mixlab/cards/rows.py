@@ -45,6 +45,8 @@ MESSAGES = {
     "missing_predictions": "scene(s) with a missing prediction row are scored as empty predictions",
     "unknown_types": "source(s) or card(s) of an unknown type were ignored",
     "rows_without_answers": "row(s) have neither sources nor cards and are scored as empty predictions",
+    "misnamed_keys": "source(s) or card(s) lack a key that the format needs and are scored as if it were empty",
+    "spans_outside_scene": "row(s) have spans far past the end of their scene; times must be in seconds",
     "borrowed_spans": (
         "row(s) hold no real Stage 1 answer (their spans were copied from a card or from the reference), "
         "so their detection scores mean nothing and cannot rank models"

@@ -22,6 +22,7 @@ _DATA_SUFFIXES = (".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".ndjson", ".json
 _TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 _GAP = re.compile(r"[\s\ufeff]*")  # joined files can hold a byte-order mark in the middle
+_SURROGATES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
 _DECODER = json.JSONDecoder()
 
 
@@ -80,6 +81,8 @@ def _read_table(path: Path, expected: Sequence[str]) -> Iterator[Record]:
 def _read_json(path: Path) -> Iterator[Record]:
     """Read objects that follow one another, or one array of them. The content decides, not the suffix."""
     text = read_text(path)
+    if "\\ud" in text or "\\uD" in text:  # half an emoji, as a cut-off reply leaves, cannot be stored or printed
+        text = _SURROGATES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
     position = _skip_gap(text, 0)
     in_array = text.startswith("[", position)
     if in_array:

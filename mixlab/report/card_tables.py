@@ -35,6 +35,8 @@ def caveats(diagnosis: Diagnosis, note: str = "") -> str:
         parts.append("These predictions hold no real Stage 1 answers and cannot rank models.")
     if missing := max(counts.get("missing_predictions", 0) for counts in about["warnings"].values()):
         parts.append(f"Up to {missing} of the {about['n_scenes']} scenes have no prediction.")
+    if (diagnosis.fields["n_clusters"] == 1).any():
+        parts.append("A score without an interval rests on one scene.")
     if not about["comparable_with_paper"]:
         judge = str(about["judge"]["judge_model"] or "recorded verdicts").rpartition("/")[2]
         parts.append(f"Judge: {judge}; {about['reading']} reading; judged scores are not comparable with the paper's.")

@@ -162,6 +162,29 @@ def test_the_official_reading_warns_of_what_the_tolerant_one_would_mend():
     assert tolerant["strict"]["end_to_end"]["all"] == tolerant["stage1"]["event"]["all"]["f1"] == 1
 
 
+@pytest.mark.parametrize(
+    ("row", "kind"),
+    [
+        ({"cards": [{"type": "music", "name": "music", "loudness": "Loud"}]}, "misnamed_keys"),
+        ({"sources": [{"type": "sfx", "name": "dog", "segments": [[0, 1]]}]}, "misnamed_keys"),
+        ({"sources": [{"type": "sfx", "label": "dog", "spans": [[0, 1]]}]}, "misnamed_keys"),
+        ({"sources": [{"type": "sfx", "name": "dog", "spans": [[0, 1000]]}]}, "spans_outside_scene"),
+    ],
+)
+def test_a_row_in_another_shape_does_not_pass_for_a_bad_answer(row, kind):
+    with pytest.warns(MixlabWarning):
+        assert score([scene("a", source("dog", (0, 1)))], [{"eid": "a", **row}]).results["warnings"] == {kind: 1}
+
+
+def test_null_columns_and_half_an_emoji_do_no_harm(tmp_path):
+    listed = [{"type": "sfx", "name": name, "spans": [[0, 1]]} for name in ("dog", "\ud83d", "😀", "\\ud83d")]
+    row = {"eid": "a", "sources": None, "predicted_sources": listed, "inventory": "", "spans_from_card_field": None}
+    found = mixlab.diagnose(
+        [scene("a", source("dog", (0, 1)))], write_rows(tmp_path / "p.jsonl", [row]), judge="exact", reading="tolerant"
+    )
+    assert set(found.errors["prediction"]) == {"\ufffd", "😀", "\\ud83d"}
+
+
 def test_one_degenerate_answer_is_blank_and_counted():
     row = {"eid": "a", "cards": [{"type": "music", "card": "{" * 10**6}]}
     with pytest.warns(MixlabWarning, match="1 answer.s. past the limits"):
