@@ -82,6 +82,12 @@ _REFUSAL = re.compile(
     r"|(?:don't|do not) (?:know|have)|no audio|none of the|whether|please (?:provide|upload|share))\b",
     re.IGNORECASE,
 )
+_DEAF_NO = re.compile(
+    r"no\W{1,3}(?:sorry\W{1,3})?i(?: cannot| can't| can not|(?: am|'m) (?:unable|not able) to) "
+    r"(?:hear|listen to|access|process) (?:the |any |this |your )?(?:audio|clips?|recordings?)\b",
+    re.IGNORECASE,
+)
+_WEIGHING = re.compile(r"(?i:option|choice) \(?[A-Z]\)? (?:says|states|suggests|claims|mentions|refers)\b")
 _DENIAL_BEFORE = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|without|than|unlike|except|instead of|rules? out|eliminate|i doubt)|n't)"
     r"(?: (?:a|an|the|be|any|is|from|in|of|like|sounds?|seem|to|really|very|option|contain|have|hear|think|it|it's"
@@ -164,6 +170,10 @@ def _read(text: str, tidy: Sequence[str]) -> Reading:
             reading = _named(_SENTENCE_END.split(statement.lstrip(" :\n"), maxsplit=1)[0], tidy)
         if reading:
             return Reading(None, "withdrawn") if reading.choice in withdrawn - {None} else reading
+    if _DEAF_NO.match(text):
+        return Reading(None, "declined")
+    if _WEIGHING.match(text):  # reasoning that starts at the first option has chosen only if it concludes
+        return _concluded(text, tidy) or Reading(None, "no option")
     reading = _opening(text, tidy) or _concluded(text, tidy) or _named(text, tidy) or Reading(None, "no option")
     return Reading(None, "withdrawn") if reading.choice in withdrawn - {None} else reading
 

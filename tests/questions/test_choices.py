@@ -159,3 +159,13 @@ def test_a_runaway_reply_does_not_hide_its_end(unit):
 )
 def test_official_rules_keep_their_flaws(rule, reply, expected):
     assert official.RULES[rule](reply, OPTIONS, "kick drum") == expected
+
+
+def test_declining_to_listen_is_not_the_answer_no():
+    assert read_choice("No, I cannot hear audio.", ["Yes", "No"]) is None
+    assert read_choice("No, I cannot hear a dog in the audio.", ["Yes", "No"]) == 1
+
+
+def test_reasoning_that_stops_at_the_first_option_has_not_chosen_it():
+    assert read_choice("Option A says it is a wind instrument, which", OPTIONS) is None
+    assert read_choice("Option A says it is a wind instrument. Therefore it is the kick drum.", OPTIONS) == 1
