@@ -3,7 +3,7 @@
     python benchmarks/memorised_order.py QUESTIONS [--model M] [--items N] [--epochs N]
 
 Questions and options are first put in a random order, which stands for the published one, so that an untuned model
-has no reason to prefer it. The last rows show what happens with the file's own order, which is not random.
+has no reason to prefer it. The last rows show what happens with the file's own order, which need not be random.
 """
 
 import argparse
@@ -46,8 +46,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("questions")
     parser.add_argument("--model", default="distilbert/distilgpt2")
-    parser.add_argument("--items", type=int, default=48)
-    parser.add_argument("--epochs", type=int, default=4)
+    parser.add_argument("--items", type=int, default=32)
+    parser.add_argument("--epochs", type=int, default=12)
     options = parser.parse_args()
     with warnings.catch_warnings(action="ignore", category=mixlab.MixlabWarning):
         published = mixlab.load_questions(options.questions)

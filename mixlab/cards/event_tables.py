@@ -65,7 +65,7 @@ def read_events(path: PathLike) -> pd.DataFrame:
 
 
 def _named_by_position(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
-    """The times are the last two neighbouring columns of numbers that a label follows."""
+    """The times are the two neighbouring columns of numbers that a label follows."""
     if not any(table["column_2"]):  # separated by spaces, which a label may hold too
         parts = table["column_1"].str.strip().str.extract(_SPACED)
         table = parts.fillna("").assign(file=parts["file"].fillna(table["column_1"].where(parts["label"].isna(), "")))
@@ -210,5 +210,7 @@ def _check_pairing(truth: _Side, guess: _Side, clips: list[str], labels: list[st
         row = is_unknown.argmax()
         cause = f"the reference has no clip {excerpt(clips[guess.clips[row]])}; list one without events by name alone"
         raise _error(guess, row, cause)
+    if not guess.labels.any():
+        warn(f"{guess.name}: it holds no events")
     if strange := labels[1 + truth.labels.max(initial=0) :]:  # the reference's classes were numbered first
         warn(f"{guess.name}: {len(strange)} class(es) are not in the reference, and count as false: {excerpt(strange)}")

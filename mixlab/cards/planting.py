@@ -42,8 +42,11 @@ def plant_errors(scenes: Sequence[Scene], *, rounds: int, reference: str, seed: 
         written = " ".join(card["descriptive_caption"] or "" for card in scene.cards.values())
         words = words_of(written)
         facts = _describe(scene.cards, dict.fromkeys(scene.cards, 0), words)
+        wordings: list[dict[CardKey, int]] = []
         for number in range(1, rounds + 1):
-            one, other = _wording(scene, rng), _wording(scene, rng)
+            # Every second round trades the two wordings, so that a lucky one favours neither side.
+            wordings = [_wording(scene, rng), _wording(scene, rng)] if number % 2 else wordings[::-1]
+            one, other = wordings
             row = {"system": "planted", "id": f"{scene.eid}/{number}", "clip": scene.eid, "question": ""}
             row |= {
                 "reference": facts if reference == "facts" else written,

@@ -12,7 +12,7 @@ from mixlab.io.errors import InputError, ModelError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.models.chat import Chat, Request, ask_all, openai_chat, transformers_chat
 from mixlab.models.judges.language import read_verdict
-from mixlab.models.sentences import DEFAULT_MODEL, sentence_encoder
+from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, sentence_encoder
 from mixlab.models.store import ReplyStore
 from mixlab.questions.answers import Answers
 from mixlab.questions.captions import WORD_METRICS, Grader, grade_captions, similarity_grader
@@ -64,7 +64,7 @@ def score_captions(
             raise InputError(f"two metrics are named {name!r}")
         if isinstance(metric, str):
             require_choice("a caption metric", metric, (*WORD_METRICS, "embedding"))
-            metric = WORD_METRICS.get(metric) or similarity_grader(sentence_encoder(embedder))
+            metric = WORD_METRICS.get(metric) or similarity_grader(sentence_encoder(embedder), MAX_TOKENS)
         graders[name] = metric
     if not graders:
         raise InputError("no caption metric was named")

@@ -7,7 +7,7 @@ import pandas as pd
 from mixlab.io.files import PathLike
 from mixlab.models.auditing import Model, as_probe
 from mixlab.questions.contamination import measure_order
-from mixlab.questions.loading import load_questions
+from mixlab.questions.loading import as_questions
 from mixlab.stats.bootstrap import Bootstrap
 
 
@@ -46,7 +46,7 @@ def order_test(
         ``preferred``, the share of shuffles that it beats (0.5 by chance); and the one-sided permutation ``p``.
     """
     return measure_order(
-        questions if isinstance(questions, pd.DataFrame) else load_questions(questions),
+        as_questions(questions),
         as_probe(model),
         order=order,
         control=None if control is None else as_probe(control),

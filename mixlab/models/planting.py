@@ -56,7 +56,7 @@ def planted_errors(
     *,
     judge: JudgeLike = "exact",
     reference: str = "facts",
-    rounds: int = 5,
+    rounds: int = 4,
     embedder: str = DEFAULT_MODEL,
     split: str = DEFAULT_SPLIT,
     bootstrap: Bootstrap | None = None,
@@ -73,7 +73,7 @@ def planted_errors(
         The reference caption: every fact that can be changed, in a wording of its own; or the cards' descriptive
         captions, which read naturally but may not mention the changed fact.
     rounds : int
-        Plantings of each kind in each scene.
+        Plantings of each kind in each scene. An even number balances the wordings.
     bootstrap : Bootstrap, optional
         Interval settings. Its seed also decides the errors and the wordings.
     """

@@ -10,6 +10,7 @@ import pandas as pd
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest
+from mixlab.io.spreadsheets import column_key
 from mixlab.questions.cells import Row, as_rows, id_of, list_of, read_rows, text_of
 from mixlab.questions.loading import some_ids
 
@@ -57,17 +58,26 @@ def read_answers(
     if unknown := [role for role in columns or {} if role not in _NAMES]:
         raise InputError(f"{unknown[0]!r} is no role of a column; the roles are {', '.join(_NAMES)}")
     names = _NAMES | {role: (name,) for role, name in (columns or {}).items()}
-    truth = None if references is None else _references(_rows(references, names), names, split)
+    truth, present = None, set()
+    if references is not None:
+        rows = _rows(references, names)
+        own = names if "reference" in (columns or {}) else names | {"reference": (*names["reference"], "caption")}
+        truth, present = _references(rows, own, split), set(rows[0].cells)
     runs: dict[tuple[str, str], dict[str, dict[str, Any]]] = {}
     files = [replies] if isinstance(replies, str | os.PathLike | pd.DataFrame) else list(replies)
     for file in files:
         rows = _rows(file, names)
+        if absent := [name for name in (columns or {}).values() if column_key(name) not in {*present, *rows[0].cells}]:
+            raise InputError(f"no column {excerpt(absent[0])}", rows[0].path)
         _require(rows, names["reply"], "reply")
         if truth is None:
             _require(rows, (*names["reference"], *_NUMBERED_CAPTIONS), "reference")
         default = "system" if isinstance(file, pd.DataFrame) else Path(file).name.removesuffix(".gz").rsplit(".", 1)[0]
+        has_systems = any(text_of(row.get(*names["system"])).strip() for row in rows)
         for number, row in enumerate(rows, 1):
             system, condition = (text_of(row.get(*names[role])).strip() for role in ("system", "condition"))
+            if not system and has_systems:
+                raise row.error("the system is empty, though other rows name theirs")
             run = runs.setdefault((system or default, condition or "original"), {})
             name = _id(row, names) or (str(number) if truth is None else "")
             if name in run:
@@ -103,6 +113,9 @@ def _require(rows: list[Row], names: Sequence[str], role: str) -> None:
     if all(row.get(*names) is None for row in rows):
         cause = f"no {role} column, such as {names[0]!r}; the columns are {excerpt(list(rows[0].cells), 200)}"
         raise InputError(cause, rows[0].path)
+    rivals = {text_of(cell): name for name in reversed(names) if (cell := rows[0].get(name)) is not None}
+    if len(others := [name for name in names if name in rivals.values() and name not in _NUMBERED_CAPTIONS]) > 1:
+        warn(f"{rows[0].path}: the {role} is read from {others[0]!r}, not {others[1]!r}; choose with --columns {role}=")
 
 
 def _plain(cell: Any) -> Any:
@@ -135,7 +148,6 @@ def _item(row: Row, name: str, names: Mapping[str, Sequence[str]]) -> dict[str, 
 
 
 def _references(rows: list[Row], names: Mapping[str, Sequence[str]], split: str) -> dict[str, dict[str, Any]]:
-    names = {**names, "reference": (*names["reference"], "caption", "captions")}
     _require(rows, (*names["reference"], *_NUMBERED_CAPTIONS), "reference")
     splits = [list_of(row.get("split")) or [text_of(row.get("split")).strip()] for row in rows]
     if len(known := {name for own in splits for name in own}) > 1:

@@ -87,11 +87,13 @@ def _pairs(references: Sequence[Sequence[str]], captions: Sequence[str], name: s
 WORD_METRICS: dict[str, Grader] = {grader.__name__: grader for grader in (bleu, rouge_l, rouge_l_recall, meteor)}
 
 
-def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray]) -> Grader:
+def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray], max_tokens: int) -> Grader:
     """The cosine to the nearest reference, from an encoder of unit vectors. An empty caption scores 0."""
 
     def embedding(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list[float]:
         texts = list(dict.fromkeys([*captions, *(text for own in references for text in own)]))
+        if n_long := sum(len(re.findall(r"\w+|\S", text)) > max_tokens for text in texts):
+            warn(f"at least {n_long} text(s) are longer than the {max_tokens} tokens that the embedding reads")
         vector = dict(zip(texts, np.asarray(encode(texts), dtype=float), strict=True))
         return [
             min(max(float(vector[caption] @ vector[text]) for text in own), 1.0) if caption else 0.0

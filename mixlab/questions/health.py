@@ -1,5 +1,6 @@
 """The checks of a benchmark's health. Each returns findings: a status, and a sentence with the evidence."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -26,8 +27,9 @@ ALPHA = 0.05
 MAX_MISREAD = 0.01  # of plain replies whose meaning is known
 MIN_KAPPA = 0.8
 MIN_OVERLAP = 0.5  # of a question's word runs
-CONTROLS = ("noise", "silence", "swap", "no-audio", "no audio", "no_audio", "text", "blind", "deaf")  # in a name
 
+
+_CONTROL = re.compile(r"(?<![a-z])(?:noise|silen|swap|no.?audio|text|blind|deaf)", re.IGNORECASE)  # in its name
 _PHRASINGS = ("{text}", "({letter}) {text}", "The answer is {text}.", "Answer: {letter}")
 
 
@@ -120,8 +122,8 @@ def check_controls(grades: Grades | None, bootstrap: Bootstrap) -> list[Finding]
         original = own[own["condition"] == "original"]
         for condition, control in own.groupby("condition", sort=False):
             shared = set(original["item"]) & set(control["item"])
-            if shared and any(word in condition.lower() for word in CONTROLS):
-                both = pd.concat([original, control]).loc[lambda rows: rows["item"].isin(shared)]  # noqa: B023
+            if shared and _CONTROL.search(condition):
+                both = pd.concat([side[side["item"].isin(shared)] for side in (original, control)])
                 row = compare(both, between="condition", bootstrap=bootstrap).iloc[0]
                 falls = row["difference"] > 0 and row["p"] < ALPHA
                 text = (

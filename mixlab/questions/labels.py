@@ -16,8 +16,6 @@ from mixlab.questions.mentions import Lexicon, Vocabulary, find_mentions, lexico
 from mixlab.questions.table import score_rows
 from mixlab.stats.classes import class_rows
 
-_TAG_FAMILY = re.compile(r"^[\w/]+---")  # MTG-Jamendo writes genre---rock
-
 
 def read_labels(reply: str | None, vocabulary: Vocabulary) -> list[str]:
     """The labels that a reply asserts, in order of first mention.
@@ -57,7 +55,7 @@ def read_vocabulary(path: PathLike) -> dict[str, list[str]]:
     vocabulary: dict[str, list[str]] = {}
     for line in read_text(path).split("\n"):
         if names := [name.strip() for name in re.split(r"[|\t]", line) if name.strip()]:
-            vocabulary.setdefault(_TAG_FAMILY.sub("", names[0]), []).extend(names[1:])
+            vocabulary.setdefault(_untagged(names[0]), []).extend(names[1:])
     try:
         lexicon_of(vocabulary)
     except InputError as error:
@@ -72,17 +70,22 @@ def entries_of(cell: Any, lexicon: Lexicon | None = None) -> list[str]:
         text = text_of(cell)
         is_label = lexicon is not None and spelling_of(text) in lexicon.label_of
         entries = [text] if is_label else text.split(next((mark for mark in "\n|;" if mark in text), ","))
-    return [_TAG_FAMILY.sub("", entry.strip()) for entry in entries if entry.strip()]
+    return [entry.strip() for entry in entries if entry.strip()]
+
+
+def _untagged(label: str) -> str:
+    """MTG-Jamendo writes ``genre---rock``."""
+    return label.rpartition("---")[2]
 
 
 def reference_labels(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> tuple[list[set[str]], Lexicon]:
     """Each row's true labels, and the vocabulary: by default every label of the references."""
     if vocabulary is None:
-        names = sorted({entry for cell in answers["reference"] for entry in entries_of(cell)}, reverse=True)
+        names = sorted({_untagged(entry) for cell in answers["reference"] for entry in entries_of(cell)}, reverse=True)
         vocabulary = sorted({spelling_of(name): name for name in names}.values())
     lexicon, truth = lexicon_of(vocabulary), []
     for position, cell in enumerate(answers["reference"]):
-        labels = {entry: lexicon.label_of.get(spelling_of(entry), "") for entry in entries_of(cell, lexicon)}
+        labels = {entry: lexicon.label_of.get(spelling_of(_untagged(entry)), "") for entry in entries_of(cell, lexicon)}
         if strange := [entry for entry, label in labels.items() if not label]:
             raise reference_error(answers, position, f"the reference {excerpt(strange[0])} is not in the vocabulary")
         truth.append(set(labels.values()))

@@ -52,8 +52,9 @@ _NEW_CLAUSE = frozenset(["a", "an", "the", "it", "its", "there", "this", "i", "t
 _DENIED_AFTER = re.compile(
     r"(?:(?:is|are|was|were|seems?|appears?|to|be|do|does|can|ca|completely|entirely|also|both|[:(?]) )*"
     r"(?:absent|missing|inaudible|not (?:be )?(?:present|heard|audible|used|there|included|featured|detected|appear))\b"
-    r"|[:(?] (?:no|none|false)(?: [.,;)\n|]|$)|no(?: [.;\n|]|$)"
+    r"|[:(?] (?:no|none|false)(?: [.,;)\n|]|$)|(?:(?:is|are) not playing|no)(?: [.;\n|]|$)"
 )
+_DENYING_HEADING = re.compile(r"\b(?:absent|missing|not (?:present|heard|audible|detected))\b")
 
 
 class Mention(NamedTuple):
@@ -132,26 +133,29 @@ def find_mentions(tokens: list[str], lexicon: Lexicon) -> list[Mention]:
     """The longest label at each place, from left to right, in time linear in the text."""
     mentions: list[Mention] = []
     in_list = _in_or_list(tokens)
-    position, denying = 0, False
+    listed_as_absent = _under_denying_heading(tokens)
+    position, denying, has_denied = 0, False, False
     while position < len(tokens):
         token, following = tokens[position], tokens[position + 1] if position + 1 < len(tokens) else "."
         label, stop = _longest(tokens, position, lexicon)
         if label is not None:
-            mentions.append(Mention(label, position, stop, denying or tokens[max(position - 1, 0)] == "non"))
+            is_denied = denying or listed_as_absent[position] or tokens[max(position - 1, 0)] == "non"
+            mentions.append(Mention(label, position, stop, is_denied))
+            has_denied = denying
             # A denial runs on through a list, and no further: "no drums in this rock song".
             denying = denying and stop < len(tokens) and (in_list[stop] or tokens[stop] in ("and", "/"))
         elif (token, following) in _NO_CUES:
             stop += 1
         elif (token, following) in _PAIRED_CUES:
-            denying, stop = True, stop + 1
+            denying, has_denied, stop = True, False, stop + 1
         elif token in _CUES:
-            denying = True
+            denying, has_denied = True, False
         elif (
             token in SENTENCE_ENDS
             or token in _TURNS
             or token == ")"
             or (token == "," and not in_list[position])
-            or (token == "and" and following in _NEW_CLAUSE)
+            or (token == "and" and (following in _NEW_CLAUSE or not has_denied))
         ):
             denying = False
         position = stop
@@ -182,6 +186,20 @@ def _in_or_list(tokens: list[str]) -> list[bool]:
             is_ahead = False
         ahead.append(is_ahead)
     return ahead[::-1]
+
+
+def _under_denying_heading(tokens: list[str]) -> list[bool]:
+    """What follows "Absent:" or "Not heard:", on the same line or as a list of lines below it."""
+    under, is_under, is_inline = [], False, False
+    for position, token in enumerate(tokens):
+        before = tokens[max(position - 2, 0) : position]
+        if token == ":":
+            is_under = bool(_DENYING_HEADING.search(" ".join(before)))
+            is_inline = tokens[position + 1 : position + 2] != ["\n"]
+        elif (token == "\n" and (is_inline or before[-1:] == ["\n"])) or (token in (".", ";") and is_inline):
+            is_under = False
+        under.append(is_under)
+    return under
 
 
 def _with_later_denials(mentions: list[Mention], tokens: list[str]) -> list[Mention]:

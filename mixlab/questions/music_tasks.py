@@ -35,7 +35,11 @@ _PITCH_PAIR = re.compile(rf"""[(\[]\s*+{_TIME}['"]?({_DIGITS})['"]?\s*+[)\]]""")
 _TECHNIQUE = re.compile(rf"[(\[]\s*+{_TIME}{_TIME}([^()\[\]]{{1,100}})[)\]]")
 _KEY = re.compile(r"(?<![\w#])([A-Ga-g])(?:[ -]?((?i:sharp|flat))|([#♯♭b]))?(?:[ :_-]?((?i:maj|min))(?i:or)?|(m))\b")
 _KEY_DENIAL = re.compile(r"(?:\bnot|n't|\brather than|\binstead of)(?: in)?(?: the key of)? \W{0,3}$", re.IGNORECASE)
-_SCALE = re.compile(r"\b1 ?(?:to|-|–|and) ?9\b|(?:/|\bout of) ?(?:9|10)\b|\b9-point\b", re.IGNORECASE)
+_SCALE = re.compile(
+    r"\b1 ?(?:to|-|–|and) ?9\b|(?:/|\bout of) ?(?:9|10)\b|\b9-point\b"
+    r"|\b[19] (?:being|means|=|is (?!my|the rating))",
+    re.IGNORECASE,
+)
 _NOTES = ("C", "Db", "D", "Eb", "E", "F", "Gb", "G", "Ab", "A", "Bb", "B")
 
 
@@ -89,6 +93,7 @@ def read_key(text: str) -> str:
         is_whole = not re.search(r"\w", text[found.end() : found.end() + 2])
         # "a minor key" and "I am" are English.
         is_prose = (letter == "a" and not (word or sign or is_whole)) or (short and letter.islower())
+        is_prose = is_prose or (found[0] in ("A minor", "A major") and text.startswith(" key,", found.end()))
         if not is_prose and not _KEY_DENIAL.search(text[max(found.start() - 30, 0) : found.start()]):
             accidental = (word or sign or "").lower()
             step = 0 if not accidental else 1 if accidental in ("sharp", "#", "♯") else -1
@@ -105,7 +110,12 @@ def _key_score(truth: str, estimate: str) -> dict[str, float]:
 
 def read_beats(text: str) -> np.ndarray:
     """Sorted distinct seconds. A list's own numbering and a tempo are not times."""
-    text = re.sub(rf"{_DIGITS} ?bpm|\b\d{{1,2}}/\d{{1,2}}\b", "", _NUMBERING.sub("", text), flags=re.IGNORECASE)
+    text = re.sub(
+        rf"{_DIGITS} ?bpm|\b\d{{1,4}} (?:down)?beats\b|\b\d{{1,2}}/\d{{1,2}}\b",
+        "",
+        _NUMBERING.sub("", text),
+        flags=re.IGNORECASE,
+    )
     text = _CLOCK.sub(lambda clock: f"{60 * int(clock[1]) + float(clock[2]):.6f}", text)
     times = np.unique(np.array(_NUMBER.findall(text), dtype=float))
     return _within_limit(times[times <= MAX_SECONDS])

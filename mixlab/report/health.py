@@ -16,7 +16,7 @@ from mixlab.questions import health
 from mixlab.questions.cells import as_rows, id_of, read_rows, text_of
 from mixlab.questions.contamination import ORDERS, TooFewError, day_of, measure_order
 from mixlab.questions.grading import RULES, grade
-from mixlab.questions.loading import load_questions
+from mixlab.questions.loading import as_questions, load_questions
 from mixlab.questions.replies import Replies
 from mixlab.report.markup import escape_markdown, to_markdown
 from mixlab.stats.bootstrap import Bootstrap
@@ -104,6 +104,7 @@ def health_report(
         with warnings.catch_warnings():  # the page lists them
             warnings.filterwarnings("ignore", r"(?s).* in \d+ question\(s\): ", MixlabWarning)
             questions = load_questions(questions)
+    questions = as_questions(questions)
     grades = None if replies is None else grade(replies, questions, rule=rule, bootstrap=Bootstrap(resamples=0))
     # What rests on a user's file comes first, so that a broken one fails before any model runs.
     early = [

@@ -44,7 +44,8 @@ def test_known_faults_of_peers():
     assert f1(events((0.3, 0.5, "dog")), events((0.31, 0.5, "dog")), "segment", segment_seconds=0.1) == 1
     two, one = events((1, 4, "dog"), (3, 6, "dog")), events((1, 6, "dog"))
     assert (f1(two, two), f1(two, one), f1(two, one, merge_overlaps=True), f1(two, one, "segment")) == (1, 0, 1, 1)
-    assert f1(dog, events()) == 0
+    with pytest.warns(MixlabWarning, match="holds no events"):
+        assert f1(dog, events()) == 0
 
 
 def test_clips_without_events_and_unknown_clips():

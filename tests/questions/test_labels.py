@@ -49,6 +49,10 @@ LABELS += ["rock", "hard rock", "pop", "hip-hop", "R&B", "blues", "male", "femal
         ("A drum-free, non-vocal piece for harp", "harp"),
         ("No drums at first; then drums come in.", "drums"),
         ("There are no drums in this rock song", "rock"),
+        ("Present: piano\nNot present: drums, harp\nIt is pop", "piano,pop"),
+        ("**Absent:**\n- drums\n- harp\n**Heard:**\n- piano", "piano"),
+        ("The piano plays without stopping and drums join", "piano,drums"),
+        ("The drums aren't playing. The harp is not playing loudly.", "harp"),
         ("No, it is a piano.", "piano"),
         ("A piano with no drums accompanies a violin", "piano,violin"),
         ("<think>Maybe drums?</think>Piano", "piano"),
@@ -114,6 +118,16 @@ def test_cmi_rows_pair_by_excerpt_and_a_missing_reply_is_wrong(tmp_path):
         read_answers(tmp_path / "m.jsonl", tmp_path / "gold.jsonl")
     with pytest.raises(InputError, match="no reply column"):  # the gold answers are never scored in its place
         read_answers(tmp_path / "gold.jsonl")
+
+
+def test_doubtful_columns_are_never_chosen_in_silence():
+    replies = pd.DataFrame({"id": [1], "reply": ["a dog"]})
+    references = pd.DataFrame({"id": [1], "label": ["dog"], "caption": ["a dog barks"]})
+    with pytest.warns(MixlabWarning, match="read from 'label', not 'caption'"):
+        read_answers(replies, references)
+    assert read_answers(replies, references, columns={"reference": "caption"})["reference"].tolist() == ["a dog barks"]
+    with pytest.raises(InputError, match="no column 'track'"):
+        read_answers(replies, references, columns={"reference": "caption", "clip": "track"})
 
 
 def test_swap_test_tells_a_listener_from_a_constant_answer():

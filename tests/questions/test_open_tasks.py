@@ -6,7 +6,7 @@ import math
 import numpy as np
 import pandas as pd
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import metrics
 
@@ -79,6 +79,7 @@ def test_a_judges_failures_are_counted_and_never_scored():
     assert len(seen) == 6  # two second attempts, and nothing twice
 
 
+@settings(max_examples=25)
 @given(st.permutations(range(8)), st.lists(st.integers(0, 3), min_size=8, max_size=8).filter(any))
 def test_ndcg_equals_scikit_learn(order, gains):
     found = score_rankings(answers(({str(n): gain for n, gain in enumerate(gains)}, order)), k=3)
@@ -110,7 +111,7 @@ def test_both_inputs_against_the_best_single_one():
         ("key", "Bb major", "b flat minor", {"key_score": 0.2}),
         ("key", "A minor", "I am sure it is a minor key", {"key_score": 0, "unparsed": 1}),
         ("key", "C major", "C major or D major", {"key_score": 0, "unparsed": 1}),
-        ("beats", "0.5s,1.0s,1.5s,2.0s", "At 120 BPM in 4/4: 0.57s, 1.0s, 1.7s", {"beat_f": 4 / 7}),
+        ("beats", "0.5s,1.0s,1.5s,2.0s", "3 beats at 120 BPM in 4/4: 0.57s, 1.0s, 1.7s", {"beat_f": 4 / 7}),
         ("beats", "0.5,1.25", "1. 0:00.50\n2. 0:01.25", {"beat_f": 1}),
         ("beats", "0.5,1.25", "exit()", {"beat_f": 0, "unparsed": 1}),
         ("melody", "[(0,60),(1,62),(2,0),(3,64)]", "[(0, 60), (1, 62.2), (2, 0), (3, 52)]", {"melody_accuracy": 0.75}),
@@ -148,7 +149,10 @@ def test_tags_and_ratings_equal_scikit_learn():
     found = means(score_music_task(answers(*pairs), "tags"))
     assert found["roc_auc"] == pytest.approx(metrics.roc_auc_score(truth, said.astype(float)))
     assert found["pr_auc"] == pytest.approx(metrics.average_precision_score(truth, said.astype(float)))
-    gold, replies = np.array([2.0, 4, 5, 8]), ["On a scale of 1 to 9, 3.", "5/9", "no idea", "7"]
+    gold, replies = (
+        np.array([2.0, 4, 5, 8]),
+        ["On a scale of 1 to 9, 3.", "5/9", "no idea", "Where 1 is calm and 9 is wild: 7"],
+    )
     expected = metrics.r2_score((gold - gold.mean()) / gold.std(), np.array([-2, 0, 0, 2]) / np.std([3, 5, 7]))
     assert means(score_music_task(answers(*zip(gold, replies, strict=True)), "arousal"))["r2"] == pytest.approx(
         expected

@@ -4,6 +4,7 @@ import argparse
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from
+from mixlab.io.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -30,6 +31,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     inputs = [arguments.questions, arguments.people, arguments.corpus, arguments.dates, *(arguments.replies or ())]
     refuse_overwriting([arguments.out], inputs)
+    if arguments.sample and arguments.replies:
+        raise InputError("replies are graded on the whole benchmark; leave out --sample or --replies")
     names = ("model", "replies", "rule", "people", "corpus", "dates", "cutoff", "suspect", "control", "difference")
     name = Path(arguments.questions).name + (f", a sample of {arguments.sample}" if arguments.sample else "")
     settings = {name: getattr(arguments, name) for name in names}
