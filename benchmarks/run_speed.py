@@ -1,6 +1,6 @@
 """Request rate of mixlab run against a loopback server with a fixed latency, as a share of the ideal rate.
 
-The server runs in its own process and parses every request. Beside mixlab, in the same run, the official client is
+The server runs in its own process and reads every request. Beside mixlab, in the same run, the official client is
 called in the usual way from a thread pool, encoding the clip for each request.
 """
 
@@ -33,8 +33,8 @@ def serve(latency, ports):
 
         def do_POST(self):
             due = time.monotonic() + latency
-            parts = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["messages"][0]["content"]
-            text = INVENTORY if "inventory" in parts[-1]["text"] else "{}"
+            request = self.rfile.read(int(self.headers["Content-Length"]))
+            text = INVENTORY if b"Make an inventory" in request[-2000:] else "{}"
             body = json.dumps({"choices": [{"message": {"content": text}, "finish_reason": "stop"}]}).encode()
             time.sleep(max(0, due - time.monotonic()))
             self.send_response(200)

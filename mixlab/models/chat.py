@@ -70,21 +70,23 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
     """Do jobs and those that follow from them, asking only what the store lacks, and each distinct request once.
 
     A reply is stored as it arrives, and then shown to `arrived`. Follow-ups go first, so that the requests about one
-    clip stay together. After an error or an interrupt nothing new starts, and what is under way is finished.
+    clip stay together, but for a reserve that keeps every worker busy to the end. After an error or an interrupt
+    nothing new starts, and what is under way is finished.
     """
     queue = deque(jobs)
+    follow_ups: deque[Job] = deque()
     waiting: dict[str, list[Job]] = {}
     failures: dict[str, Reply] = {}
 
     def next_batch() -> dict[str, Request]:
         batch: dict[str, Request] = {}
-        while queue and len(batch) < chat.batch_size:
-            job = queue.popleft()
+        while (queue or follow_ups) and len(batch) < chat.batch_size:
+            job = (queue if queue and len(follow_ups) <= 2 * (chat.workers - 1) else follow_ups).popleft()
             key = digest(job.request)
             if key in waiting:
                 waiting[key].append(job)
             elif reply := failures.get(key) or stored_reply(store, job.request):
-                queue.extendleft(reversed(list(job.then(reply) or ())))
+                follow_ups.extend(job.then(reply) or ())
             else:
                 waiting[key], batch[key] = [job], job.request
         return batch
@@ -101,7 +103,7 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
                 failures[key] = reply
             arrived(waiting[key][0].request, reply)
             for job in waiting.pop(key):
-                queue.extendleft(reversed(list(job.then(reply) or ())))
+                follow_ups.extend(job.then(reply) or ())
 
     if chat.workers == 1:
         while batch := next_batch():
@@ -109,7 +111,7 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
         return
     with ThreadPoolExecutor(chat.workers) as pool:
         running: set[Future[dict[str, Reply]]] = set()
-        while queue or running:
+        while queue or follow_ups or running:
             while len(running) < chat.workers and (batch := next_batch()):
                 running.add(pool.submit(ask, batch))
             done, running = wait(running, return_when=FIRST_COMPLETED)

@@ -17,8 +17,7 @@ from mixlab.report.markup import with_intervals
 from mixlab.report.plots import add_legend, in_words
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
-# (modality, metric) of what is shown first: Stage 1, both stages, a measured field that a source's name
-# cannot give away, and for questions accuracy.
+# (modality, metric) of what is shown first: Stage 1, both stages, a measured field, and for questions accuracy.
 HEADLINES = (("all", "segment_f1"), ("all", "end_to_end"), ("speech", "median_f0_hz"), ("all", "accuracy"))
 _AXIS = {"original": "own audio", "swap": "other audio", "stem": "isolated stem", "rotated": "rotated options"}
 
@@ -111,11 +110,10 @@ def controls_figure(table: pd.DataFrame, headlines: Headlines = HEADLINES) -> Fi
 def save_controls(out: PathLike, item_id: str, controls: Controls, *, note: str = "") -> pd.DataFrame:
     """Write the table and the figure into a report folder, and return the table as shown."""
     table, provenance, note = controls.table, controls.provenance, f"{controls.note} {note}".strip()
-    caption = "Did it listen? Scores under each control, with 95% intervals, and their paired differences."
-    caption += "".join(f" {system}: {verdict}" for system, verdict in controls.verdicts.items())
+    caption = "Scores under each control, with 95% intervals, and their paired differences."
     basis = "Differences are from the system's own audio"
     basis += ", and for stems from given sources." if (table["versus"] == "given-sources").any() else "."
     figure = controls_figure(table)
     save_figure(out, item_id, figure, provenance=provenance, caption=caption, note=f"{basis} {note}")
-    shown = controls_table(table)
-    return save_table(out, item_id, table, provenance=provenance, caption=f"{caption} {note}", shown=shown)
+    shown, caption = controls_table(table), f"{caption} {controls.finding} {note}"
+    return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)

@@ -3,7 +3,6 @@
 import json
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
@@ -11,7 +10,7 @@ from mixlab.models.chat import Reply
 from mixlab.models.running import local
 from mixlab.models.running.backends import load_model
 from mixlab.models.running.runner import run
-from tests.running.benchmarks import write_questions, write_scenes, write_tone
+from tests.running.benchmarks import write_questions, write_rows, write_scenes, write_tone
 
 SPECIAL = ["<end>", "<unk>", "<a>", "<a_in>", "<a_out>", "<i>", "<v>", "<v_in>", "<v_out>"]
 TEMPLATE = (
@@ -143,22 +142,20 @@ def test_models_that_cannot_run_here_say_what_to_do(tmp_path):
         load_model(tmp_path, "transformers", base_url="http://127.0.0.1:1/v1")
 
 
-def test_the_cascade_hears_words_and_the_text_model_alone_does_not(shared, hub_model, tmp_path):
-    import pandas as pd
+def test_a_cascade_hands_on_the_words_and_not_the_audio(shared, hub_model, tmp_path):
+    questions = write_questions(tmp_path, [["speech/1688-142285-0002.flac"]])
+    echo = load_model(lambda prompt, samples, _: f"{samples} {prompt}", transcriber=hub_model("openai/whisper-tiny"))
+    rows = run(questions, echo, conditions=["original", "no-audio"], audio_root=shared / "data/recordings").rows
+    heard, unheard = (own[0]["reply"].lower() for own in rows.values())
+    assert heard.startswith("none ") and "so silly" in heard and unheard.startswith("none which colour?")
 
-    recordings = shared / "data/recordings"
-    speech = pd.read_csv(recordings / "manifest.csv").dropna(subset="transcript")
-    speech = speech[speech["transcript"].str.len().between(30, 70)].head(2)
-    words = [max(text.lower().split(), key=len) for text in speech["transcript"]]
+
+def test_a_text_model_answers_from_text_and_says_that_it_hears_nothing(hub_model, tmp_path):
     rows = [
-        {"id": word, "question": "Which word is in the recording?", "options": words, "answer": word, "audio": path}
-        for word, path in zip(words, speech["path"], strict=True)
+        {"id": key, "question": f"What colour is {thing}?", "options": ["green", "white"], "answer": key}
+        for thing, key in (("grass", "green"), ("snow", "white"))
     ]
-    (tmp_path / "q.json").write_text(json.dumps(rows))
-    reader = hub_model("google/flan-t5-base")
-    options = {"audio_root": recordings, "max_tokens": 8}
-    heard = run(tmp_path / "q.json", load_model(reader, transcriber=hub_model("openai/whisper-tiny")), **options)
-    assert [row["reply"].strip("() ")[0] for row in heard.rows["original"]] == ["A", "B"]
+    questions = write_rows(tmp_path / "q.jsonl", [row | {"audio": "absent.wav"} for row in rows])
     with pytest.warns(MixlabWarning, match="takes text only"):
-        deaf = run(tmp_path / "q.json", load_model(reader), dry_run=True, **options)
-    assert np.array_equal(deaf.summary[["requests", "audio_minutes"]], [[1, 0]])
+        result = run(questions, load_model(hub_model("google/flan-t5-base")), max_tokens=8)
+    assert [row["reply"].strip("() ")[0] for row in result.rows["original"]] == ["A", "B"]

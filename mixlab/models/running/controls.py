@@ -57,6 +57,11 @@ class Controls:
     provenance: str
     note: str
 
+    @property
+    def finding(self) -> str:
+        """The verdicts as running text."""
+        return " ".join(f"Did {system} listen? {verdict}" for system, verdict in self.verdicts.items())
+
     def __repr__(self) -> str:
         return "\n".join(f"{system}: {verdict}" for system, verdict in self.verdicts.items())
 
