@@ -72,7 +72,8 @@ def peer_with_filter(paths, settings):
         sed_eval.sound_event.EventBasedMetrics(labels, t_collar=settings[1], percentage_of_length=settings[2]),
     )
     for clip in reference.unique_files:
-        sides = reference.filter(filename=clip), estimate.filter(filename=clip)
+        # The peer crashes on the row of a clip without events.
+        sides = [[row for row in side.filter(filename=clip) if row.event_label] for side in (reference, estimate)]
         for metric in metrics:
             metric.evaluate(*sides)
     return time.process_time() - start
@@ -121,6 +122,7 @@ if __name__ == "__main__":
         print(json.dumps([runs, peer_with_filter(*cases[HEADLINE])]))
         sys.exit()
     peer, filtering = json.loads(subprocess.check_output([options.peer, "-W", "ignore", __file__, options.folder]))
+    totals = defaultdict(list)
     for name, ((theirs, reading, scoring), exact) in peer.items():
         ours, own_reading, own_scoring = sorted((our_counts(*cases[name]) for _ in range(5)), key=lambda run: run[2])[2]
         scores = "; ".join(
@@ -133,8 +135,12 @@ if __name__ == "__main__":
             f"{own_reading + own_scoring:.4f} s against {reading + scoring:.3f} s, "
             f"{(reading + scoring) / (own_reading + own_scoring):.0f}x"
         )
+        totals[name.rpartition(", ")[2]].append((own_scoring, scoring, own_reading + own_scoring, reading + scoring))
         if name == HEADLINE:
             print(f"  the peer with its own filter: {filtering:.1f} s, {filtering / (own_reading + own_scoring):.0f}x")
+    for setting, times in totals.items():
+        own, other, own_whole, whole = map(sum, zip(*times, strict=True))
+        print(f"all pairs, {setting}: scoring {other / own:.0f}x, with reading {whole / own_whole:.0f}x")
     if options.record:
         rows = (f'"{name}": {json.dumps({"floats": run[0], "exact": exact})}' for name, (run, exact) in peer.items())
         options.record.write_text("{\n" + ",\n".join(rows) + "\n}\n")

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from sklearn import metrics
 
 from mixlab import Bootstrap, InputError, MixlabWarning, ModelError, summarize
+from mixlab.cli.main import main
 from mixlab.models.captioning import rubric_judge, score_captions
 from mixlab.questions import music_tasks
 from mixlab.questions.music_tasks import score_music_task
@@ -157,3 +158,17 @@ def test_tags_and_ratings_equal_scikit_learn():
     assert means(score_music_task(answers(*zip(gold, replies, strict=True)), "arousal"))["r2"] == pytest.approx(
         expected
     )
+
+
+def test_commands_for_captions_and_rankings(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "gold.csv").write_text("file_name,caption_1,caption_2\na.wav,rain falls,it pours\nb.wav,a dog barks,\n")
+    (tmp_path / "m.csv").write_text("file_name,caption\nb.wav,A dog barks.\na.wav,It pours\n")
+    command = ["answers", "--replies", "m.csv", "--out", "o.json"]
+    assert (
+        main([*command, "--task", "captions", "--references", "gold.csv", "--metrics", "rouge_l", "--swap-test"]) == 0
+    )
+    assert json.loads((tmp_path / "o.json").read_text())["swap_test"][0]["drop"] == 1
+    (tmp_path / "m.csv").write_text("id,condition,ranking,relevant\n1,audio,x|a,a\n1,query,x|y,a\n1,both,a|x,a\n")
+    assert main([*command, "--task", "rankings", "-k", "1"]) == 0
+    assert "m both, mrr: gain over one input 0.500" in capsys.readouterr().out
