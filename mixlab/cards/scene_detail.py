@@ -48,7 +48,10 @@ def scene_detail(evaluation: Evaluation, eid: str, system: str, errors: pd.DataF
         if card.scene == index
     }
     used = {(modality, answer) for (modality, _), (answer, _) in matched.items()}
-    sides: list[tuple[str, Any, Any, dict[str, Any]]] = [(*key, *matched.get(key, (None, {}))) for key in scene.cards]
+    sides: list[tuple[str, Any, Any, dict[str, Any]]] = []
+    for modality, source in scene.cards:
+        answer, scores = matched.get((modality, source), (None, {}))
+        sides.append((modality, source, answer, scores))
     sides += [(modality, None, label, {}) for modality, label in prediction.cards if (modality, label) not in used]
     rows = [
         (

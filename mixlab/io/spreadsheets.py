@@ -114,6 +114,8 @@ def _text_rows(path: PathLike, spelling: dict[str, str]) -> list[Row]:
     text = read_text(path).replace("\n\ufeff", "\n")
     if "\0" in text:
         raise InputError("not a text table; save it as CSV or .xlsx", path)
+    if text.startswith("```"):  # pasted from a chat, with its fence
+        text = re.sub(r"\A```.*|\n```\s*\Z", "\n", text).replace("\n", "", 1)
     separators: Sequence[str] = _SEPARATORS
     if declared := _SEPARATOR_LINE.match(text):
         separators, text = [declared[1]], "\n" * declared[0].count("\n") + text[declared.end() :]

@@ -111,7 +111,8 @@ def _results(notebook: Path, settings: dict[str, Any], *, reusable: bool, force:
         folder = kept if reusable and not force and _is_whole(kept, fingerprint) else Path(scratch)
         if folder is not kept:
             warnings = _execute(notebook, settings, folder)
-            manifest = read_manifest(folder) | {"warnings": warnings, "fingerprint": fingerprint}
+            manifest = read_manifest(folder)
+            manifest.update(warnings=warnings, fingerprint=fingerprint)
             manifest["sha256"] = {
                 name: file_digest(folder / name) for item in manifest["items"] for name in item["files"]
             }

@@ -96,3 +96,8 @@ def test_numbers_take_either_decimal_mark():
 def test_doubtful_numbers_are_refused_by_line(cells):
     with pytest.raises(InputError, match=r"f\.csv, line 3: x "):
         numbers(*cells)
+
+
+def test_a_markdown_fence_is_no_row(tmp_path):
+    (tmp_path / "t.csv").write_text("```csv\nid,reply\n1,A\n```\n")
+    assert read_table(tmp_path / "t.csv").to_dict("index") == {3: {"id": "1", "reply": "A"}}

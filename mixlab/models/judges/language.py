@@ -1,6 +1,7 @@
 """A chat model as judge: ask, check, ask again, and give up visibly."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from mixlab.cards.objects import PastLimitError, read_object
 from mixlab.cards.verdicts import Judge, Question, Verdict, fault_in, too_many_failures
@@ -49,7 +50,7 @@ def chat_judge(
             raise too_many_failures(pilot.count(None), _PILOT, max_failure_rate)
         return pilot + settle(questions[_PILOT:])
 
-    info = {
+    info: dict[str, Any] = {
         "judge_model": chat.identity["model"],
         "judge_backend": chat.identity["backend"],
         **{key: chat.identity[key] for key in ("revision", "dtype") if key in chat.identity},
