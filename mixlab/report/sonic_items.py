@@ -86,7 +86,7 @@ def _last_layers(runs: Sequence[Probes]) -> plt.Figure:
             plot_intervals(baseline, ax, rows="attribute", offset=0.17, colour=PALETTE[1], label="log-mel baseline")
             ax.plot(own["shuffled"], range(len(own)), "x", color=BASELINE_COLOUR, markersize=3, label="shuffled labels")
             ax.axvline(published_share("linear probes"), color=GREY, ls="--", lw=0.8, label="published floor")
-            ax.set(title=f"{_title(run)}: {task}", xlim=(0, 1.02))
+            ax.set(title=f"{_title(run)}\n{task}", xlim=(0, 1.02))
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
     return figure
 

@@ -1,8 +1,9 @@
 """Psychometric curves: accuracy against the size of the physical difference, and the difference needed for 75%.
 
-The curve is ``0.5 + (0.5 - lapse) * logistic(slope * log2(difference / threshold) + c)``, where ``c`` makes it pass
-through 0.75 at the threshold. It is fitted by maximum likelihood on a grid, which cannot fail to converge, and the
-same grid gives profile-likelihood intervals.
+The curve is signal detection theory's, with a sensitivity that grows as a power of the difference:
+``lapse + (1 - 2 * lapse) * Phi(c * (difference / threshold) ** slope)``, where ``c`` makes it pass through 0.75 at the
+threshold. It is fitted by maximum likelihood on a grid, which cannot fail to converge, and the same grid gives
+profile-likelihood intervals.
 """
 
 from collections.abc import Mapping
@@ -10,7 +11,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import chdtrc, chdtri, expit, logit, xlogy
+from scipy.special import chdtrc, chdtri, ndtr, ndtri, xlogy
 
 from mixlab.io.errors import InputError, warn
 from mixlab.sonic.attributes import SCALES
@@ -18,7 +19,7 @@ from mixlab.sonic.attributes import SCALES
 CRITERION = 0.75
 MIN_LEVELS, MAX_LEVELS = 3, 50
 _KEYS = ["system", "condition", "attribute", "task", "unit"]
-_SLOPES = np.geomspace(0.25, 16, 37)  # logits per doubling of the difference
+_SLOPES = np.geomspace(0.25, 4, 33)  # 1 for an observer with constant Gaussian noise
 _LAPSES = np.linspace(0, 0.2, 21)
 _N_THRESHOLDS = 301
 _BEYOND = 4.0  # doublings by which the grid reaches past the levels
@@ -46,8 +47,8 @@ class Curves(NamedTuple):
 
 def curve(difference: Any, threshold: Any, slope: Any, lapse: Any) -> np.ndarray:
     """The chance of a right answer."""
-    rise = 0.5 - lapse
-    return np.asarray(0.5 + rise * expit(slope * np.log2(difference / threshold) + logit((CRITERION - 0.5) / rise)))
+    at_threshold = ndtri((CRITERION - lapse) / (1 - 2 * lapse))
+    return np.asarray(lapse + (1 - 2 * lapse) * ndtr(at_threshold * (difference / threshold) ** slope))
 
 
 def wilson(right: Any, n: Any, confidence: float) -> tuple[np.ndarray, np.ndarray]:
@@ -130,7 +131,7 @@ def _within(fit: dict[str, float], smallest: float, largest: float) -> dict[str,
 
 
 def simulate_replies(
-    stimuli: pd.DataFrame, thresholds: Mapping[str, float], *, slope: float = 2.0, lapse: float = 0.03, seed: int = 0
+    stimuli: pd.DataFrame, thresholds: Mapping[str, float], *, slope: float = 1.0, lapse: float = 0.03, seed: int = 0
 ) -> pd.DataFrame:
     """Replies of simulated observers, for demos and checks. Each threshold is a share of the default margins."""
     rng = np.random.default_rng(seed)

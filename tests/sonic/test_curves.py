@@ -13,18 +13,18 @@ from mixlab.sonic.curves import curve, fit_curve, simulate_replies
 LEVELS = 2.0 ** np.arange(-3, 3)
 
 
-@given(st.floats(0.01, 100), st.floats(0.25, 16), st.floats(0, 0.2))
+@given(st.floats(0.01, 100), st.floats(0.25, 4), st.floats(0, 0.2))
 def test_the_curve_passes_75_percent_at_its_threshold(threshold, slope, lapse):
-    assert curve(np.array([1e-99, threshold, 1e99]), threshold, slope, lapse) == pytest.approx([0.5, 0.75, 1 - lapse])
+    assert curve(np.array([1e-40, threshold, 1e40]), threshold, slope, lapse) == pytest.approx([0.5, 0.75, 1 - lapse])
 
 
 def test_the_grid_finds_scipys_maximum():
     n = np.full(6, 2_000)
-    right = np.random.default_rng(0).binomial(n, curve(LEVELS, 0.6, 2, 0.05))
+    right = np.random.default_rng(0).binomial(n, curve(LEVELS, 0.6, 1.2, 0.05))
     best = optimize.minimize(
         lambda p: -stats.binom.logpmf(right, n, curve(LEVELS, *p)).sum(),
         [1, 1, 0.1],
-        bounds=[(0.1, 4), (0.25, 16), (0.001, 0.2)],
+        bounds=[(0.1, 4), (0.25, 4), (0.001, 0.2)],
     ).x
     fit = fit_curve(LEVELS, right, n)
     assert [fit["threshold"], fit["slope"], fit["lapse"]] == pytest.approx(best, rel=0.08, abs=0.01)
@@ -32,7 +32,7 @@ def test_the_grid_finds_scipys_maximum():
 
 
 def test_the_threshold_of_a_noisy_observer_is_recovered():
-    """The observer adds Gaussian noise and sometimes guesses, so its curve is not of the fitted family."""
+    """The observer adds Gaussian noise and sometimes guesses; its trials are simulated one by one."""
     rng, n, guessing = np.random.default_rng(1), 60, 0.08
     truth = stats.norm.ppf((0.75 - guessing / 2) / (1 - guessing))
     fits = []
