@@ -3,6 +3,7 @@
 import functools
 import os
 import re
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
@@ -77,6 +78,7 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
     follow_ups: deque[Job] = deque()
     waiting: dict[str, list[Job]] = {}
     failures: dict[str, Reply] = {}
+    slots, stop = threading.Semaphore(chat.workers), threading.Event()
 
     def next_batch() -> dict[str, Request]:
         batch: dict[str, Request] = {}
@@ -92,9 +94,15 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
         return batch
 
     def ask(batch: dict[str, Request]) -> dict[str, Reply]:
-        replies = dict(zip(batch, chat.complete(list(batch.values())), strict=True))
-        for key, reply in replies.items():
-            store.add(failure_of(batch[key], store) if reply.status == "failed" else batch[key], reply._asdict())
+        with slots:
+            try:
+                replies = {} if stop.is_set() else dict(zip(batch, chat.complete(list(batch.values())), strict=True))
+                for key, reply in replies.items():  # within the slot, so that a kill loses at most one batch a worker
+                    request = failure_of(batch[key], store) if reply.status == "failed" else batch[key]
+                    store.add(request, reply._asdict())
+            except BaseException:
+                stop.set()
+                raise
         return replies
 
     def settle(replies: dict[str, Reply]) -> None:
@@ -105,18 +113,31 @@ def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callab
             for job in waiting.pop(key):
                 follow_ups.extend(job.then(reply) or ())
 
-    if chat.workers == 1:
-        while batch := next_batch():
-            settle(ask(batch))
-        return
-    with ThreadPoolExecutor(chat.workers) as pool:
-        running: set[Future[dict[str, Reply]]] = set()
-        while queue or follow_ups or running:
-            while len(running) < chat.workers and (batch := next_batch()):
-                running.add(pool.submit(ask, batch))
-            done, running = wait(running, return_when=FIRST_COMPLETED)
-            for future in done:
-                settle(future.result())
+    if chat.workers > 1:
+        # With more threads than slots, a free slot is taken again without waiting for this thread.
+        _in_threads(next_batch, ask, settle, 2 * chat.workers, stop)
+    while batch := next_batch():
+        settle(ask(batch))
+
+
+def _in_threads(
+    take: Callable[[], Any], work: Callable[[Any], Any], settle: Callable[[Any], None], size: int, stop: threading.Event
+) -> None:
+    """Work on what `take` gives until it has nothing and nothing is running. An error or an interrupt sets `stop`."""
+    with ThreadPoolExecutor(size) as pool:
+        running: set[Future[Any]] = set()
+        try:
+            while True:
+                while len(running) < size and not stop.is_set() and (item := take()):
+                    running.add(pool.submit(work, item))
+                if not running:
+                    return
+                done, running = wait(running, return_when=FIRST_COMPLETED)
+                for future in done:
+                    settle(future.result())
+        except BaseException:
+            stop.set()
+            raise
 
 
 def failure_of(request: Request, store: ReplyStore) -> Request:
