@@ -27,6 +27,9 @@ from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 
 _RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")
 _MAX_HASHED_FILES = 20_000
+_COMPUTED = ("recomputed", "demo")
+
+Item = dict[str, Any]
 
 
 class _ThisPython(AsyncKernelManager):
@@ -49,8 +52,8 @@ def reproduce(
 ) -> pd.DataFrame:
     """Run the notebooks through papermill and write their tables and figures.
 
-    A run replaces a notebook's earlier items of the provenances that it wrote, and keeps the others, so a run
-    without data never removes results from real data. A notebook that fails changes nothing.
+    A run replaces what the same kind of run wrote before, so one without data never removes results that were
+    computed from data. A notebook that fails changes nothing.
 
     Parameters
     ----------
@@ -87,7 +90,7 @@ def reproduce(
             isinstance(value, str | list) and value != defaults[path][name] for name, value in settings[path].items()
         )
         with _results(path, settings[path], reusable=not names_data, force=force) as folder:
-            written += _publish(path.stem, settings[path], folder, Path(out))
+            written += _publish(path.stem, settings[path], folder, Path(out), has_data=names_data)
     return pd.DataFrame(written, columns=["id", "provenance", "notebook", "caption", "files"])
 
 
@@ -165,39 +168,56 @@ def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[st
     return list(dict.fromkeys(filter(None, lines)))
 
 
-def _publish(notebook: str, settings: dict[str, Any], scratch: Path, out: Path) -> list[dict[str, Any]]:
-    new = [item | {"notebook": notebook} for item in read_manifest(scratch)["items"]]
+def _publish(notebook: str, settings: dict[str, Any], source: Path, out: Path, *, has_data: bool) -> list[Item]:
+    """Move a notebook's items into the report, and record the run behind those that were computed."""
+    record = {
+        "parameters": {name: _describe(value) for name, value in settings.items()},
+        "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
+    }
+    made = [item | {"notebook": notebook} for item in read_manifest(source)["items"]]
+    for item in made:
+        if item["provenance"] in _COMPUTED:
+            item["run"] = f"{notebook}/{item['provenance'] if has_data else 'default'}"
     manifest = read_manifest(out)
-    provenances = {item["provenance"] for item in new}
-    new_keys = {(item["id"], item["provenance"]) for item in new}
-
-    def is_replaced(item: dict[str, Any]) -> bool:
-        if (item["id"], item["provenance"]) in new_keys:
-            return True
-        return item.get("notebook") == notebook and item["provenance"] in {*provenances, "unavailable"}
-
-    new_files = {name for item in new for name in item["files"]}
-    old_files = {name for item in manifest["items"] if is_replaced(item) for name in item["files"]}
-    for name in new_files:
+    kept, new = _merge(manifest["items"], made, notebook, has_data)
+    for name in (name for item in new for name in item["files"]):
         with atomic_path(out / name) as temporary:
-            shutil.copyfile(scratch / name, temporary)
-    items = [item for item in manifest["items"] if not is_replaced(item)] + new
-    computed = {item["id"] for item in items if item["provenance"] in ("recomputed", "demo")}
-    items = [item for item in items if item["provenance"] != "unavailable" or item["id"] not in computed]
-    manifest["items"] = sorted(items, key=item_order)
-    if used := provenances - {"published", "unavailable"}:
-        record = {
-            "parameters": {name: _describe(value) for name, value in settings.items()},
-            "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
-        }
-        runs = manifest["runs"] | {f"{notebook}/{provenance}": record for provenance in used}
-        manifest["runs"] = dict(sorted(runs.items()))
-    write_json(out / "manifest.json", manifest)
-    for name in old_files - new_files:
+            shutil.copyfile(source / name, temporary)
+    items = sorted(kept + new, key=item_order)
+    runs = manifest["runs"] | {item["run"]: record for item in new if "run" in item}
+    used = sorted({item["run"] for item in items if "run" in item})
+    write_json(out / "manifest.json", manifest | {"items": items, "runs": {name: runs[name] for name in used}})
+    before, after = ({name for item in each for name in item["files"]} for each in (manifest["items"], items))
+    for name in before - after:
         if (out / name).resolve().is_relative_to(out.resolve()):
             (out / name).unlink(missing_ok=True)
-    write_index(out, manifest["items"])
+    write_index(out, items)
     return new
+
+
+def _merge(old: list[Item], made: list[Item], notebook: str, has_data: bool) -> tuple[list[Item], list[Item]]:
+    """The earlier items that stay and the new ones that come. What was computed from data outranks the default's."""
+
+    def key(item: Item) -> tuple[str, str]:
+        return item["id"], item["provenance"]
+
+    if not has_data:
+        from_data = {key(item) for item in old if not item.get("run", "/default").endswith("/default")}
+        made = [item for item in made if key(item) not in from_data]
+    replaced_runs = {item["run"] for item in made if "run" in item} | (set() if has_data else {f"{notebook}/default"})
+    new_keys = set(map(key, made))
+    kept = [
+        item
+        for item in old
+        if key(item) not in new_keys
+        and item.get("run") not in replaced_runs
+        and (item.get("notebook") != notebook or "run" in item)
+    ]
+    computed = {item["id"] for item in kept + made if item["provenance"] in _COMPUTED}
+    kept, made = (
+        [i for i in each if i["provenance"] != "unavailable" or i["id"] not in computed] for each in (kept, made)
+    )
+    return kept, made
 
 
 def _describe(value: Any) -> Any:

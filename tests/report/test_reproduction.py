@@ -98,6 +98,10 @@ def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp
     }
     assert manifest["runs"]["study/recomputed"]["parameters"]["data"]["sha256"].startswith("ba7816bf")
     assert str(tmp_path) not in json.dumps(manifest) and "<b>" not in (out / "README.md").read_text()
+    with pytest.warns(MixlabWarning):  # real models on synthetic audio are a demo too, but not the default one
+        run(n=2, data=tmp_path / "input.txt")
+        run()
+    assert [(out / f"study/table-{k}.demo.csv").read_text() for k in (0, 1)] == ["n,provenance\n2,demo\n"] * 2
     before = contents(out)
     with pytest.raises(MixlabError, match=r"study\.ipynb, cell \d.*on purpose"):
         run(n=3, provenance="recomputed", query="fail")
