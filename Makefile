@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install reproduce test lint lab pins
+.PHONY: install reproduce real-reports test lint lab pins
 
 install: $(READY)
 
@@ -15,6 +15,10 @@ $(READY): pyproject.toml constraints.txt
 # Pass options through ARGS, for example: make reproduce ARGS="-p dataset scenes.jsonl"
 reproduce: $(READY)
 	$(BIN)/mixlab reproduce $(ARGS)
+
+# DATA is the folder of outside data that data/README.md describes.
+real-reports: $(READY)
+	PATH="$(abspath $(BIN)):$$PATH" benchmarks/real_reports.sh "$(DATA)"
 
 lint: $(READY)
 	$(BIN)/ruff check .
