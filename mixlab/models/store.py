@@ -2,7 +2,6 @@
 
 import json
 import re
-import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -34,7 +33,6 @@ class ReplyStore:
         default = cache_folder() / "replies" / f"{name}-{self._identity_key[:12]}.jsonl"
         self.path = default if path is None else Path(path)
         self._replies: dict[str, Any] = {}
-        self._lock = threading.Lock()
         self._line_is_open = False
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
@@ -52,15 +50,18 @@ class ReplyStore:
         key = self._key(request)
         row = {"mixlab_store": FORMAT_VERSION, "key": key, "model": self.identity, "request": request}
         line = json.dumps({**row, "reply": reply}).encode() + b"\n"
-        with self._lock:
-            try:
-                # One write to a file opened for appending, so the lines of several processes do not mix.
-                with open(self.path, "ab") as file:
-                    file.write(b"\n" + line if self._line_is_open else line)
-            except OSError as error:
-                raise InputError(f"cannot be written: {error.strerror}", self.path) from None
-            self._line_is_open = False
-            self._replies[key] = reply
+        if self._line_is_open:
+            line = b"\n" + line
+        try:
+            # One unbuffered write to a file opened for appending: lines do not mix, and no thread waits for a lock.
+            with open(self.path, "ab", buffering=0) as file:
+                is_whole = file.write(line) == len(line)
+        except OSError as error:
+            raise InputError(f"cannot be written: {error.strerror}", self.path) from None
+        self._line_is_open = not is_whole
+        if not is_whole:
+            raise InputError("cannot be written: the disk is full", self.path)
+        self._replies[key] = reply
 
     def _key(self, request: Mapping[str, Any]) -> str:
         return digest([self._identity_key, request])
