@@ -5,6 +5,7 @@ import re
 import pandas as pd
 
 MISSING = "–"
+_ROWS_A_PAGE = 40  # LaTeX would let the rest of a float run off the page
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>&$~]|(?<!\w)_|_(?!\w)|\](?=[(\[])")
 _LATEX = str.maketrans(
@@ -66,14 +67,14 @@ def to_markdown(table: pd.DataFrame) -> str:
 
 
 def to_latex(table: pd.DataFrame, caption: str) -> str:
-    """A booktabs table, without the index, shrunk only if it is wider than the page."""
+    """A booktabs table without the index, shrunk if it is wider than the page and continued if it is longer."""
     header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in _as_text(table))
     alignment = "".join("r" if numeric else "l" for numeric in _is_numeric(table))
-    lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
-        *(r"\begin{table*}", r"\centering\small", rf"\caption{{{escape_latex(caption)}}}"),
-        r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%",
-        *(rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule", *rows, r"\bottomrule"),
-        *(r"\end{tabular}}", r"\end{table*}"),
-    ]
+    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
+    for start in range(0, max(len(rows), 1), _ROWS_A_PAGE):
+        title = r"\addtocounter{table}{-1}\caption{(continued)}" if start else rf"\caption{{{escape_latex(caption)}}}"
+        lines += [r"\begin{table*}", r"\centering\small", title]
+        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
+        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
+        lines += [*rows[start : start + _ROWS_A_PAGE], r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
     return "\n".join(lines) + "\n"

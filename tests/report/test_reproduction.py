@@ -145,8 +145,8 @@ def test_markdown_cells_stay_text():
 @pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
 def test_latex_cells_stay_text_and_compile(tmp_path):
     document = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}" + "\n"
-    (tmp_path / "t.tex").write_text(document + to_latex(HOSTILE, "100% ≥ _") + r"\end{document}")
+    (tmp_path / "t.tex").write_text(document + to_latex(pd.concat([HOSTILE] * 200), "100% ≥ _") + r"\end{document}")
     run = subprocess.run(
         ["pdflatex", "-halt-on-error", "t.tex"], cwd=tmp_path, capture_output=True, text=True, timeout=120
     )
-    assert run.returncode == 0, run.stdout
+    assert run.returncode == 0 and "too large" not in run.stdout, run.stdout
