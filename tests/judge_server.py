@@ -2,9 +2,9 @@
 
 import json
 import re
-import threading
 from contextlib import contextmanager
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+from tests.running.server import audio_server, completion, error
 
 
 def fair_verdict(prompt):
@@ -25,37 +25,13 @@ def judge_server(behave=lambda prompt, body: None):
     """
     seen = []
 
-    class Handler(BaseHTTPRequestHandler):
-        def do_POST(self):
-            body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-            seen.append(body)
-            prompt = body["messages"][-1]["content"]
-            outcome = behave(prompt, body)
-            if isinstance(outcome, int):
-                status, reply = outcome, {"error": {"message": f"refused {self.headers['Authorization']}"}}
-            else:
-                outcome = fair_verdict(prompt) if outcome is None else outcome
-                text, finish = outcome if isinstance(outcome, tuple) else (outcome, "stop")
-                choice = {"index": 0, "message": {"role": "assistant", "content": text}, "finish_reason": finish}
-                status, reply = 200, {"choices": [choice]}
-            content = json.dumps(reply).encode()
-            self.send_response(status)
-            for header in {
-                "Content-Type": "application/json",
-                "Content-Length": len(content),
-                "retry-after-ms": 1,
-            }.items():
-                self.send_header(*header)
-            self.end_headers()
-            self.wfile.write(content)
+    def reply(request):
+        seen.append(request.body)
+        outcome = behave(request.prompt, request.body)
+        if isinstance(outcome, int):
+            return error(outcome, f"refused {request.key}")
+        outcome = fair_verdict(request.prompt) if outcome is None else outcome
+        return completion(*outcome) if isinstance(outcome, tuple) else completion(outcome)
 
-        def log_message(self, *_):
-            pass
-
-    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.handle_error = lambda *_: None  # a killed client hangs up
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        try:
-            yield f"http://127.0.0.1:{server.server_port}/v1", seen
-        finally:
-            server.shutdown()
+    with audio_server(reply) as (url, _):
+        yield url, seen

@@ -27,6 +27,7 @@ from mixlab.distances.kernel import (
 from mixlab.distances.resampling import DEFAULT_SPLITS, MAX_DRAWS, MIN_CLIPS, Draws
 from mixlab.io.errors import InputError, warn
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.comparisons import holm
 
 FORMAT_VERSION = 1
 DEFAULT_PERMUTATIONS = 199
@@ -207,8 +208,6 @@ def _differences(
     confidence: float,
 ) -> pd.DataFrame:
     """Both sides of a difference see the same halves of the reference, so its share of the noise cancels."""
-    from statsmodels.stats.multitest import multipletests
-
     rows, unequal = [], {}
     for metric in ("kad", "fad"):
         for a, b in combinations(candidates, 2):
@@ -232,7 +231,7 @@ def _differences(
     table = pd.DataFrame(rows, columns=_DIFFERENCE_COLUMNS)
     table.insert(table.columns.tolist().index("p") + 1, "p_holm", np.nan)
     for _, tested in table.dropna(subset="p").groupby("metric"):
-        table.loc[tested.index, "p_holm"] = multipletests(tested["p"], method="holm")[1]
+        table.loc[tested.index, "p_holm"] = holm(tested["p"].to_numpy())
     return table
 
 

@@ -9,6 +9,7 @@ from scipy import linalg, optimize, sparse
 from scipy.special import stdtr, stdtrit
 
 from mixlab.io.errors import InputError, warn
+from mixlab.stats.comparisons import holm
 
 # statsmodels holds crossed effects in dense matrices, and its time grows with the cube of their number.
 MAX_RANDOM_EFFECTS = 2_000
@@ -37,8 +38,6 @@ def fit_rating_model(ratings: pd.DataFrame, confidence: float = 0.95) -> tuple[p
     Listeners, items and their interactions with each other and with the condition are random effects. Without the
     interactions, a condition that suits these few listeners or items would seem better in general.
     """
-    from statsmodels.stats.multitest import multipletests
-
     codes, conditions = pd.factorize(ratings["condition"])
     if len(conditions) > MAX_CONDITIONS:
         raise InputError(f"{len(conditions):,} conditions are past the model's limit of {MAX_CONDITIONS}")
@@ -63,7 +62,7 @@ def fit_rating_model(ratings: pd.DataFrame, confidence: float = 0.95) -> tuple[p
     contrasts = contrasts.assign(low=difference - margin, high=difference + margin, standard_error=error, df=freedom)
     contrasts = contrasts.assign(p=p, p_holm=np.nan, model_standard_error=model_error)
     if (tested := ~np.isnan(p)).any():
-        contrasts.loc[tested, "p_holm"] = multipletests(p[tested], method="holm")[1]
+        contrasts.loc[tested, "p_holm"] = holm(np.asarray(p[tested]))
     components = pd.DataFrame({"term": [*terms, "residual"], "variance": unit**2 * np.r_[variances, residual]})
     return contrasts, components
 

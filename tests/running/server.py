@@ -42,6 +42,10 @@ def decode(body):
     )
 
 
+def right_answer(request):
+    return colour_of(request.hz) if "colour" in request.prompt else describe(request.prompt, request.hz)
+
+
 @contextmanager
 def audio_server(behave=lambda request: None):
     """Yield the base URL and the decoded requests so far. `behave` returns None for the right answer."""
@@ -53,8 +57,7 @@ def audio_server(behave=lambda request: None):
             request = decode(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             request.key = self.headers["Authorization"]
             seen.append(request)
-            right = colour_of(request.hz) if "colour" in request.prompt else describe(request.prompt, request.hz)
-            status, reply, headers = behave(request) or completion(right)
+            status, reply, headers = behave(request) or completion(right_answer(request))
             content = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
             self.send_response(status)
             for header in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
