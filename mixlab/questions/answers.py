@@ -106,6 +106,8 @@ def _rows(source: PathLike | pd.DataFrame, names: Mapping[str, Sequence[str]]) -
     if isinstance(source, pd.DataFrame):
         labels = (f"row {label}" for label in source.index)
         return as_rows("the table", list(zip(labels, source.to_dict("records"), strict=True)))
+    if not isinstance(source, str | os.PathLike):
+        raise InputError(f"answers come as a file or a DataFrame, not as {excerpt(source)}")
     return read_rows(source, [*(name for own in names.values() for name in own), *_NUMBERED_CAPTIONS])
 
 

@@ -67,7 +67,7 @@ def entries_of(cell: Any, lexicon: Lexicon | None = None) -> list[str]:
     """The entries of a list, or of text split by bars, semicolons or commas, unless the whole is a label."""
     entries = list_of(cell)
     if entries is None:
-        text = text_of(cell)
+        text = text_of(cell).strip()  # a line break at either end separates nothing
         is_label = lexicon is not None and spelling_of(text) in lexicon.label_of
         entries = [text] if is_label else text.split(next((mark for mark in "\n|;" if mark in text), ","))
     return [entry.strip() for entry in entries if entry.strip()]
@@ -80,6 +80,9 @@ def _untagged(label: str) -> str:
 
 def reference_labels(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> tuple[list[set[str]], Lexicon]:
     """Each row's true labels, and the vocabulary: by default every label of the references."""
+    for position, cell in enumerate(answers["reference"]):
+        if isinstance(cell, dict) and list_of(cell) is None:
+            raise reference_error(answers, position, f"the reference must list the true labels, not {excerpt(cell)}")
     if vocabulary is None:
         names = sorted({_untagged(entry) for cell in answers["reference"] for entry in entries_of(cell)}, reverse=True)
         vocabulary = sorted({spelling_of(name): name for name in names}.values())

@@ -37,24 +37,31 @@ _NOT_PLURAL = {"blues", "news"}
 _TOKEN = re.compile(r"\d+(?:\.\d+)+|[\u3040-\u30ff\u4e00-\u9fff]|[^\W_\u3040-\u30ff\u4e00-\u9fff]+#?\d*|[.,;:!?()/\n|]")
 _ACCENT = re.compile(r"[\u0300-\u036f]")
 _ACCIDENTAL = re.compile(r"\b([A-G]|[b-g])[ -]?(?:([Ss]harp|♯)|[Ff]lat|♭)(?![a-z])")
-_SHORT_NOT = re.compile(r"(?<=\w)n['’]t\b|(?<=\bcan)not\b")
+_SHORT_NOT = re.compile(r"(?<=\w)n['’]t\b|(?<=\bcan)not\b|(?:(?<=\bdo)|(?<=\bdoes)|(?<=\bis)|(?<=\bare))nt\b")
 
 SENTENCE_ENDS = frozenset(".;!?\n|")
 _CUES = frozenset(
     ("no", "not", "without", "never", "neither", "nor", "none", "lack", "lacks", "lacking", "absence", "devoid")
-) | {"except", "excluding", "unlike"}
+) | {"except", "excluding", "unlike", "sans"}
 _PAIRED_CUES = {("rather", "than"), ("instead", "of"), ("free", "of"), ("other", "than"), ("opposed", "to")}
+_PAIRED_CUES |= {("free", "from")}
 _NO_CUES = {("not", "only"), ("not", "just"), ("no", "doubt"), ("without", "doubt"), ("not", "sure"), ("none", "other")}
+_NO_CUES |= {("not", "unlike"), ("never", "ending"), ("no", "it"), ("no", "this"), ("no", "that")}
+_NEGATIVES = frozenset(["no", "not", "nothing", "none", "without"])
 _TURNS = frozenset(
     ("but", "just", "only", "however", "though", "although", "yet", "instead", "while", "whereas", "then", "because")
 ) | {"so", "with"}
 _NEW_CLAUSE = frozenset(["a", "an", "the", "it", "its", "there", "this", "i", "they"])
 _DENIED_AFTER = re.compile(
-    r"(?:(?:is|are|was|were|seems?|appears?|to|be|do|does|can|ca|completely|entirely|also|both|[:(?]) )*"
-    r"(?:absent|missing|inaudible|not (?:be )?(?:present|heard|audible|used|there|included|featured|detected|appear))\b"
-    r"|[:(?] (?:no|none|false)(?: [.,;)\n|]|$)|(?:(?:is|are) not playing|no)(?: [.;\n|]|$)"
+    r"(?:(?:is|are|was|were|seems?|appears?|to|be|do|does|can|ca|completely|entirely|notably|also|both|[:(?]) )*"
+    r"(?:absent|missing|inaudible|not (?:be |clearly )?"
+    r"(?:present|heard|audible|used|there|included|featured|detected|appear|found|in the mix))\b"
+    r"|(?:[:(?|]|, (?:present|detected) :) (?:no|none|false|null|n / a)(?: [.,;()\n|]|$)|: 0(?: [,;\n]|$)"
+    r"|(?:(?:is|are) not playing|no)(?: [.;\n|]|$)"
 )
-_DENYING_HEADING = re.compile(r"\b(?:absent|missing|not (?:present|heard|audible|detected))\b")
+_DENYING_HEADING = re.compile(
+    r"\b(?:absent|missing|not (?:present|heard|audible|detected|used|found|contain|include))\b"
+)
 
 
 class Mention(NamedTuple):
@@ -76,6 +83,7 @@ class Lexicon(NamedTuple):
 
 def tokens_of(text: str) -> list[str]:
     """Words and punctuation, without case, accents, hyphens and underscores."""
+    text = text.replace("\\n", "\n")  # a line break as JSON writes it
     text = _ACCIDENTAL.sub(lambda note: note[1] + ("#" if note[2] else "b"), text)
     text = _ACCENT.sub("", unicodedata.normalize("NFKD", text)).casefold()
     text = _SHORT_NOT.sub(" not", text).replace("-free", " absent")
@@ -91,10 +99,16 @@ def lexicon_of(vocabulary: Vocabulary) -> Lexicon:
     """Prepare a vocabulary. A label's own name comes first, then given synonyms, plurals, and our synonyms."""
     if isinstance(vocabulary, str):
         raise InputError(f"the vocabulary must be a list of labels, not the text {excerpt(vocabulary)}")
-    given = vocabulary if isinstance(vocabulary, Mapping) else dict.fromkeys(vocabulary, ())
-    return _lexicon(
-        tuple((label, (own,) if isinstance(own, str) else tuple(own or ())) for label, own in given.items())
-    )
+    try:
+        if getattr(vocabulary, "ndim", 1) != 1:  # a table would give its column names
+            raise TypeError
+        given = vocabulary if isinstance(vocabulary, Mapping) else dict.fromkeys(vocabulary, ())
+        return _lexicon(
+            tuple((label, (own,) if isinstance(own, str) else tuple(own or ())) for label, own in given.items())
+        )
+    except TypeError:
+        cause = f"the vocabulary must list labels, or map each to its synonyms, not {excerpt(vocabulary)}"
+        raise InputError(cause) from None
 
 
 @lru_cache(maxsize=64)
@@ -134,6 +148,7 @@ def find_mentions(tokens: list[str], lexicon: Lexicon) -> list[Mention]:
     mentions: list[Mention] = []
     in_list = _in_or_list(tokens)
     listed_as_absent = _under_denying_heading(tokens)
+    exceptions = _exceptions_to_denials(tokens)
     position, denying, has_denied = 0, False, False
     while position < len(tokens):
         token, following = tokens[position], tokens[position + 1] if position + 1 < len(tokens) else "."
@@ -144,6 +159,8 @@ def find_mentions(tokens: list[str], lexicon: Lexicon) -> list[Mention]:
             has_denied = denying
             # A denial runs on through a list, and no further: "no drums in this rock song".
             denying = denying and stop < len(tokens) and (in_list[stop] or tokens[stop] in ("and", "/"))
+        elif position in exceptions or (token, following) == ("a", "doubt"):
+            denying = False
         elif (token, following) in _NO_CUES:
             stop += 1
         elif (token, following) in _PAIRED_CUES:
@@ -176,6 +193,20 @@ def _longest(tokens: list[str], start: int, lexicon: Lexicon) -> tuple[str | Non
     return (None, start + 1) if is_article and following not in ("and", "or", "is", "major", "minor") else found
 
 
+def _exceptions_to_denials(tokens: list[str]) -> set[int]:
+    """Where "except" and its like follow a negative, and so assert: "no instruments other than piano"."""
+    places, is_negative = set(), False
+    for position, token in enumerate(tokens):
+        pair = " ".join(tokens[position : position + 2])
+        if token in _NEGATIVES:
+            is_negative = True
+        elif token in SENTENCE_ENDS or token in _TURNS:
+            is_negative = False
+        elif is_negative and (token in ("except", "besides") or pair in ("other than", "apart from", "aside from")):
+            places.add(position)
+    return places
+
+
 def _in_or_list(tokens: list[str]) -> list[bool]:
     """Whether "or" lies ahead in the same clause: "no drums, bass or piano" denies three, "no drums, piano" one."""
     ahead, is_ahead = [], False
@@ -196,6 +227,8 @@ def _under_denying_heading(tokens: list[str]) -> list[bool]:
         if token == ":":
             is_under = bool(_DENYING_HEADING.search(" ".join(before)))
             is_inline = tokens[position + 1 : position + 2] != ["\n"]
+        elif token == "\n" and before == [":", "\n"]:
+            pass  # Markdown leaves an empty line between a heading and its list
         elif (token == "\n" and (is_inline or before[-1:] == ["\n"])) or (token in (".", ";") and is_inline):
             is_under = False
         under.append(is_under)

@@ -156,3 +156,45 @@ def test_command(tmp_path, capsys, monkeypatch):
     (tmp_path / "v.txt").write_text("piano\n")
     assert main(command) == 1
     assert "r.csv, line 3: the reference 'drums' is not in the vocabulary" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(
+    ("reply", "expected"),
+    [
+        ("Nothing except piano.", "piano"),
+        ("No instruments other than piano.", "piano"),
+        ("I hear no instrument besides the piano.", "piano"),
+        ("No drums. Everything except piano.", ""),
+        ("It is without a doubt rock.", "rock"),
+        ("No - it is a piano", "piano"),
+        ("A never-ending guitar solo, not unlike rock", "guitar,rock"),
+        ("I dont hear drums", ""),
+        ("Piano, sans drums and free from vocals", "piano"),
+        ("Drums are notably absent; vocals were not found; piano leads", "piano"),
+        ("| Instrument | Present |\n|---|---|\n| Drums | No |\n| Piano | Yes |", "piano"),
+        ('{"drums": 0, "harp": null, "piano": 1}', "piano"),
+        ("Piano: 0:05, drums: 0.9", "piano,drums"),
+        ('[{"name": "drums", "present": false}, {"name": "piano", "present": true}]', "piano"),
+        (json.dumps({"answer": "Piano\nDrums"}), "piano,drums"),
+        ("Vocals: none (instrumental)\nDrums: N/A", ""),
+        ("It does not contain:\n\n- drums\n- harp\n\nIt is pop", "pop"),
+        ("Instruments not used: drums, harp", ""),
+    ],
+)
+def test_exceptions_tables_and_json(reply, expected):
+    assert ",".join(read_labels(reply, LABELS)) == expected
+
+
+def test_a_last_line_break_separates_no_labels():
+    scores = score_labels(pd.DataFrame({"reply": ["drums and piano"], "reference": ["piano, drums\n"]}))
+    assert scores.query("metric == 'accuracy'")["numerator"].tolist() == [1]
+
+
+def test_inputs_of_another_shape_are_refused():
+    for vocabulary in (None, [["piano"]], {"piano": 1}, pd.DataFrame({"label": ["piano"]})):
+        with pytest.raises(InputError, match="the vocabulary must"):
+            read_labels("piano", vocabulary)
+    with pytest.raises(InputError, match="must list the true labels"):
+        score_labels(pd.DataFrame({"reply": ["piano"], "reference": [{"piano": 1, "drums": 0}]}))
+    with pytest.raises(InputError, match="a file or a DataFrame"):
+        score_labels([{"reply": "piano", "reference": "piano"}])
