@@ -142,7 +142,10 @@ def _grams(words: list[str], n: int) -> Iterator[tuple[str, ...]]:
 
 def _documents(corpus: PathLike | Iterable[str]) -> Iterator[tuple[str, str]]:
     if not isinstance(corpus, str | os.PathLike):
-        yield from ((f"document {number}", text) for number, text in enumerate(corpus, 1))
+        for number, text in enumerate(corpus, 1):
+            if not isinstance(text, str):
+                raise InputError(f"document {number} of the corpus is not text: {excerpt(text)}")
+            yield f"document {number}", text
         return
     root = Path(corpus)
     inside = (path for path in root.rglob("*") if not any(part[0] == "." for part in path.relative_to(root).parts))

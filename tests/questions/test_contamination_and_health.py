@@ -140,3 +140,9 @@ def test_command_on_mmau(shared, tmp_path, capsys):
     assert "| key balance | problem | The key is A in 39.5%" in (tmp_path / "h.md").read_text()
     assert main(["health", "--questions", questions, "--out", str(tmp_path / "h.md"), "--cutoff", "2024-01-01"]) == 1
     assert "go together" in capsys.readouterr().err
+
+
+def test_a_document_that_is_no_text_is_named():
+    questions = pd.DataFrame({"id": ["q"], "question": ["What is heard?"], "options": [["a", "b"]]})
+    with pytest.raises(InputError, match="document 2 of the corpus is not text"):
+        ngram_overlap(questions, ["some text", None])
