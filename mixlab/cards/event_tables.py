@@ -97,7 +97,9 @@ def _with_roles(table: pd.DataFrame, path: object) -> pd.DataFrame:
 def _codes(column: pd.Series, known: dict[str, int], *, is_path: bool = False) -> np.ndarray:
     """Each cell's position in `known`, to which new names are added."""
     codes, distinct = pd.factorize(column)
-    names = [unicodedata.normalize("NFC", str(name)).strip() for name in distinct.tolist()]
+    # One empty cell turns a data frame's whole numbers into floats, and class 1 must not become "1.0".
+    cells = (int(cell) if isinstance(cell, float) and cell.is_integer() else cell for cell in distinct.tolist())
+    names = [unicodedata.normalize("NFC", str(cell)).strip() for cell in cells]
     if is_path:
         names = [posixpath.normpath(n.replace("\\", "/")) if "/" in n or "\\" in n else n for n in names]
     return np.array([*(known.setdefault(name, len(known)) for name in names), 0])[codes]  # a missing cell has code -1

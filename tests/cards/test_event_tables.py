@@ -98,3 +98,10 @@ def test_command(tmp_path, capsys, monkeypatch):
     Path("one.txt").write_text("0\t2\tdog\n5\t3\tdog\n")
     assert main(command) == 1
     assert "one.txt, line 2: an event needs" in capsys.readouterr().err
+
+
+def test_numbered_classes_survive_a_clip_without_events():
+    columns = ["filename", "onset", "offset", "event_label"]
+    reference = pd.DataFrame([("a", 0, 1, 1), ("b", None, None, None)], columns=columns)
+    scores = score_events(reference, pd.DataFrame([("a", 0, 1, 1)], columns=columns)).query("metric == 'event_f1'")
+    assert scores["numerator"].sum() == scores["denominator"].sum() == 2
