@@ -27,7 +27,14 @@ _WORD = re.compile(r"[^\W_]+")
 
 def words_of(text: str) -> list[str]:
     """Lower-case words without punctuation, which all three word metrics share."""
-    return _WORD.findall(unicodedata.normalize("NFKC", text).lower())
+    text = unicodedata.normalize("NFKC", text).lower()
+    if text.isascii():
+        return _WORD.findall(text)
+    # Scripts such as Devanagari write vowels as marks, which a pattern's word characters leave out.
+    kept = [" "]
+    for char in text:
+        kept.append(char if char.isalnum() or (kept[-1] != " " and unicodedata.category(char)[0] == "M") else " ")
+    return "".join(kept).split()
 
 
 @functools.cache

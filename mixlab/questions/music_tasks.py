@@ -13,7 +13,7 @@ from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.questions.answers import Answers, as_answers, reference_error
 from mixlab.questions.captions import words_of
-from mixlab.questions.cells import text_of
+from mixlab.questions.cells import list_of, text_of
 from mixlab.questions.labels import asserted, count_rows, reference_labels
 from mixlab.questions.mentions import Vocabulary, lexicon_of
 from mixlab.questions.table import score_rows
@@ -27,8 +27,14 @@ FRAMES_PER_SECOND = 100
 _DIGITS = r"\d{1,9}(?:\.\d{1,20})?"
 _NUMBER = re.compile(rf"(?<![\d.])(?<![^\W\d_])(?:{_DIGITS}|\.\d{{1,20}})")
 _CLOCK = re.compile(r"(?<![\d.])(\d{1,2}):([0-5]\d(?:\.\d{1,20})?)")
+_EXPONENT = re.compile(rf"(?<![\d.]){_DIGITS}e[+-]0\d\b")  # as NumPy prints arrays
 _NUMBERING = re.compile(
     r"^[ \t]*+\d{1,4}[.)][ \t]++(?=\S)|\b(?:down)?beat \d{1,4} ?(?::|at\b)", re.MULTILINE | re.IGNORECASE
+)
+_NO_TIME = re.compile(
+    rf"{_DIGITS}(?: ?bpm|-second (?:clip|audio|excerpt|recording))|\b\d{{1,4}} (?:down)?beats\b|\b\d{{1,2}}/\d{{1,2}}\b"
+    r"|\b(?:tempo|bpm)(?: is| of|:) ?(?:[4-9]\d|[12]\d\d)\b(?:\.\d{1,20})?",
+    re.IGNORECASE,
 )
 _TIME = rf"""['"]?({_DIGITS})s?['"]?\s*+,\s*+"""
 _PITCH_PAIR = re.compile(rf"""[(\[]\s*+{_TIME}['"]?({_DIGITS})['"]?\s*+[)\]]""")
@@ -36,8 +42,8 @@ _TECHNIQUE = re.compile(rf"[(\[]\s*+{_TIME}{_TIME}([^()\[\]]{{1,100}})[)\]]")
 _KEY = re.compile(r"(?<![\w#])([A-Ga-g])(?:[ -]?((?i:sharp|flat))|([#♯♭b]))?(?:[ :_-]?((?i:maj|min))(?i:or)?|(m))\b")
 _KEY_DENIAL = re.compile(r"(?:\bnot|n't|\brather than|\binstead of)(?: in)?(?: the key of)? \W{0,3}$", re.IGNORECASE)
 _SCALE = re.compile(
-    r"\b1 ?(?:to|-|–|and) ?9\b|(?:/|\bout of) ?(?:9|10)\b|\b9-point\b"
-    r"|\b[19] (?:being|means|=|is (?!my|the rating))",
+    r"\b1 ?(?:\([^()]{1,60}\) ?)?(?:to|-|–|~|and) ?(?:9|10)\b|(?:/|\bout of) ?(?:9|10)\b|\b9-point\b"
+    r"|\b[19] (?:being|means|represent|indicat|=|is (?!my|the rating|the answer))",
     re.IGNORECASE,
 )
 _NOTES = ("C", "Db", "D", "Eb", "E", "F", "Gb", "G", "Ab", "A", "Bb", "B")
@@ -73,6 +79,8 @@ def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | No
     rows = []
     for position, (reference, reply) in enumerate(progress(_texts(answers), "Scoring", unit="reply")):
         truth, estimate = read(reference), read(reply)
+        if task == "melody" and any(float(note) >= 128 for _, note in _PITCH_PAIR.findall(reference)):
+            raise reference_error(answers, position, "the reference has a pitch past 127; give MIDI notes, not Hz")
         if not len(truth):
             raise reference_error(answers, position, f"cannot read {task} in the reference {excerpt(reference)}")
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's, about empty answers
@@ -110,13 +118,9 @@ def _key_score(truth: str, estimate: str) -> dict[str, float]:
 
 def read_beats(text: str) -> np.ndarray:
     """Sorted distinct seconds. A list's own numbering and a tempo are not times."""
-    text = re.sub(
-        rf"{_DIGITS} ?bpm|\b\d{{1,4}} (?:down)?beats\b|\b\d{{1,2}}/\d{{1,2}}\b",
-        "",
-        _NUMBERING.sub("", text),
-        flags=re.IGNORECASE,
-    )
+    text = _NO_TIME.sub("", _NUMBERING.sub("", text))
     text = _CLOCK.sub(lambda clock: f"{60 * int(clock[1]) + float(clock[2]):.6f}", text)
+    text = _EXPONENT.sub(lambda number: f"{float(number[0]):.6f}", text)
     times = np.unique(np.array(_NUMBER.findall(text), dtype=float))
     return _within_limit(times[times <= MAX_SECONDS])
 
@@ -150,7 +154,7 @@ def _melody_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
 
 
 def _lyrics(text: str) -> str:
-    return " ".join(words_of(re.sub(r"['’]", "", text)))
+    return " ".join(words_of(re.sub(r"['’]", "", " ".join(list_of(text) or [text]))))
 
 
 def _lyrics_score(truth: str, estimate: str) -> dict[str, float]:

@@ -5,6 +5,7 @@ import math
 import re
 import unicodedata
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,6 +21,8 @@ from mixlab.stats.bootstrap import Bootstrap, intervals
 from mixlab.stats.summary import cluster_sums, group_codes, interval_columns, ratios
 
 _BULLET = re.compile(r"^(?:\d{1,4}[.)]|[-*•])\s+")
+_NUMBERED = re.compile(r"\d{1,4}[.)]\s")
+_FENCE = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
 
 def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> pd.DataFrame:
@@ -43,19 +46,37 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> 
     cutoffs = sorted(set(np.atleast_1d(k).tolist()))
     if not cutoffs or not all(isinstance(cutoff, int) and cutoff >= 1 for cutoff in cutoffs):
         raise InputError(f"k must be whole numbers from 1 up, not {excerpt(k)}")
-    answers, rows = as_answers(answers), []
+    answers, rows, n_split = as_answers(answers), [], 0
     for position, (reply, reference) in enumerate(zip(answers["reply"], answers["reference"], strict=True)):
         try:
             gains = _gains(reference)
         except (ValueError, TypeError, RecursionError):
             raise reference_error(answers, position, f"gains must be numbers from 0 up: {excerpt(reference)}") from None
-        ranked = _names(without_thinking(reply) if isinstance(reply, str) else reply)
+        ranked = _names(_ranking_in(reply))
+        n_split += isinstance(reference, str) and len(gains) > 1 and _name(reference) in ranked
         rows.append(_measures(ranked, gains, cutoffs) if gains else {})
     if (n_empty := rows.count({})) == len(rows):
         raise InputError("no query has a relevant item")
+    if n_split:
+        warn(f"{n_split} reference(s) were split at a separator, but a reply ranks them whole; give titles in a list")
     if n_empty:
         warn(f"{n_empty} ranking(s) are of queries with nothing relevant, and are left out")
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
+
+
+def _ranking_in(reply: Any) -> Any:
+    """A reply without its thinking, a code fence, a line that announces the list, or an object around it."""
+    if isinstance(reply, str):
+        reply = without_thinking(reply).strip()
+        if fenced := _FENCE.search(reply):
+            reply = fenced[1].strip()
+        first, _, rest = reply.partition("\n")
+        if not reply.startswith("{"):
+            return rest if rest and first.rstrip("* \r").endswith(":") else reply
+        with suppress(ValueError, RecursionError):
+            reply = json.loads(reply)
+    lists = [value for value in reply.values() if isinstance(value, list)] if isinstance(reply, dict) else []
+    return lists[0] if len(lists) == 1 else reply
 
 
 def _name(entry: object) -> str:
@@ -66,8 +87,9 @@ def _names(cell: Any) -> list[str]:
     if (listed := list_of(cell)) is not None:
         return list(map(_name, listed))
     entries = entries_of(cell)
-    bulleted = [_BULLET.sub("", entry) for entry in entries if _BULLET.match(entry)]
-    return list(map(_name, bulleted or entries))  # prose around a numbered list takes no place in it
+    marker = _NUMBERED if _NUMBERED.match(next(filter(_BULLET.match, entries), "")) else _BULLET
+    bulleted = [_BULLET.sub("", entry) for entry in entries if marker.match(entry)]
+    return list(map(_name, bulleted or entries))  # prose around a list, or points under a number, take no place
 
 
 def _gains(reference: Any) -> dict[str, float]:

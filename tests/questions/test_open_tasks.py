@@ -172,3 +172,62 @@ def test_commands_for_captions_and_rankings(tmp_path, monkeypatch, capsys):
     (tmp_path / "m.csv").write_text("id,condition,ranking,relevant\n1,audio,x|a,a\n1,query,x|y,a\n1,both,a|x,a\n")
     assert main([*command, "--task", "rankings", "-k", "1"]) == 0
     assert "m both, mrr: gain over one input 0.500" in capsys.readouterr().out
+
+
+def _first(scores, metric):
+    row = scores[scores["metric"] == metric].iloc[0]
+    return row["numerator"] / row["denominator"]
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "a, b\n",
+        "<think>c</think>\na, b",
+        "Here you go:\na\nb",
+        'Sure.\n```json\n["a", "b"]\n```',
+        '{"ranking": ["a", "b"]}',
+        {"ranking": ["a", "b"]},
+        "1. a\n   - a fine song\n2. b\n   - another",
+    ],
+)
+def test_a_rankings_wrapping_takes_no_place(reply):
+    assert _first(score_rankings(pd.DataFrame({"reply": [reply], "reference": ["b"]})), "mrr") == 0.5
+
+
+def test_a_title_split_at_its_comma_is_reported():
+    answers = pd.DataFrame({"reply": ["1. Hello, Goodbye\n2. Help"], "reference": ["Hello, Goodbye"]})
+    with pytest.warns(MixlabWarning, match="split at a separator"):
+        score_rankings(answers)
+    assert _first(score_rankings(answers.assign(reference=[["Hello, Goodbye"]])), "mrr") == 1
+
+
+@pytest.mark.parametrize(
+    "scale", ["From 1 (calm) to 9 (excited)", "On a scale of 1-10", "1~9", "If 1 represents low and 9 represents high"]
+)
+def test_a_scale_is_no_rating(scale):
+    assert music_tasks.read_rating(f"{scale}: 6") == 6
+
+
+@pytest.mark.parametrize(
+    "reply", ["Tempo: 120. Beats: 0.5, 1", "BPM: 120\n0.5, 1", "In this 30-second clip: 0.5, 1", "[5.0e-01 1.0e+00]"]
+)
+def test_tempi_lengths_and_exponents_are_no_beats(reply):
+    assert music_tasks.read_beats(reply).tolist() == [0.5, 1]
+
+
+def test_a_reference_melody_in_hertz_is_refused():
+    answers = pd.DataFrame({"reply": ["[(0, 0), (0.1, 0)]"], "reference": ["[(0, 0), (0.1, 440)]"]})
+    with pytest.raises(InputError, match="not Hz"):
+        score_music_task(answers, "melody")
+
+
+@pytest.mark.parametrize(
+    ("reply", "reference", "wer"), [("नमस्ते दुनिया", "नमस्ते दोस्त", 0.5), ("hello world", ["hello\nworld"], 0)]
+)
+def test_lyrics_keep_their_words_whole(reply, reference, wer):
+    assert _first(score_music_task(pd.DataFrame({"reply": [reply], "reference": [reference]}), "lyrics"), "wer") == wer
+
+
+def test_times_beside_the_words_tempo_and_second_stay():
+    assert music_tasks.read_beats("At this tempo: 10.5, and at the 11-second mark").tolist() == [10.5, 11]
