@@ -138,6 +138,13 @@ def test_runs_that_cannot_be_compared_are_refused(tmp_path):
         assert "No verdict" in did_it_listen(questions, [original, noise], bootstrap=QUICK).verdicts["hearing"]
 
 
+def test_controls_under_another_prompt_are_pointed_out(tmp_path):
+    questions = write_questions(tmp_path, 4)
+    runs = [run(questions, hearing), run(questions, hearing, conditions="noise", template="Guess. {question}{options}")]
+    with pytest.warns(MixlabWarning, match="used different prompts"):
+        did_it_listen(questions, runs, bootstrap=QUICK)
+
+
 def test_questions_without_audio_are_not_passed_off_as_heard(tmp_path):
     with pytest.warns(MixlabWarning, match="2 question.s. name no clip"):
         run(write_questions(tmp_path, [[], []]), hearing)

@@ -18,13 +18,14 @@ from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.models.judges.choice import JudgeLike, as_judge
 from mixlab.models.running.asking import Row, asked_entries
-from mixlab.models.running.conditions import CONDITIONS, DEAFENING, GIVEN_SOURCES
+from mixlab.models.running.conditions import CONDITIONS, DEAFENING, GIVEN_SOURCES, names_own_options
 from mixlab.models.running.items import Benchmark
 from mixlab.models.running.runner import FORMAT_VERSION, Run
 from mixlab.questions.audit import MIN_VERDICT_CLIPS
 from mixlab.questions.grading import grade
 from mixlab.questions.layouts import Columns
 from mixlab.scenes.pipeline import read_build
+from mixlab.sonic.stimuli import SETTINGS_FILE
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
 from mixlab.stats.summary import summarize
@@ -124,6 +125,10 @@ def _provenance(benchmark: Benchmark) -> str:
     for folder in (benchmark.folder, *(path.parent.parent for path in audio)):
         if (folder / "build.json").is_file():
             return str(read_build(folder).get("provenance", "recomputed"))
+    if names_own_options(benchmark.items[0]):
+        inner = benchmark.folder.resolve()
+        if any((folder / SETTINGS_FILE).is_file() for folder in (inner, inner.parent, inner.parent.parent)):
+            return "demo"
     return "recomputed"
 
 
@@ -152,6 +157,9 @@ def _read_runs(runs: Any, benchmark: Benchmark) -> tuple[Runs, set[str]]:
     for system in systems:
         if (system, "original") not in grouped:
             raise InputError(f"{system} has no run under the original condition, with which controls are compared")
+        own = (row for run, rows in grouped.items() if run[0] == system for row in rows)
+        if len({str(row["prompt_fingerprint"]) for row in own if row.get("prompt_fingerprint")}) > 1:
+            warn(f"the runs of {system} used different prompts, so a difference between them need not be the control's")
     ids = [{row[key] for row in rows} for rows in grouped.values()]
     if not ids or not (shared := set.intersection(*ids)):
         raise InputError("the runs have no item in common")
