@@ -76,9 +76,17 @@ def _start_question(asking: Asking, item: Item, condition: str, labels: Row) -> 
         shown = options[turn:] + options[:turn]
         prompt = text if names_own_options(item) else question_prompt(text, shown, asking.template)
         request = asking.request(user_says(prompt), media, answer_to=[text, shown])
-        rows.append({"id": item.id, **labels, "trial": turn, "options": shown})
+        rows.append({"id": item.id, **labels, "trial": turn, "options": shown, **_as_released(item)})
         jobs.append(Job(request, partial(_record, rows[-1], "reply")))
     return rows, jobs
+
+
+def _as_released(item: Item) -> Row:
+    """Every set in SonicBench's layout has the same ids, so a reply carries its prompt and key, as the authors' do."""
+    key = {0: "A", 1: "B"}.get(item.question.get("answer", -1))
+    if not (names_own_options(item) and item.files and key):
+        return {}
+    return {"audio_path": item.files[0], "prompt": item.question["question"], "reference": key}
 
 
 def _record(entry: Row, key: str, reply: Reply) -> None:

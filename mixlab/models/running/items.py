@@ -99,6 +99,9 @@ class Benchmark:
         tails = [Path(*written.parts[start:]) for start in range(len(written.parts))]
         places = [self._roots[0] / tail for tail in tails] if len(self._roots) > 1 else []
         places.append(self.folder / written)
+        if item.question.get("benchmark") == "sonicbench":  # its paths start beside json/ and probe_json/
+            inner = self.folder.resolve()
+            places += [each.parent / written for each in (inner, inner.parent) if each.name in ("json", "probe_json")]
         for suffix in ("", ".wav", ".flac", ".mp3"):
             if found := next((f"{place}{suffix}" for place in places if os.path.isfile(f"{place}{suffix}")), None):
                 if (rival := self._written_as.setdefault(found, written)) != written and len(self._roots) > 1:

@@ -14,7 +14,7 @@ from mixlab.models.chat import Chat, Job, Reply, Request, converse, failure_of, 
 from mixlab.models.media import media_of
 from mixlab.models.running.asking import Asking, Row, Started, asked_entries, start_item
 from mixlab.models.running.backends import load_model
-from mixlab.models.running.conditions import Stimuli, choose_conditions
+from mixlab.models.running.conditions import Stimuli, choose_conditions, names_own_options
 from mixlab.models.running.hearing import check_hearing
 from mixlab.models.running.items import Benchmark, Item
 from mixlab.models.running.prompts import QUESTION_TEMPLATE, scene_wording
@@ -128,6 +128,8 @@ def run(
     benchmark = Benchmark(dataset, split=split, columns=columns, audio_root=audio_root)
     if (prompts != "mixlab") if benchmark.kind == "questions" else (template != QUESTION_TEMPLATE):
         raise InputError("--prompts words the requests about scenes, and --template those about questions")
+    if template != QUESTION_TEMPLATE and all(map(names_own_options, benchmark.items)):
+        raise InputError("--template would have no effect: SonicBench's prompts are sent as they are", benchmark.name)
     chosen, items = choose_conditions(conditions, benchmark), benchmark.items[:limit]
     asking = Asking(Stimuli(benchmark, seed), scene_wording(prompts), template, max_tokens, chat.hearing.rate == 0)
     wording = digest(template)[:12] if benchmark.kind == "questions" else asking.wording.fingerprint

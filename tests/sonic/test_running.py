@@ -1,0 +1,43 @@
+import pytest
+
+import mixlab
+from mixlab.io.errors import InputError, MixlabWarning
+from mixlab.models.stimuli import make_stimuli
+
+QUICK = mixlab.Bootstrap(resamples=50)
+
+
+def by_level(prompt, samples, rate):
+    return "A" if samples is None else "AB"[int(abs(samples).sum()) % 2]
+
+
+def test_replies_are_graded_alike_with_and_without_their_folder(stimuli, tmp_path):
+    folder, items = stimuli
+    rows = mixlab.run(folder, by_level, tmp_path / "replies/model.jsonl").rows["original"]
+    keys = dict(zip(items["id"], items["key"], strict=True))
+    expected = {row["id"]: row["reply"] == keys[row["id"]] for row in rows}
+    for questions in (None, folder):
+        graded = mixlab.grade(tmp_path / "replies", questions, bootstrap=QUICK).items
+        assert dict(zip(graded["id"], graded["correct"], strict=True)) == expected
+
+
+def test_replies_to_another_seed_are_noticed(pitches, tmp_path):
+    out = tmp_path / "model.jsonl"
+    mixlab.run(pitches[0], by_level, out)
+    make_stimuli(tmp_path / "other", 24, seed=1, attributes=["pitch"], margins={"pitch": [1.5, 3, 6]}, workers=1)
+    with pytest.warns(MixlabWarning, match="another key"):
+        mixlab.grade(out, tmp_path / "other", bootstrap=QUICK)
+    with pytest.raises(InputError, match="answer other items"):
+        mixlab.psychometric(out, tmp_path / "other")
+
+
+@pytest.mark.parametrize("part", ["", "json", "json/pitch_recog.json", "probe_json/pitch_recog/eval.json"])
+def test_any_part_of_a_folder_finds_its_audio_and_is_a_demo(pitches, part):
+    result = mixlab.run(pitches[0] / part, by_level, conditions=["original", "no-audio"])
+    assert result.summary["audio_minutes"][0] > 0
+    assert mixlab.did_it_listen(pitches[0] / part, result, bootstrap=QUICK).provenance == "demo"
+
+
+def test_a_template_that_would_be_ignored_is_refused(pitches):
+    with pytest.raises(InputError, match="no effect"):
+        mixlab.run(pitches[0], by_level, template="Think first. {question} {options}")
