@@ -164,7 +164,10 @@ def summarize_probes(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame
 def against_replies(scores: pd.DataFrame, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
     """One encoder's last layer against each system's own answers, paired on the held-out items that it was asked."""
     probe = scores[(scores["condition"] == "probe") & (scores["layer"] == scores["layer"].max())]
-    asked = answers[(answers["status"] != "missing") & (answers["condition"] == answers["condition"].iloc[0])]
+    condition = "original" if (answers["condition"] == "original").any() else answers["condition"].iloc[0]
+    if condition != "original":
+        warn(f"no replies are under the original condition, so the end-to-end scores are those under {condition}")
+    asked = answers[(answers["status"] != "missing") & (answers["condition"] == condition)]
     tables = []
     for system, own in asked.groupby("system", sort=False):
         correct = own["correct"].astype(float).groupby(own["id"]).mean()

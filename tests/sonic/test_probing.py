@@ -115,6 +115,16 @@ def test_replies_to_another_set_with_the_same_ids_are_refused(pitches):
         probe_encoder(folder, "log-mel", replies=replies)
 
 
+def test_a_control_is_not_taken_for_the_whole_model(pitches):
+    folder, items = pitches
+    silence, original = items[["id"]].assign(condition="silence", reply="A"), items[["id"]].assign(reply=items["key"])
+    both = pd.concat([silence, original.assign(condition="original")], ignore_index=True)
+    quick = Bootstrap(resamples=50)
+    assert probe_encoder(folder, "log-mel", replies=both, bootstrap=quick).end_to_end["end_to_end"].tolist() == [1, 1]
+    with pytest.warns(MixlabWarning, match="those under silence"):
+        probe_encoder(folder, "log-mel", replies=silence, bootstrap=quick)
+
+
 def test_the_command_sets_the_probe_beside_the_whole_model(pitches, tmp_path):
     folder, items = pitches
     items[["id"]].assign(reply="A").to_csv(tmp_path / "stubborn.csv", index=False)
