@@ -53,6 +53,8 @@ def write_stimuli(
     settings = {"seed": seed, "margins": levels, "direction": direction, "recordings": recordings}
     _claim(Path(out), {"mixlab_stimuli": FORMAT_VERSION, "sound_version": SOUND_VERSION, **settings})
     groups = [(attribute, task) for attribute in dict.fromkeys(attributes) for task in TASKS]
+    if any(Path(out, audio_name(attribute, task, items)).is_file() for attribute, task in groups):
+        warn(f"{out} holds more items, but its lists are cut to {items} each; the earlier --items brings them back")
     with worker_pool(workers) as run, progress(None, "Making stimuli", total=items * len(groups), unit="item") as bar:
         for attribute, task in groups:
             plan = partial(plan_item, seed=seed, levels=levels[attribute], direction=direction)

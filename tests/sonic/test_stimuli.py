@@ -177,6 +177,13 @@ def test_one_seed_gives_the_same_bytes_however_the_work_is_done(tmp_path):
         make_stimuli(tmp_path / "whole", 4, seed=8)
 
 
+def test_fewer_items_do_not_shorten_a_folder_unnoticed(tmp_path):
+    make_stimuli(tmp_path, 4, attributes=["pitch"], workers=1)
+    with pytest.warns(MixlabWarning, match="cut to 2 each"):
+        assert len(make_stimuli(tmp_path, 2, attributes=["pitch"], workers=1)) == 4
+    assert len(make_stimuli(tmp_path, 4, attributes=["pitch"], workers=1)) == 8
+
+
 def test_the_extreme_margins_fit_the_clip(tmp_path):
     margins = {name: scale.largest for name, scale in SCALES.items()}
     make_stimuli(tmp_path, 2, margins=margins, workers=1)
