@@ -93,6 +93,13 @@ def test_models_that_share_a_store_never_share_replies(tmp_path):
         assert [judge([PAIR])[0]["similarity"] for judge in judges] == [1, 0, 0.5]
 
 
+def test_a_version_1_store_still_opens(tmp_path):
+    """Users have paid for what is in these files: neither the layout nor the key may change unnoticed."""
+    key = "9548d58e1ace8aec2ec08da4afb3c6aeb1ad43e74f5ab7f8c4a3768018253c86"
+    row = {"mixlab_store": 1, "key": key, "model": {"model": "m"}, "request": {"text": "hi"}, "reply": "yes"}
+    assert ReplyStore({"model": "m"}, write_rows(tmp_path / "s.jsonl", [row])).get({"text": "hi"}) == "yes"
+
+
 def test_a_file_that_is_no_store_is_left_alone(tmp_path):
     with pytest.raises(InputError, match="not a mixlab reply store"):
         ReplyStore({"model": "m"}, write_rows(tmp_path / "p.jsonl", ANSWERS))
