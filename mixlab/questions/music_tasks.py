@@ -173,6 +173,7 @@ _READ_AND_MEASURE: dict[str, tuple[Callable[[str], Any], Callable[[Any, Any], di
 
 def read_rating(text: str) -> float:
     """The first number from 1 to 9 that does not describe the scale; NaN for none."""
+    text = re.sub(r"(?m)^[ ]{0,8}1[.)] ++(?=[^\d\n]{0,40}:)", "", text)  # the numbering of "1. Arousal: 6"
     numbers = map(float, _NUMBER.findall(re.sub(r"(?<=\d),(?=\d)", ".", _SCALE.sub(" ", text))))
     return next((number for number in numbers if 1 <= number <= 9), np.nan)
 

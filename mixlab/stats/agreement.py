@@ -54,6 +54,7 @@ def grader_agreement(
     """
     require_choice("level", level, ("nominal", "ordinal", "interval"))
     columns = {"people": people, "grader": grader} | ({} if clusters is None else {"cluster": clusters})
+    columns = {name: pd.Series(column) if isinstance(column, dict) else column for name, column in columns.items()}
     if not all(isinstance(column, pd.Series) for column in columns.values()):
         columns = {name: list(column) for name, column in columns.items()}
     try:

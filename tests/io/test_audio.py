@@ -42,9 +42,7 @@ def test_stereo_is_resampled_along_time_and_mixed_only_on_request():
 @pytest.mark.parametrize("suffix", ["wav", "flac", "ogg", "mp3"])
 def test_formats_survive_a_round_trip(tmp_path, suffix):
     write_audio(tmp_path / f"é.{suffix}", stereo(), 32_000)
-    np.testing.assert_allclose(
-        load_audio(tmp_path / f"é.{suffix}").samples[2000:-2000], stereo()[2000:-2000], atol=0.1
-    )
+    np.testing.assert_allclose(load_audio(tmp_path / f"é.{suffix}").samples[2000:-2000], stereo()[2000:-2000], atol=0.1)
 
 
 @pytest.mark.parametrize(

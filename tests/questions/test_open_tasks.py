@@ -231,3 +231,7 @@ def test_lyrics_keep_their_words_whole(reply, reference, wer):
 
 def test_times_beside_the_words_tempo_and_second_stay():
     assert music_tasks.read_beats("At this tempo: 10.5, and at the 11-second mark").tolist() == [10.5, 11]
+
+
+def test_a_lists_numbering_is_no_rating():
+    assert [music_tasks.read_rating(text) for text in ("1. Arousal: 6", "1. Very calm.")] == [6, 1]

@@ -65,3 +65,8 @@ def test_sensitivity_uses_only_items_scored_on_both_sides():
     scores = pd.DataFrame(rows, columns=["condition", "item", "numerator", "denominator"]).astype({"denominator": int})
     row = sensitivity(scores.assign(system="s", metric="m", cluster=scores["item"])).iloc[0]
     assert row[["baseline", "drop", "noticed", "n"]].tolist() == pytest.approx([0.6, 0.3, 2.5 / 3, 3])
+
+
+def test_dicts_are_compared_by_their_values_item_by_item():
+    table = grader_agreement({"a": 1, "b": 0, "c": 1}, {"c": 0, "b": 1, "a": 0}).set_index("measure")
+    assert table.loc["accuracy", "value"] == 0
