@@ -14,8 +14,9 @@ from mixlab.cards.detection import KINDS
 from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard, Timeline, detect, evaluate, score_cards
 from mixlab.cards.fields import is_scored, measured_score, score_fields
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
-from mixlab.cards.tally import MEASURES, Tally, tally_cards, tally_detection, tally_end_to_end
+from mixlab.cards.tally import Tally, tally_cards, tally_detection, tally_end_to_end
 from mixlab.cards.verdicts import Verdicts
+from mixlab.stats.classes import MEASURES
 
 N_FOLDS = 10
 MIN_CLASS_CARDS = 3  # in the other folds, for a class to get a card of its own

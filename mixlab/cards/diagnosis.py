@@ -17,7 +17,7 @@ from mixlab.cards.results import describe_judge, headline, summarize_with_contro
 from mixlab.cards.scene_detail import SceneDetail, scene_detail
 from mixlab.cards.schema import Prediction, Scene, modality_of
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
-from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS, Tally, score_table, tally_evaluation
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_evaluation
 from mixlab.cards.verdicts import NotRecordedError, Verdicts
 from mixlab.io.errors import require_choice, warn
 from mixlab.io.files import PathLike, write_json
@@ -29,7 +29,6 @@ from mixlab.stats.summary import summarize
 
 FORMAT_VERSION = 1
 ERROR_KINDS = ("omitted", "invented", "conflated", "split", "mistimed", "misbound")
-_MAIN_METRICS = (*HEADLINE_METRICS, "end_to_end")
 _TABLES = ("fields", "errors", "error_rates", "misbinding", "differences", "ranks", "polyphony", "trends", "bands")
 _OPTIONAL_TABLES = ("references", "judges", "judge_agreement")
 
@@ -71,7 +70,7 @@ class Diagnosis:
     @property
     def _main(self) -> pd.DataFrame:
         own = self._own
-        return own[own["metric"].isin(_MAIN_METRICS)]
+        return own[own["metric"].isin(MAIN_METRICS)]
 
     @cached_property
     def _where_present(self) -> pd.DataFrame:
@@ -144,7 +143,7 @@ class Diagnosis:
         """How many scenes it takes to detect `difference` in each headline score, with power 0.8 at level 0.05."""
         # Scenes without a given type of source count too, and only the whole table has a row for every scene.
         table = clusters_needed(self._own, difference, "modality").rename(columns={"clusters_needed": "scenes_needed"})
-        return table[table["metric"].isin(_MAIN_METRICS)].reset_index(drop=True)
+        return table[table["metric"].isin(MAIN_METRICS)].reset_index(drop=True)
 
     def worst_scenes(self, system: str | None = None, n: int = 10, *, kind: str | None = None) -> pd.DataFrame:
         """A system's `n` worst scenes: by card points lost end to end, or by the number of errors of one `kind`."""

@@ -12,11 +12,12 @@ from mixlab.cards.controls import deaf_on_same_cards, fit_deaf
 from mixlab.cards.detection import KINDS
 from mixlab.cards.evaluation import Evaluation, evaluate
 from mixlab.cards.schema import FIELDS, MODALITIES, Prediction, Scene
-from mixlab.cards.tally import HEADLINE_METRICS, MEASURES, STAGE1_METRICS, score_table, tally_evaluation
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, score_table, tally_evaluation
 from mixlab.cards.verdicts import Verdicts
 from mixlab.io.files import PathLike, to_plain, write_json, write_jsonl
 from mixlab.io.records import paused_gc
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.classes import MEASURES
 from mixlab.stats.gain import gain_over
 
 FORMAT_VERSION = 1
@@ -67,7 +68,7 @@ class Scores:
 
 def headline(summary: pd.DataFrame) -> pd.DataFrame:
     """The rows and columns to look at first."""
-    rows = summary[summary["metric"].isin([*HEADLINE_METRICS, "end_to_end"])]
+    rows = summary[summary["metric"].isin(MAIN_METRICS)]
     return rows[["system", "modality", "metric", "score", "low", "high", "deaf", "gain"]]
 
 

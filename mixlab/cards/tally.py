@@ -10,13 +10,14 @@ from mixlab.cards.detection import KINDS
 from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard
 from mixlab.cards.fields import is_scored
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, CardKey, Scene, modality_of
+from mixlab.stats.classes import MEASURES
 
 # (modality, metric) -> numerators and denominators, shaped (2, scenes)
 Tally = dict[tuple[str, str], np.ndarray]
 
-MEASURES = ("precision", "recall", "f1")
 STAGE1_METRICS = tuple(f"{kind}_{measure}" for kind in KINDS for measure in MEASURES)
 HEADLINE_METRICS = ("segment_f1", "event_f1", "card_score")
+MAIN_METRICS = (*HEADLINE_METRICS, "end_to_end")
 STRICT_METRICS = ("exact_event_f1", "end_to_end")
 
 
