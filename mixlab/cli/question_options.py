@@ -29,12 +29,17 @@ def roles_from(pairs: list[str] | None) -> dict[str, str]:
     return {role: name for role, _, name in (pair.partition("=") for pair in pairs or ())}
 
 
+def columns_from(arguments: argparse.Namespace) -> dict[str, list[str]]:
+    """The layout of questions that ``--columns`` gives, in which a role may have several columns."""
+    return {role: names.split(",") for role, names in roles_from(arguments.columns).items()}
+
+
 def questions_from(arguments: argparse.Namespace) -> "pd.DataFrame":
     """The question table that `add_question_arguments` asked for."""
     from mixlab.questions.loading import load_questions
     from mixlab.questions.table import sample_questions
 
-    columns = {role: names.split(",") for role, names in roles_from(arguments.columns).items()}
+    columns = columns_from(arguments)
     questions = load_questions(arguments.questions, columns=columns, split=arguments.split, details=arguments.details)
     size = getattr(arguments, "sample", None)
     return questions if size is None else sample_questions(questions, size, seed=arguments.seed)

@@ -4,7 +4,7 @@ import argparse
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.options import bootstrap_from, format_score, print_table
-from mixlab.cli.question_options import printable, roles_from
+from mixlab.cli.question_options import columns_from, printable
 from mixlab.io.errors import InputError
 
 
@@ -28,9 +28,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     if arguments.export_verdicts:
         raise InputError("--export-verdicts is for mixlab score and mixlab diagnose")
-    columns = {role: names.split(",") for role, names in roles_from(arguments.columns).items()}
     split = None if arguments.split == DEFAULT_SPLIT else arguments.split
-    benchmark = Benchmark(arguments.dataset, split=split, columns=columns)
+    benchmark = Benchmark(arguments.dataset, split=split, columns=columns_from(arguments))
     judge = judge_from(arguments) if benchmark.kind == "scenes" else None
     settings = judge, arguments.reading, not arguments.no_judged_controls, bootstrap_from(arguments)
     result = controls_of(benchmark, arguments.runs, *settings)

@@ -6,7 +6,7 @@ import shlex
 from typing import Any
 
 from mixlab.cli.options import print_table
-from mixlab.cli.question_options import roles_from
+from mixlab.cli.question_options import columns_from
 from mixlab.io.errors import InputError
 
 _CONTROLS = {
@@ -71,7 +71,7 @@ def run(arguments: argparse.Namespace) -> None:
         model,
         arguments.out,
         conditions=arguments.condition or "original",
-        columns={role: names.split(",") for role, names in roles_from(arguments.columns).items()},
+        columns=columns_from(arguments),
         **named("system", "split", "audio_root", "prompts", "template", "max_tokens", "limit", "seed", "store"),
         dry_run=arguments.dry_run,
     )
