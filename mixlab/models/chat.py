@@ -173,6 +173,12 @@ def as_reply(text: str | None, finish_reason: str | None, refusal: str | None = 
     return Reply(text or "", "complete" if text and text.strip() else "empty")
 
 
+def check_workers(workers: int) -> None:
+    """Refuse a number of requests in flight that is out of range."""
+    if not 1 <= workers <= MAX_WORKERS:
+        raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
+
+
 def openai_chat(
     model: str,
     *,
@@ -189,8 +195,7 @@ def openai_chat(
     environment variable that holds the key, `timeout` is in seconds, and `extra_body` adds to or overrides the fields
     of each request, where None removes one.
     """
-    if not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
+    check_workers(workers)
     if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
         raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
     endpoints = Endpoints(model, base_url, api_key_env, timeout=timeout, retries=retries, extra_body=extra_body or {})

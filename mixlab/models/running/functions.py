@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mixlab.io.errors import InputError, MixlabError, ModelError, excerpt, warn
-from mixlab.models.chat import MAX_WORKERS, Chat, Reply, Request, as_reply
+from mixlab.models.chat import Chat, Reply, Request, as_reply, check_workers
 from mixlab.models.media import joined, media_of, text_of
 
 _MAX_VALUES = 100_000  # looked at for a function's fingerprint
@@ -52,8 +52,7 @@ def import_function(place: str) -> Callable[..., Any]:
 
 def function_chat(function: Callable[..., str | None], *, workers: int = 1, revision: str | None = None) -> Chat:
     """Call ``function(prompt, samples, rate)``, with None for both without audio, and ``images=`` if there are any."""
-    if not 1 <= workers <= MAX_WORKERS:
-        raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
+    check_workers(workers)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def complete(request: Request) -> Reply:
