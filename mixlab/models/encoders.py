@@ -15,7 +15,7 @@ import numpy as np
 
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError, ModelError
-from mixlab.models.loading import best_device, load_pretrained, model_revision
+from mixlab.models.loading import best_device, load_pretrained, model_revision, quiet_transformers
 
 WINDOW_SECONDS = 10.0  # CLAP's and AST's own length, and that of a MixCards scene
 MIN_WINDOW_SECONDS = 0.1
@@ -132,14 +132,8 @@ def _load_encoder(model: str, _revision: str, device: str) -> Encoder:
 
 
 def _load_weights(model: str) -> Any:
-    from transformers.utils import logging
-
-    verbosity = logging.get_verbosity()
-    logging.set_verbosity_error()  # it would list the task head that is left out on purpose
-    try:
+    with quiet_transformers():  # it would list the task head that is left out on purpose
         network, report = load_pretrained("AutoModel", model, dtype="float32", output_loading_info=True)
-    finally:
-        logging.set_verbosity(verbosity)
     # transformers fills missing weights at random, which would give other distances on every run.
     missing = sorted(key for key in report["missing_keys"] if not key.startswith(("masked_spec_embed", "decoder.")))
     if missing:

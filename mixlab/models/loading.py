@@ -25,6 +25,19 @@ def loading(model: str) -> Iterator[None]:
         ) from error
 
 
+@contextmanager
+def quiet_transformers() -> Iterator[None]:
+    """Let transformers log nothing but errors."""
+    from transformers.utils import logging
+
+    verbosity = logging.get_verbosity()
+    logging.set_verbosity_error()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+
+
 def model_revision(model: str) -> str:
     """Identify a model's weights without importing torch.
 

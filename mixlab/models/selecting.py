@@ -15,7 +15,7 @@ from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import ModelError, excerpt
 from mixlab.io.files import to_plain
 from mixlab.models.encoders import encoder_frames, load_encoder
-from mixlab.models.loading import best_device, load_pretrained, model_revision
+from mixlab.models.loading import best_device, load_pretrained, model_revision, quiet_transformers
 from mixlab.models.store import ReplyStore
 from mixlab.scenes.effects import Detector, Ranker
 from mixlab.scenes.speech import Heard, Transcriber
@@ -92,7 +92,6 @@ def _require_type(model: str, kinds: tuple[str, ...], role: str) -> str:
 
 def _load_whisper(model: str) -> Callable[..., Any]:
     import torch
-    from transformers.utils import logging
 
     _require_type(model, ("whisper",), "the speech gate")
     processor = load_pretrained("AutoProcessor", model)
@@ -111,14 +110,10 @@ def _load_whisper(model: str) -> Callable[..., Any]:
                 languages[int(network.detect_language(encoder_outputs=encoded)[0])] if languages else "en"
             )
             options = {"language": language, "task": "transcribe"} if languages else {}
-            verbosity = logging.get_verbosity()
-            logging.set_verbosity_error()  # it remarks on every call about its own generation settings
-            try:
+            with quiet_transformers():  # it remarks on every call about its own generation settings
                 tokens = network.generate(
                     encoder_outputs=encoded, max_new_tokens=_MAX_TOKENS, do_sample=False, **options
                 )
-            finally:
-                logging.set_verbosity(verbosity)
             texts.append(processor.batch_decode(tokens, skip_special_tokens=True)[0].strip())
         return " ".join(texts), language
 
