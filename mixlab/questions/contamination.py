@@ -17,8 +17,8 @@ from mixlab.io.files import PathLike, read_text
 from mixlab.io.progress import progress
 from mixlab.io.records import read_records
 from mixlab.questions.cells import suffix_of
-from mixlab.questions.perceptual import Probe
-from mixlab.questions.table import LETTERS, score_rows
+from mixlab.questions.perceptual import Probe, option_lines
+from mixlab.questions.table import score_rows
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
 from mixlab.stats.summary import summarize
@@ -169,11 +169,7 @@ def _strings(row: Any) -> Iterator[str]:
 
 def as_text(question: str, options: Sequence[str] = ()) -> str:
     """A question as the order test shows it."""
-    return f"Question: {question.strip()}\n{_lettered(options)}"
-
-
-def _lettered(options: Sequence[str]) -> str:
-    return "".join(f"{letter}. {option.strip()}\n" for letter, option in zip(LETTERS, options, strict=False))
+    return f"Question: {question.strip()}\n{option_lines(options)}"
 
 
 def measure_order(
@@ -226,7 +222,7 @@ def _order_requests(
         rows = questions[~questions["shuffled"]]
         rows = rows[~rows["options"].map(frozenset).duplicated()]
         pairs = zip(rows["question"], rows["options"], strict=True)
-        return [(as_text(text), [_lettered(shown) for shown in orders(options)]) for text, options in pairs]
+        return [(as_text(text), [option_lines(shown) for shown in orders(options)]) for text, options in pairs]
     rows = questions[["question", "options", "shuffled"]].itertuples(index=False)
     texts = [as_text(text, () if is_ours else options) for text, options, is_ours in rows]
     shards = [texts[start : start + shard_size] for start in range(0, len(texts) - 1, shard_size)]

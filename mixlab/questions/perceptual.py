@@ -44,10 +44,14 @@ _ANSWERED_BY_TEXT = (
 )
 
 
+def option_lines(options: Sequence[str]) -> str:
+    """The options as a probe sees them: each on its own line, behind its letter."""
+    return "".join(f"{letter}. {option.strip()}\n" for letter, option in zip(LETTERS, options, strict=False))
+
+
 def letter_request(question: str, options: Sequence[str]) -> Request:
     """A prompt that stops just before the answer's letter, and the letters that can follow."""
-    lines = "".join(f"{letter}. {option.strip()}\n" for letter, option in zip(LETTERS, options, strict=False))
-    prompt = f"Give the letter of your best guess.\nQuestion: {question.strip()}\n{lines}Answer:"
+    prompt = f"Give the letter of your best guess.\nQuestion: {question.strip()}\n{option_lines(options)}Answer:"
     return prompt, [f" {letter}" for letter in LETTERS[: len(options)]]
 
 
