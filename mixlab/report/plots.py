@@ -32,6 +32,11 @@ def in_words(name: object) -> str:
     return _IN_WORDS.get(str(name), str(name).replace("_f1", " F1").replace("_", " "))
 
 
+def short(name: object, width: int = 32) -> str:
+    """A name cut to `width` characters, to fit beside an axis or in a legend."""
+    return str(name) if len(str(name)) <= width else str(name)[: width - 1] + "…"
+
+
 def _bounds(rows: pd.DataFrame, value: str) -> tuple[pd.Series, pd.Series]:
     names = (f"{value}_low", f"{value}_high") if f"{value}_low" in rows else ("low", "high")
     bounds = rows.reindex(columns=list(names))
@@ -166,7 +171,7 @@ def plot_curves(
 def add_legend(figure: Figure, colours: Mapping[str, Any], *, baseline: str | None = None) -> None:
     """One legend above a figure: the systems and, if named, the baseline's dash."""
     handles: list[Any] = [Patch(color=colour) for colour in colours.values()]
-    labels = [name if len(name) <= 40 else name[:39] + "…" for name in map(str, colours)]
+    labels = [short(name, 40) for name in colours]
     if baseline:
         handles.append(Line2D([], [], color=BASELINE_COLOUR, linewidth=1.3))
         labels.append("deaf baseline" if baseline == "deaf" else baseline)

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from mixlab.report.plots import short
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
 from mixlab.scenes.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 
@@ -16,15 +17,11 @@ NAMES = {"speech": "Speech", "music": "Music", "sfx": "Sound effects", "backgrou
 _COLOURS = {**system_colours(MODALITIES), "background": "#999999"}
 
 
-def _short(text: object, width: int) -> str:
-    return str(text) if len(str(text)) <= width else str(text)[: width - 1] + "…"
-
-
 def _lanes(ax: Axes, lanes: Sequence[tuple[str, str, Sequence[Sequence[float]]]], duration: float) -> None:
     """A row for each label, kind and spans."""
     for row, (_, kind, spans) in enumerate(lanes):
         ax.broken_barh([(start, end - start) for start, end in spans], (row - 0.35, 0.7), color=_COLOURS[kind])
-    ax.set_yticks(range(len(lanes)), [_short(label, 30) for label, _, _ in lanes])
+    ax.set_yticks(range(len(lanes)), [short(label, 30) for label, _, _ in lanes])
     ax.set(xlim=(0, duration), ylim=(len(lanes) - 0.5, -0.5), xlabel="Time (s)")
     ax.grid(axis="x")
 
@@ -38,7 +35,7 @@ def plot_scene(sources: pd.DataFrame, ax: Axes, cards_ax: Axes, *, duration: flo
         lines = (textwrap.fill(line, 44, subsequent_indent="   ", max_lines=4) for line in source.lines)
         box = {"boxstyle": "round,pad=0.5", "facecolor": "white", "edgecolor": _COLOURS[source.modality]}
         x = column / 3 + 0.01
-        cards_ax.text(x, 1, _short(source.label, 30), weight="bold", va="top", color=_COLOURS[source.modality])
+        cards_ax.text(x, 1, short(source.label, 30), weight="bold", va="top", color=_COLOURS[source.modality])
         cards_ax.text(x, 0.85, "\n".join(lines), va="top", fontsize=6.5, bbox=box, linespacing=1.35)
 
 
@@ -111,7 +108,7 @@ def plot_polyphony(table: pd.DataFrame, ax: Axes) -> None:
 def plot_class_counts(counts: pd.DataFrame, ax: Axes) -> None:
     """One panel of `class_counts`."""
     ax.barh(range(len(counts)), counts["count"], color=_COLOURS["sfx"])
-    ax.set_yticks(range(len(counts)), [_short(name, 24) for name in counts["class"]], fontsize=6)
+    ax.set_yticks(range(len(counts)), [short(name, 24) for name in counts["class"]], fontsize=6)
     ax.set_ylim(max(len(counts), 10) - 0.4, -0.6)
     ax.xaxis.set_major_locator(MaxNLocator(3, integer=True))
 

@@ -8,14 +8,10 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
+from mixlab.report.plots import short
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style
 
 GREY = "#888888"
-
-
-def short(name: object) -> str:
-    """A name cut to fit beside an axis."""
-    return str(name) if len(str(name)) <= 32 else str(name)[:31] + "…"
 
 
 @paper_style()
