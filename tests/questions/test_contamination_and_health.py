@@ -140,6 +140,11 @@ def test_command_on_mmau(shared, tmp_path, capsys):
     assert "| key balance | problem | The key is A in 39.5%" in (tmp_path / "h.md").read_text()
     assert main(["health", "--questions", questions, "--out", str(tmp_path / "h.md"), "--cutoff", "2024-01-01"]) == 1
     assert "go together" in capsys.readouterr().err
+    assert (
+        main(["health", "--questions", questions, "--details", str(tmp_path / "h.md"), "--out", str(tmp_path / "h.md")])
+        == 1
+    )
+    assert "named twice" in capsys.readouterr().err
 
 
 def test_a_document_that_is_no_text_is_named():

@@ -29,7 +29,14 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mixlab.report.health import health_report
 
-    inputs = [arguments.questions, arguments.people, arguments.corpus, arguments.dates, *(arguments.replies or ())]
+    inputs = [
+        arguments.questions,
+        arguments.details,
+        arguments.people,
+        arguments.corpus,
+        arguments.dates,
+        *(arguments.replies or ()),
+    ]
     refuse_overwriting([arguments.out], inputs)
     if arguments.sample and arguments.replies:
         raise InputError("replies are graded on the whole benchmark; leave out --sample or --replies")
