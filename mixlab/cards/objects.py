@@ -14,6 +14,7 @@ import numpy as np
 from mixlab.cards.text import is_number
 from mixlab.io import limits
 from mixlab.io.errors import InputError
+from mixlab.io.files import valid_text
 
 # A double-quoted string, closed or not, or a bracket outside one.
 _TOKEN = re.compile(r'"(?:[^"\\]++|\\.?)*+"?|[{}\[\]]', re.DOTALL)
@@ -92,7 +93,7 @@ def parse_object(snippet: str) -> dict[str, Any] | None:
 def plain(value: Any, depth: int = 0) -> Any:
     """Tuples and sets become lists, ``...`` and non-finite numbers null, and keys text."""
     if isinstance(value, str):
-        return value if value.isascii() else value.encode(errors="replace").decode()  # no lone surrogates
+        return valid_text(value)
     if depth > limits.MAX_NESTING:
         raise _too_deep()
     if isinstance(value, dict):

@@ -113,6 +113,11 @@ def write_text(path: PathLike, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
+def valid_text(text: str) -> str:
+    """Replace lone surrogates, as half an emoji leaves, with "?". Tokenizers, fonts and UTF-8 refuse them."""
+    return text if text.isascii() else text.encode(errors="replace").decode()
+
+
 def write_json(path: PathLike, value: Any) -> None:
     """Write indented, strictly valid JSON atomically. NaN and infinities become null."""
     write_text(path, json.dumps(to_plain(value), indent=2, ensure_ascii=False) + "\n")

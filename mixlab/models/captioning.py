@@ -9,7 +9,7 @@ import pandas as pd
 
 from mixlab.cards.text import is_number
 from mixlab.io.errors import InputError, ModelError, require_choice
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, valid_text
 from mixlab.models.chat import Chat, Request, ask_all, openai_chat, transformers_chat
 from mixlab.models.judges.language import read_verdict
 from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, sentence_encoder
@@ -119,7 +119,7 @@ def rubric_judge(
 
 
 def _quoted(value: object) -> str:
-    return json.dumps(value, ensure_ascii=False).encode(errors="replace").decode()
+    return valid_text(json.dumps(value, ensure_ascii=False))
 
 
 def _marks(chat: Chat, store: ReplyStore, prompts: list[str]) -> dict[str, list[float]]:

@@ -7,7 +7,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from mixlab.io.errors import InputError, ModelError, excerpt, require_choice
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, valid_text
 from mixlab.io.progress import progress
 from mixlab.models import likelihoods
 from mixlab.models.loading import best_device, load_pretrained, model_revision
@@ -146,7 +146,7 @@ def causal_pairs(tokenizer: Any, prompt: str, endings: Sequence[str]) -> list[li
 
 
 def _tokens(tokenizer: Any, text: str, *, special: bool = False) -> tuple[int, ...]:
-    text = text.encode(errors="replace").decode()  # tokenizers refuse lone surrogates
+    text = valid_text(text)
     return tuple(tokenizer(text, add_special_tokens=special, split_special_tokens=True, verbose=False)["input_ids"])
 
 

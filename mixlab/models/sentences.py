@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, valid_text
 from mixlab.io.progress import progress
 from mixlab.models.loading import best_device, load_pretrained, model_revision
 from mixlab.models.store import ReplyStore
@@ -34,7 +34,7 @@ def sentence_encoder(model: str = DEFAULT_MODEL, *, store: PathLike | None = Non
         import torch
 
         tokenizer, network = load()
-        valid = [text.encode(errors="replace").decode() for text in texts]  # no lone surrogates
+        valid = [valid_text(text) for text in texts]
         inputs = tokenizer(valid, padding=True, truncation=True, max_length=MAX_TOKENS, return_tensors="pt")
         inputs = inputs.to(network.device)
         with torch.inference_mode():

@@ -19,7 +19,7 @@ from mixlab.cards.diagnosis import Diagnosis
 from mixlab.cards.scene_detail import SceneDetail
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, valid_text
 from mixlab.report.plots import in_words
 from mixlab.report.style import PALETTE, paper_style
 
@@ -118,7 +118,7 @@ def plot_timelines(events: pd.DataFrame, ax: Axes) -> Axes:
         bars = list(zip(rows["start"], rows["end"] - rows["start"], strict=True))
         ax.broken_barh(bars, (place - 0.35, 0.7), color=_SIDE_COLOURS[side], linewidth=0.5)
     labels = [f"{label[:30]} ({'answer' if side == 'prediction' else side})" for (side, label), _ in lanes]
-    ax.set_yticks(range(len(lanes)), [label.encode(errors="replace").decode() for label in labels])
+    ax.set_yticks(range(len(lanes)), [valid_text(label) for label in labels])
     ax.set(ylim=(max(len(lanes), 1) - 0.4, -0.6), xlabel="time (s)")
     ax.grid(axis="x")
     return ax

@@ -72,11 +72,11 @@ def _other_judge(arguments: argparse.Namespace, name: str) -> "Judge":
 
 def _print_system(diagnosis: "Diagnosis", system: str) -> None:
     from mixlab.cards.schema import MEASURED_FIELDS
-    from mixlab.cards.tally import HEADLINE_METRICS
+    from mixlab.cards.tally import MAIN_METRICS
 
     fields = diagnosis.fields[diagnosis.fields["system"] == system]
     rows = [(system, "type", "score [95% interval]", "deaf", "listening gain", "swapped", "deaf on all cards")]
-    for field in (*HEADLINE_METRICS, "end_to_end", *MEASURED_FIELDS):
+    for field in (*MAIN_METRICS, *MEASURED_FIELDS):
         for row in fields[fields["field"] == field].itertuples():
             own, gain = format_score(row.score, row.low, row.high), format_score(row.gain, row.gain_low, row.gain_high)
             deaf, swap, deaf_all = map(format_score, (row.deaf, row.swap, row.deaf_all))
