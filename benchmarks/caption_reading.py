@@ -10,10 +10,10 @@ import argparse
 import pandas as pd
 
 import mixlab
+from mixlab.answers.labels import score_labels
 from mixlab.cards.coverage import caption_coverage
 from mixlab.cards.dataset import load_scenes
-from mixlab.questions.labels import score_labels
-from mixlab.scenes.vocabulary import VOCABULARIES
+from mixlab.cards.vocabulary import VOCABULARIES
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

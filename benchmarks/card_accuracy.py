@@ -14,7 +14,7 @@ import pandas as pd
 
 from mixlab.io.audio import load_audio
 from mixlab.scenes import synthetic
-from mixlab.scenes.measuring import describe
+from mixlab.scenes.describing import describe
 
 
 def excerpts(audio):

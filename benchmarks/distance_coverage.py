@@ -13,9 +13,9 @@ import numpy as np
 import pandas as pd
 from threadpoolctl import threadpool_limits
 
+from mixlab.distances.comparing import measure_distances
 from mixlab.distances.frechet import frechet_distance
 from mixlab.distances.kernel import kad
-from mixlab.distances.measuring import measure_distances
 from mixlab.stats.bootstrap import Bootstrap
 
 # Clips, frames a clip, dimensions, decay of the spectrum, and the candidate's shift and scale.

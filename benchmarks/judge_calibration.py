@@ -14,8 +14,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import roc_curve
 
+from mixlab.cards.judges.embedding import NAME_THRESHOLD, name_text
 from mixlab.cards.text import class_form
-from mixlab.models.judges.embedding import NAME_THRESHOLD, name_text
 from mixlab.models.sentences import DEFAULT_MODEL, sentence_encoder
 
 

@@ -13,8 +13,8 @@ import pandas as pd
 from scipy import stats
 from threadpoolctl import threadpool_limits
 
-from mixlab.stats.listening import rating_means
-from mixlab.stats.rating_model import fit_rating_model
+from mixlab.listening.analysis import rating_means
+from mixlab.listening.rating_model import fit_rating_model
 
 # Listeners, items, the share of items that a listener rates, and how erratic each condition is.
 CASES = {

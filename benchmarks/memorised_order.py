@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 
 import mixlab
+from mixlab.audits.contamination import ORDERS, as_text
+from mixlab.audits.memorising import order_test
 from mixlab.models.loading import load_pretrained
-from mixlab.models.memorising import order_test
-from mixlab.questions.contamination import ORDERS, as_text
 
 
 def randomised(questions, rng):

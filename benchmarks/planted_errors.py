@@ -19,7 +19,7 @@ from mixlab.cards.detection import count_segments, segment_mask
 from mixlab.cards.diagnosis import ERROR_KINDS
 from mixlab.cards.quirks import unite_as_written
 from mixlab.cards.schema import CAPTION_FIELDS, MEASURED_FIELDS, SCALES, modality_of
-from mixlab.scenes.vocabulary import BAND_LEVELS
+from mixlab.cards.vocabulary import BAND_LEVELS
 
 JITTER_SECONDS = 0.2  # every boundary moves by up to this
 SLIP_RATE = 0.2  # of labels and bands that move one step, of tags replaced, and of captions that lose a word

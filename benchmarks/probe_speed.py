@@ -12,11 +12,11 @@ from pathlib import Path
 
 import torch
 
-from mixlab.models import probes
+from mixlab.audits.leaks import as_items
+from mixlab.audits.perceptual_index import measure
+from mixlab.models import text_probe as probes
 from mixlab.models.loading import load_pretrained
-from mixlab.questions.audit import as_items
 from mixlab.questions.loading import load_questions
-from mixlab.questions.perceptual import measure
 from mixlab.questions.table import sample_questions
 
 

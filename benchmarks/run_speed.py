@@ -19,9 +19,9 @@ import numpy as np
 import openai
 import soundfile
 
+from mixlab.evaluation.runner import run
+from mixlab.evaluation.systems import load_model
 from mixlab.models import media
-from mixlab.models.running.backends import load_model
-from mixlab.models.running.runner import run
 
 INVENTORY = "1. speech | talk | 0-5\n2. music | piano | 0-10\n3. sound effect | dog | 2-3"
 

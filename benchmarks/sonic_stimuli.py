@@ -10,7 +10,7 @@ import time
 from threadpoolctl import threadpool_limits
 
 from mixlab.io.audio import audio_info
-from mixlab.models.stimuli import make_stimuli
+from mixlab.sonic.making import make_stimuli
 from mixlab.sonic.measuring import check_stimuli
 
 

@@ -6,7 +6,7 @@ import warnings
 import numpy as np
 
 import mixlab
-from mixlab.scenes.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS
+from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS
 
 QUICK = mixlab.Bootstrap(resamples=200)
 

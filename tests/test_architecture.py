@@ -9,9 +9,13 @@ import pytest
 import mixlab
 
 ROOT = Path(__file__).parents[1]
-LAYERS = ["cli", "report", "models", "cards", "scenes", "questions", "sonic", "distances", "stats", "io"]
+LAYERS = (
+    *("cli", "report", "demo", "evaluation", "sonic", "scenes", "audits", "cards", "answers", "questions"),
+    *("distances", "listening", "running", "models", "stats", "io"),
+)
 MODEL_LIBRARIES = {"torch", "transformers", "openai", "vllm"}
-MODULES = sorted(path for path in (ROOT / "mixlab").glob("*/**/*.py"))
+RELEASED_PATHS = {ROOT / "mixlab/models/stimuli.py", ROOT / "mixlab/models/perception.py"}  # they only re-export
+MODULES = sorted({*(ROOT / "mixlab").glob("*/**/*.py"), ROOT / "mixlab/demo.py"} - RELEASED_PATHS)
 
 
 def imported(nodes):
@@ -25,7 +29,7 @@ def imported(nodes):
 
 def test_imports_point_down():
     for path in MODULES:
-        layer = path.relative_to(ROOT / "mixlab").parts[0]
+        layer = path.relative_to(ROOT / "mixlab").parts[0].removesuffix(".py")
         for parts in imported(ast.walk(ast.parse(path.read_text()))):
             if parts[0] == "mixlab" and parts[1:2] != ["_version"]:
                 assert parts[1:2] and parts[1] in LAYERS[LAYERS.index(layer) :], f"{path} imports {parts}"

@@ -5,30 +5,30 @@ from collections.abc import Mapping
 import numpy as np
 import pandas as pd
 
-from mixlab.cards.evaluation import Evaluation
 from mixlab.cards.fields import BAND_STEPS
-from mixlab.scenes.vocabulary import BANDS_HZ
+from mixlab.cards.matching import Matching
+from mixlab.cards.vocabulary import BANDS_HZ
 from mixlab.stats.bootstrap import Bootstrap, intervals, ratio
 from mixlab.stats.summary import interval_columns
 
 
-def band_table(evaluations: Mapping[str, Evaluation], bootstrap: Bootstrap) -> pd.DataFrame:
+def band_table(matchings: Mapping[str, Matching], bootstrap: Bootstrap) -> pd.DataFrame:
     """A row per system and band, over the matched cards on which both sides give that band.
 
     ``agreement`` is the official score of that band alone, ``deviation`` its distance from the mean of the systems
     that answer the band (Figure 19), and ``bias`` the mean error in levels, positive where the answer is too high.
     """
-    scenes = next(iter(evaluations.values())).scenes
+    scenes = next(iter(matchings.values())).scenes
     eids, cluster = np.unique([scene.eid for scene in scenes], return_inverse=True)
-    sums = np.zeros((len(eids), 3, len(evaluations), len(BANDS_HZ)))  # cluster, (answered, agreement, error), ...
-    for position, evaluation in enumerate(evaluations.values()):
+    sums = np.zeros((len(eids), 3, len(matchings), len(BANDS_HZ)))  # cluster, (answered, agreement, error), ...
+    for position, matching in enumerate(matchings.values()):
         reference, predicted = (
             pd.DataFrame([side["frequency_profile"] or {} for side in sides], columns=list(BANDS_HZ), dtype=float)
-            for sides in ([card.reference for card in evaluation.cards], [card.predicted for card in evaluation.cards])
+            for sides in ([card.reference for card in matching.cards], [card.predicted for card in matching.cards])
         )
         error = (predicted - reference).to_numpy(dtype=float)
         parts = np.nan_to_num(np.stack([~np.isnan(error), 1 - np.abs(error) / BAND_STEPS, error], axis=1))
-        np.add.at(sums[:, :, position], cluster[[card.scene for card in evaluation.cards]], parts)
+        np.add.at(sums[:, :, position], cluster[[card.scene for card in matching.cards]], parts)
 
     def statistics(totals: np.ndarray) -> np.ndarray:
         answered, agreement, error = totals.reshape(-1, *sums.shape[1:]).swapaxes(0, 1)
@@ -38,7 +38,7 @@ def band_table(evaluations: Mapping[str, Evaluation], bootstrap: Bootstrap) -> p
 
     bounds = np.array(intervals(sums.reshape(len(eids), -1), statistics, bootstrap))
     n_clusters = np.count_nonzero(sums[:, 0], axis=0).ravel()
-    table = pd.MultiIndex.from_product([list(evaluations), map(int, BANDS_HZ)], names=["system", "band_hz"]).to_frame(
+    table = pd.MultiIndex.from_product([list(matchings), map(int, BANDS_HZ)], names=["system", "band_hz"]).to_frame(
         index=False
     )
     for name, block in zip(("agreement", "deviation", "bias"), np.split(bounds, 3, axis=1), strict=True):

@@ -10,14 +10,14 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from mixlab.answers.captions import MAX_CAPTION_WORDS, caption_of, words_of
+from mixlab.answers.mentions import SENTENCE_ENDS, Lexicon, find_mentions, lexicon_of, spelling_of, tokens_of
+from mixlab.answers.pairing import Answers, read_answers
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
 from mixlab.cards.rows import Rows
 from mixlab.cards.schema import CAPTION_FIELDS, MEASURED_FIELDS, Card, CardKey, Scene
+from mixlab.cards.vocabulary import VOCABULARIES
 from mixlab.io.errors import InputError
-from mixlab.questions.answers import Answers, read_answers
-from mixlab.questions.captions import MAX_CAPTION_WORDS, caption_of, words_of
-from mixlab.questions.mentions import SENTENCE_ENDS, Lexicon, find_mentions, lexicon_of, spelling_of, tokens_of
-from mixlab.scenes.vocabulary import VOCABULARIES
 
 _NAMES = {
     "speech": "speech|speak|spoke|speaker|talk|say|voice|man|woman|narrate|narrator|narration|conversation|dialogue",

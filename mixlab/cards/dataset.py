@@ -32,9 +32,10 @@ from mixlab.cards.schema import (
     Card,
     Scene,
 )
-from mixlab.cards.text import is_blank, is_number
+from mixlab.cards.text import is_blank
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.json_objects import is_number
 from mixlab.io.records import paused_gc
 
 DEFAULT_SPLIT = "final_4884"

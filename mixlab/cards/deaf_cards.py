@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from mixlab.cards.fields import PITCH_RANGE_SEMITONES, length_factor, measured_score, score_fields
+from mixlab.cards.judging import Verdicts
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import CAPTION_FIELDS, SCALES
 from mixlab.cards.text import remembered
-from mixlab.cards.verdicts import Verdicts
-from mixlab.scenes.vocabulary import BANDS_HZ
+from mixlab.cards.vocabulary import BANDS_HZ
 
 _JUDGED_SAMPLE = 200  # training cards on which the judge chooses among the candidates
 _MAX_TAGS = 8

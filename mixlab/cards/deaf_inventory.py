@@ -7,9 +7,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlab.cards.detection import COLLAR_SECONDS, SEGMENT_SECONDS, count_segments, segment_mask
-from mixlab.cards.evaluation import MATCH_THRESHOLD, Timeline, pair_question, similarity
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import MATCH_THRESHOLD, Timeline, pair_question, similarity
 from mixlab.cards.schema import Scene, Span, modality_of
-from mixlab.cards.verdicts import Verdicts
 
 _CANDIDATE_NAMES = 12  # the commonest classes, tried as names for sound effects
 _MAX_NAMES = 5

@@ -10,15 +10,15 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.bands import band_table
-from mixlab.cards.controls import Deaf, deaf_on_all_cards, deaf_on_same_cards, fit_deaf, swap_tally
-from mixlab.cards.evaluation import Evaluation, evaluate
+from mixlab.cards.deaf import Deaf, deaf_on_all_cards, deaf_on_same_cards, fit_deaf, swap_tally
+from mixlab.cards.judging import NotRecordedError, Verdicts
+from mixlab.cards.matching import Matching, match_scenes
 from mixlab.cards.misbinding import locate_misbinding
-from mixlab.cards.results import describe_judge, headline, summarize_with_controls
+from mixlab.cards.result_file import describe_judge, headline, summarize_with_controls
 from mixlab.cards.scene_detail import SceneDetail, scene_detail
 from mixlab.cards.schema import Prediction, Scene, modality_of
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
-from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_evaluation
-from mixlab.cards.verdicts import NotRecordedError, Verdicts
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.errors import require_choice, warn
 from mixlab.io.files import PathLike, write_json
 from mixlab.io.progress import progress
@@ -54,7 +54,7 @@ class Diagnosis:
     scores: pd.DataFrame
     errors: pd.DataFrame
     about: dict[str, Any]
-    _evaluations: dict[str, Evaluation]
+    _matchings: dict[str, Matching]
     _misbinding: pd.DataFrame
     _deaf: Deaf
     _verdicts: Verdicts
@@ -137,7 +137,7 @@ class Diagnosis:
     @cached_property
     def bands(self) -> pd.DataFrame:
         """Agreement and bias of the frequency profile in each band."""
-        return band_table(self._evaluations, self._bootstrap)
+        return band_table(self._matchings, self._bootstrap)
 
     def scenes_needed(self, difference: float = 0.02) -> pd.DataFrame:
         """How many scenes it takes to detect `difference` in each headline score, with power 0.8 at level 0.05."""
@@ -171,16 +171,16 @@ class Diagnosis:
         """One scene's timelines, cards and errors for one system, as tables. `mixlab.view_scene` draws them."""
         system = self.system_named(system)
         errors = self.errors[(self.errors["system"] == system) & (self.errors["eid"] == eid)]
-        return scene_detail(self._evaluations[system], eid, system, errors.reset_index(drop=True))
+        return scene_detail(self._matchings[system], eid, system, errors.reset_index(drop=True))
 
     @property
     def systems(self) -> list[str]:
         """The systems' names."""
-        return list(self._evaluations)
+        return list(self._matchings)
 
     @property
     def _scenes(self) -> Sequence[Scene]:
-        return self._evaluations[self.systems[0]].scenes
+        return self._matchings[self.systems[0]].scenes
 
     def system_named(self, system: str | None) -> str:
         """Check a system's name. It may be left out when there is only one."""
@@ -236,7 +236,7 @@ def diagnose_systems(
     bootstrap: Bootstrap,
 ) -> Diagnosis:
     """Score each system, then run the controls and locate the errors."""
-    evaluations = {name: evaluate(scenes, own, verdicts) for name, own in systems.items()}
+    matchings = {name: match_scenes(scenes, own, verdicts) for name, own in systems.items()}
     verdicts.check()  # a judge that fails on the scoring is not asked for the controls too
     unrecorded: set[str] = set()
 
@@ -252,18 +252,18 @@ def diagnose_systems(
     tallies: dict[tuple[str, str], Tally] = {}
     misbinding: dict[tuple[str, str], Tally] = {}
     errors = []
-    for name, evaluation in progress(evaluations.items(), "Diagnosing", unit="system"):
-        swap = control("the swap control", partial(swap_tally, evaluation))
+    for name, matching in progress(matchings.items(), "Diagnosing", unit="system"):
+        swap = control("the swap control", partial(swap_tally, matching))
         own = {
-            "model": tally_evaluation(evaluation),
-            "deaf": deaf_on_same_cards(deaf, evaluation),
+            "model": tally_matching(matching),
+            "deaf": deaf_on_same_cards(deaf, matching),
             "deaf_all": floor,
             "swap": swap,
         }
         tallies |= {(name, condition): tally for condition, tally in own.items()}
-        misbound, rates = control("misbinding", partial(locate_misbinding, evaluation))
+        misbound, rates = control("misbinding", partial(locate_misbinding, matching))
         misbinding |= {(name, condition): tally for condition, tally in rates.items()}
-        located = sorted(locate_source_errors(evaluation, verdicts) + misbound, key=lambda error: error.scene)
+        located = sorted(locate_source_errors(matching, verdicts) + misbound, key=lambda error: error.scene)
         errors += [_error_row(name, scenes[error.scene], error) for error in located]
     if unrecorded:
         warn(
@@ -277,7 +277,7 @@ def diagnose_systems(
         score_table(scenes, tallies),
         pd.DataFrame(errors, columns=columns).astype({"size": float}),
         about,
-        evaluations,
+        matchings,
         score_table(scenes, misbinding),
         deaf,
         verdicts,

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from mixlab.cards.judging import CAPTION_MARKS, Question, Verdict, Verdicts, usable
 from mixlab.cards.schema import CAPTION_FIELDS, MEASURED_FIELDS, SCALES
-from mixlab.cards.verdicts import CAPTION_MARKS, Question, Verdict, Verdicts, usable
 
 PITCH_RANGE_SEMITONES = 4 * 5.1918783199023695  # the error at which pitch scores 0
 SHORT_CAPTION_WORDS = 4

@@ -6,12 +6,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixlab.cards.evaluation import Evaluation, MatchedCard
 from mixlab.cards.fields import is_scored, score_fields
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import MatchedCard, Matching
 from mixlab.cards.schema import MEASURED_FIELDS, Scene
 from mixlab.cards.source_errors import LocatedError
 from mixlab.cards.tally import Tally, tally_values
-from mixlab.cards.verdicts import Verdicts
 
 # By how much another source must fit better for one value alone to be evidence. On a short scale a slip of one
 # step lands on a neighbour's label too often, so those need two; ten bands seldom agree by accident.
@@ -36,16 +36,16 @@ class _Case(NamedTuple):
 
 
 def locate_misbinding(
-    evaluation: Evaluation, verdicts: Verdicts, *, judged: bool, seed: int
+    matching: Matching, verdicts: Verdicts, *, judged: bool, seed: int
 ) -> tuple[list[LocatedError], dict[str, Tally]]:
     """Return the clear cases, and how often a value fits a neighbour ("model") or a stranger ("chance") better."""
-    cases = list(_cases(evaluation, judged, np.random.default_rng(seed)))
-    comparisons = [(c.field, value, evaluation.cards[c.card].predicted[c.field]) for c in cases for value in c.values]
+    cases = list(_cases(matching, judged, np.random.default_rng(seed)))
+    comparisons = [(c.field, value, matching.cards[c.card].predicted[c.field]) for c in cases for value in c.values]
     fits = iter(score_fields(comparisons, verdicts))
     rates: dict[str, dict[tuple[str, str], list[tuple[int, float]]]] = defaultdict(lambda: defaultdict(list))
     better: Rivals = {}
     for case in cases:
-        card, own = evaluation.cards[case.card], evaluation.scores[case.card][case.field] or 0.0
+        card, own = matching.cards[case.card], matching.scores[case.card][case.field] or 0.0
         scores = [next(fits) for _ in case.values]
         if None in scores:
             continue
@@ -57,13 +57,13 @@ def locate_misbinding(
         better[card.scene, case.field, card.reference_label] = {
             label: (gap, own + gap) for label, gap in zip(case.neighbours, near, strict=True) if gap > _TIE
         }
-    slipping = _slipping_fields(evaluation, better)
-    found = (_clear_case(evaluation.cards[c.card], c.field, better, c.field not in slipping) for c in cases)
+    slipping = _slipping_fields(matching, better)
+    found = (_clear_case(matching.cards[c.card], c.field, better, c.field not in slipping) for c in cases)
     errors = [error for error in found if error]
-    return errors, {condition: tally_values(values, len(evaluation.scenes)) for condition, values in rates.items()}
+    return errors, {condition: tally_values(values, len(matching.scenes)) for condition, values in rates.items()}
 
 
-def _slipping_fields(evaluation: Evaluation, better: Rivals) -> set[str]:
+def _slipping_fields(matching: Matching, better: Rivals) -> set[str]:
     """The short scales on which this system errs even where no neighbour explains it.
 
     There, two neighbours one step apart exchange labels by accident too often for an exchange to be evidence.
@@ -72,7 +72,7 @@ def _slipping_fields(evaluation: Evaluation, better: Rivals) -> set[str]:
     for field in SHORT_SCALES:
         wrong = [
             score < 1
-            for card, scores in zip(evaluation.cards, evaluation.scores, strict=True)
+            for card, scores in zip(matching.cards, matching.scores, strict=True)
             if (score := scores.get(field)) is not None and card.predicted[field] is not None
             if not better.get((card.scene, field, card.reference_label))
         ]
@@ -94,10 +94,10 @@ def _clear_case(card: MatchedCard, field: str, better: Rivals, trust_exchange: b
     return None
 
 
-def _cases(evaluation: Evaluation, judged: bool, rng: np.random.Generator) -> Iterator[_Case]:
-    pools = _pools(evaluation.scenes)
-    for position, (card, scores) in enumerate(zip(evaluation.cards, evaluation.scores, strict=True)):
-        scene = evaluation.scenes[card.scene]
+def _cases(matching: Matching, judged: bool, rng: np.random.Generator) -> Iterator[_Case]:
+    pools = _pools(matching.scenes)
+    for position, (card, scores) in enumerate(zip(matching.cards, matching.scores, strict=True)):
+        scene = matching.scenes[card.scene]
         others = {key: other for key, other in scene.cards.items() if other is not card.reference}
         for field, score in scores.items() if others else ():
             if score is None or card.predicted[field] is None or not (judged or field in MEASURED_FIELDS):

@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mixlab.answers.captions import words_of
 from mixlab.cards.quirks import unite_as_written
 from mixlab.cards.schema import Card, CardKey, Prediction, Scene
 from mixlab.io.errors import InputError, require_choice
-from mixlab.questions.captions import words_of
 
 KINDS = ("omitted", "conflated", "misbound")
 REFERENCES = ("facts", "captions")

@@ -10,7 +10,6 @@ from typing import Any
 
 from mixlab.cards.detection import label_of, timelines
 from mixlab.cards.inventory import merge_sources
-from mixlab.cards.objects import PastLimitError, check_nesting
 from mixlab.cards.reading import read_card, read_card_officially, read_inventory
 from mixlab.cards.rows import (
     MESSAGES,
@@ -28,6 +27,7 @@ from mixlab.cards.tolerant.decoration import bare
 from mixlab.cards.tolerant.inventory import read_type
 from mixlab.cards.tolerant.times import read_spans
 from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.json_objects import PastLimitError, check_nesting
 from mixlab.io.records import paused_gc
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"

@@ -9,7 +9,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from mixlab.cards.schema import Span
-from mixlab.cards.text import is_number, key_form
+from mixlab.cards.text import key_form
+from mixlab.io.json_objects import is_number
 
 _ALIASES = {
     "perceived_audio_quality": "perceived_quality",

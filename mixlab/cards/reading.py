@@ -3,12 +3,12 @@
 from typing import Any
 
 from mixlab.cards.inventory import merge_sources, parse_inventory
-from mixlab.cards.objects import check_length, plain, read_object
 from mixlab.cards.reduce import reduce_card, reduce_field
 from mixlab.cards.schema import DEFAULT_DURATION, READINGS, SOURCE_TYPES, Card
 from mixlab.cards.tolerant.card import normalize_card
 from mixlab.cards.tolerant.inventory import normalize_inventory
 from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.json_objects import check_length, plain, read_object
 
 
 def read_inventory(text: str, *, reading: str = "official", duration: float = DEFAULT_DURATION) -> list[dict[str, Any]]:

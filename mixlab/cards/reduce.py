@@ -7,8 +7,9 @@ from typing import Any
 
 from mixlab.cards import quirks
 from mixlab.cards.schema import CAPTION_FIELDS, FIELDS, SCALES, WORDS_FIELDS, Card
-from mixlab.cards.text import EMPTY_WORDS, as_list, is_blank, is_number, remembered, scale_form, tidy
-from mixlab.scenes.vocabulary import AXES, BANDS_HZ
+from mixlab.cards.text import EMPTY_WORDS, as_list, is_blank, remembered, scale_form, tidy
+from mixlab.cards.vocabulary import AXES, BANDS_HZ
+from mixlab.io.json_objects import is_number
 
 _RATE = re.compile(r"\s*+(\d++(?:\.\d++)?+)\s*+(?:bpm|beats per minute)?\s*+", re.IGNORECASE)
 _PLURALITY_SYNONYMS = {"single": "one", "several": "multiple", "multiple sources": "multiple"}

@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from mixlab.cards.evaluation import evaluate
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import match_scenes
 from mixlab.cards.schema import Prediction, Scene
-from mixlab.cards.tally import score_table, tally_cards, tally_evaluation
-from mixlab.cards.verdicts import Verdicts
+from mixlab.cards.tally import score_table, tally_cards, tally_matching
 from mixlab.io.errors import InputError, warn
 from mixlab.stats.agreement import rank_agreement
 from mixlab.stats.bootstrap import Bootstrap
@@ -30,7 +30,7 @@ def compare_references(
     versions = {"original": [original[i] for i in kept], "validated": [corrected[original[i].eid] for i in kept]}
     tallies = {}
     for name, predictions in systems.items():
-        runs = {key: evaluate(scenes, [predictions[i] for i in kept], verdicts) for key, scenes in versions.items()}
+        runs = {key: match_scenes(scenes, [predictions[i] for i in kept], verdicts) for key, scenes in versions.items()}
         # A card is known by the answer to it, since validation may have renamed its class.
         shared = set.intersection(
             *({(c.scene, c.modality, c.predicted_label) for c in run.cards} for run in runs.values())
@@ -56,7 +56,7 @@ def compare_judges(
     tallies = {}
     for judge, verdicts in judges.items():
         for name, predictions in systems.items():
-            tally = tally_evaluation(evaluate(scenes, predictions, verdicts))
+            tally = tally_matching(match_scenes(scenes, predictions, verdicts))
             tallies[name, judge] = {key: tally[key] for key in wanted if key in tally}
     scores = score_table(scenes, tallies)
     ranks = summarize(scores, "modality", bootstrap=bootstrap).drop(columns=["numerator", "denominator"])

@@ -7,11 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
-from mixlab.cards.objects import plain
 from mixlab.cards.schema import SOURCE_TYPES, Span
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, to_plain
+from mixlab.io.json_objects import plain
 from mixlab.io.records import Record, read_records
 
 # A path or a hub id, or the rows themselves: dicts, a DataFrame or a Hugging Face dataset.

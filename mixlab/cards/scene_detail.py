@@ -4,10 +4,10 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mixlab.cards.evaluation import Evaluation
+from mixlab.cards.matching import Matching
 from mixlab.cards.schema import FIELDS, modality_of
+from mixlab.cards.vocabulary import BAND_LEVELS
 from mixlab.io.errors import InputError, excerpt
-from mixlab.scenes.vocabulary import BAND_LEVELS
 
 
 class SceneDetail(NamedTuple):
@@ -23,13 +23,13 @@ class SceneDetail(NamedTuple):
     stems: dict[str, str]
 
 
-def scene_detail(evaluation: Evaluation, eid: str, system: str, errors: pd.DataFrame) -> SceneDetail:
+def scene_detail(matching: Matching, eid: str, system: str, errors: pd.DataFrame) -> SceneDetail:
     """Lay the reference beside the prediction."""
-    index = next((n for n, scene in enumerate(evaluation.scenes) if scene.eid == eid), None)
+    index = next((n for n, scene in enumerate(matching.scenes) if scene.eid == eid), None)
     if index is None:
         raise InputError(f"the dataset has no scene {excerpt(eid)}")
-    scene, prediction = evaluation.scenes[index], evaluation.predictions[index]
-    answer_to = {reference: answer for answer, reference in evaluation.pairings[index].reference_of.items()}
+    scene, prediction = matching.scenes[index], matching.predictions[index]
+    answer_to = {reference: answer for answer, reference in matching.pairings[index].reference_of.items()}
     lanes = []  # each reference source, followed by its answer
     for label, spans in scene.events.items():
         lanes.append(("reference", label, spans))
@@ -44,7 +44,7 @@ def scene_detail(evaluation: Evaluation, eid: str, system: str, errors: pd.DataF
     )
     matched = {
         (card.modality, card.reference_label): (card.predicted_label, scores)
-        for card, scores in zip(evaluation.cards, evaluation.scores, strict=True)
+        for card, scores in zip(matching.cards, matching.scores, strict=True)
         if card.scene == index
     }
     used = {(modality, answer) for (modality, _), (answer, _) in matched.items()}

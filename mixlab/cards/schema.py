@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+from mixlab.cards import vocabulary
 from mixlab.cards.text import scale_form
-from mixlab.scenes import vocabulary
 
 MODALITIES = vocabulary.MODALITIES
 READINGS = ("official", "tolerant")

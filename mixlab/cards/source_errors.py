@@ -11,9 +11,9 @@ from typing import NamedTuple
 import numpy as np
 
 from mixlab.cards.detection import COLLAR_SECONDS, count_segments, segment_mask
-from mixlab.cards.evaluation import MATCH_THRESHOLD, Evaluation, Pairing, Timeline, effects, similarity
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import MATCH_THRESHOLD, Matching, Pairing, Timeline, effects, similarity
 from mixlab.cards.schema import Scene, Span, modality_of
-from mixlab.cards.verdicts import Verdicts
 
 MAX_SLACK_SECONDS = 0.5
 MIN_COVERED = 0.8
@@ -40,22 +40,22 @@ class _Side(NamedTuple):
     free: list[str]  # not paired, and not yet part of an error
 
 
-def locate_source_errors(evaluation: Evaluation, verdicts: Verdicts) -> list[LocatedError]:
+def locate_source_errors(matching: Matching, verdicts: Verdicts) -> list[LocatedError]:
     """Every source is in at most one error. Needs no verdict beyond those of the scoring."""
-    slack = _timing_slack(evaluation)
+    slack = _timing_slack(matching)
     return [
         error
         for index, (scene, prediction, pairing) in enumerate(
-            zip(evaluation.scenes, evaluation.predictions, evaluation.pairings, strict=True)
+            zip(matching.scenes, matching.predictions, matching.pairings, strict=True)
         )
         for error in _scene_errors(index, scene, prediction.events, pairing, verdicts, slack)
     ]
 
 
-def _timing_slack(evaluation: Evaluation) -> float:
+def _timing_slack(matching: Matching) -> float:
     """How far this system's boundaries stray when it has a source right: their 95th percentile, in seconds."""
     gaps = []
-    for scene, prediction, pairing in zip(evaluation.scenes, evaluation.predictions, evaluation.pairings, strict=True):
+    for scene, prediction, pairing in zip(matching.scenes, matching.predictions, matching.pairings, strict=True):
         for answer, reference in pairing.reference_of.items():
             spans, truth = prediction.events[answer], scene.events[reference]
             # Beside an unpaired effect a boundary may be off because of the very error that is sought.

@@ -1,4 +1,4 @@
-"""Turning an evaluation into the one score table: a numerator and a denominator for each scene and metric."""
+"""Turning a matching into the one score table: a numerator and a denominator for each scene and metric."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.detection import KINDS
-from mixlab.cards.evaluation import Evaluation, FieldScores, MatchedCard
 from mixlab.cards.fields import is_scored
+from mixlab.cards.matching import FieldScores, MatchedCard, Matching
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, CardKey, Scene, modality_of
 from mixlab.stats.classes import MEASURES
 
@@ -63,48 +63,48 @@ def tally_cards(cards: Sequence[MatchedCard], scores: Sequence[FieldScores], n_s
     return tally
 
 
-def tally_end_to_end(evaluation: Evaluation) -> Tally:
+def tally_end_to_end(matching: Matching) -> Tally:
     """Card scores summed over reference cards plus invented sources. A missed source or band scores 0.
 
     Withholding a card, a field or a band turns its score into 0 and leaves the denominator as it was.
     """
     values: dict[tuple[str, str], list[tuple[int, float]]] = defaultdict(list)
     answered = {}
-    for card, scores in zip(evaluation.cards, evaluation.scores, strict=True):
+    for card, scores in zip(matching.cards, matching.scores, strict=True):
         bands, given = card.reference["frequency_profile"], card.predicted["frequency_profile"]
         if bands and given and (profile := scores["frequency_profile"]):
             scores = {**scores, "frequency_profile": profile * len(bands.keys() & given.keys()) / len(bands)}
         answered[card.scene, card.modality, card.reference_label] = mean_score(scores)
-    for index, (scene, pairing) in enumerate(zip(evaluation.scenes, evaluation.pairings, strict=True)):
+    for index, (scene, pairing) in enumerate(zip(matching.scenes, matching.pairings, strict=True)):
         entries = [
             (modality, answered.get((index, modality, label), 0.0))
             for (modality, label), card in scene.cards.items()
             if any(is_scored(field, value) for field, value in card.items())
         ]
-        entries += [(modality, 0.0) for modality, _ in _invented(evaluation, index)]
+        entries += [(modality, 0.0) for modality, _ in _invented(matching, index)]
         for modality, score in entries:
             if score is not None and not (modality == "sfx" and pairing.sfx_unscored):
                 values[modality, "end_to_end"].append((index, score))
                 values["all", "end_to_end"].append((index, score))
-    return tally_values(values, len(evaluation.scenes))
+    return tally_values(values, len(matching.scenes))
 
 
-def _invented(evaluation: Evaluation, index: int) -> set[CardKey]:
+def _invented(matching: Matching, index: int) -> set[CardKey]:
     """Sources and cards of a prediction that stand for nothing in the scene."""
-    scene, prediction = evaluation.scenes[index], evaluation.predictions[index]
+    scene, prediction = matching.scenes[index], matching.predictions[index]
     claimed = {(modality_of(label), label) for label in prediction.events} | prediction.cards.keys()
     return {
         (modality, label)
         for modality, label in claimed
-        if label not in evaluation.pairings[index].reference_of
+        if label not in matching.pairings[index].reference_of
         and (modality == "sfx" or not (label in scene.events or (modality, label) in scene.cards))
     }
 
 
-def tally_evaluation(evaluation: Evaluation) -> Tally:
+def tally_matching(matching: Matching) -> Tally:
     """Every metric of one system."""
-    cards = tally_cards(evaluation.cards, evaluation.scores, len(evaluation.scenes))
-    return tally_detection(evaluation.counts) | cards | tally_end_to_end(evaluation)
+    cards = tally_cards(matching.cards, matching.scores, len(matching.scenes))
+    return tally_detection(matching.counts) | cards | tally_end_to_end(matching)
 
 
 def score_table(scenes: Sequence[Scene], tallies: Mapping[tuple[str, str], Tally]) -> pd.DataFrame:

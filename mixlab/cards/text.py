@@ -37,11 +37,6 @@ def key_form(text: str) -> str:
     return _KEY_GAPS.sub("_", text.lower()).strip("_")
 
 
-def is_number(value: Any) -> bool:
-    """Whether this is a finite JSON number: no boolean and no numeric string."""
-    return type(value) in (int, float) and -1e300 < value < 1e300
-
-
 def is_blank(value: Any) -> bool:
     """Whether a value is no answer: null, NaN, an empty list or object, or an empty word."""
     if isinstance(value, str):

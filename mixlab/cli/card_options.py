@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mixlab.cli.options import add_bootstrap_arguments
 
 if TYPE_CHECKING:
-    from mixlab.cards.verdicts import Judge
+    from mixlab.cards.judging import Judge
 
 
 def add_card_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +42,7 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
 
 def judge_from(arguments: argparse.Namespace, **changed: Any) -> "Judge":
     """The judge that the flags ask for, with some flags `changed`."""
-    from mixlab.models.judges.choice import load_judge
+    from mixlab.cards.judges.choice import load_judge
 
     arguments = argparse.Namespace(**vars(arguments) | changed)
     return load_judge(

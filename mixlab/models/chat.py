@@ -12,7 +12,9 @@ from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import digest
+from mixlab.io.json_objects import PastLimitError, read_object
 from mixlab.io.progress import progress
+from mixlab.io.thinking import without_thinking
 from mixlab.models.endpoints import Endpoints, RequestFailedError
 from mixlab.models.loading import best_device, load_pretrained, loading, model_revision, versions
 from mixlab.models.store import ReplyStore
@@ -171,6 +173,17 @@ def as_reply(text: str | None, finish_reason: str | None, refusal: str | None = 
     if finish_reason == "length":
         return Reply(text or "", "cut off")
     return Reply(text or "", "complete" if text and text.strip() else "empty")
+
+
+def object_in(reply: Reply) -> dict[str, Any] | None:
+    """The JSON object in a reply. One that was cut off is not repaired: "0.75" cut to "0" would pass for a mark."""
+    text = without_thinking(reply.text)
+    if reply.status != "complete" or "}" not in text:
+        return None
+    try:
+        return read_object(text)
+    except PastLimitError:
+        return None
 
 
 def check_workers(workers: int) -> None:

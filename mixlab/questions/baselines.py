@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from mixlab.questions.table import LETTERS, plain, right_options, shuffled
+from mixlab.io.cells import LETTERS
+from mixlab.questions.table import plain, right_options, shuffled
 
 BASELINES = {
     "first_option": "first option",

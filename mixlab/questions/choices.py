@@ -7,9 +7,10 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from mixlab.io import limits
+from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.thinking import without_thinking
-from mixlab.questions.table import LETTERS, plain
+from mixlab.questions.table import plain
 
 
 class Reading(NamedTuple):

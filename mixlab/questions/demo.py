@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mixlab.questions.cells import as_rows
+from mixlab.io.cells import as_rows
 from mixlab.questions.loading import as_table, parse_questions
 
 # question, key, distractors that can be ruled out unheard, distractors that cannot

@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 
-from mixlab.questions.table import LETTERS
+from mixlab.io.cells import LETTERS
 
 _OUR_REASONS = {
     "letter": "the reply gives this letter",

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab._version import __version__
+from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
@@ -15,7 +16,7 @@ from mixlab.questions import official
 from mixlab.questions.choices import Reading, explain_choice
 from mixlab.questions.loading import as_questions, some_ids
 from mixlab.questions.replies import REPLY_COLUMNS, Replies, pair_replies, read_replies
-from mixlab.questions.table import LETTERS, category_columns, chance, plain, right_options, score_rows
+from mixlab.questions.table import category_columns, chance, plain, right_options, score_rows
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
 from mixlab.stats.summary import summarize

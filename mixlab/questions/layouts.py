@@ -5,11 +5,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePosixPath
 from typing import Any
 
+from mixlab.io.cells import LETTERS, Row, list_of, text_of
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import digest
 from mixlab.io.spreadsheets import column_key
-from mixlab.questions.cells import Row, list_of, text_of
-from mixlab.questions.table import LETTERS
 
 # role -> its column, or its columns
 Columns = Mapping[str, str | Sequence[str]]

@@ -9,11 +9,11 @@ from typing import Any
 
 import pandas as pd
 
+from mixlab.io.cells import LETTERS, Row, id_of, list_of, options_of, read_rows, suffix_of, text_of
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest, write_json, write_jsonl
-from mixlab.questions.cells import Row, id_of, list_of, options_of, read_rows, suffix_of, text_of
 from mixlab.questions.layouts import EXPECTED_COLUMNS, FORMAT_VERSION, KEY_ROLES, Columns, names_in, recognise
-from mixlab.questions.table import COLUMNS, LETTERS, OPTIONAL_COLUMNS, category_columns, plain
+from mixlab.questions.table import COLUMNS, OPTIONAL_COLUMNS, category_columns, plain
 
 MAX_TEXT_CHARS = 100_000  # a question with its options
 REPEAT_MARK = "#repeat"

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Callable, Sequence
 
+from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, warn
-from mixlab.questions.table import LETTERS
 
 # (reply, options, the key's text) -> a position, or None
 Rule = Callable[[str, Sequence[str], str], int | None]

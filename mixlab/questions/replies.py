@@ -9,10 +9,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 from mixlab.io import limits
+from mixlab.io.cells import FILE_SUFFIXES, Row, as_rows, id_of, options_of, read_rows, suffix_of, text_of
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import column_key
-from mixlab.questions.cells import FILE_SUFFIXES, Row, as_rows, id_of, options_of, read_rows, suffix_of, text_of
 from mixlab.questions.layouts import EXPECTED_COLUMNS, KEY_ROLES, recognise
 from mixlab.questions.loading import REPEAT_MARK, parse_questions, position_of, some_ids
 from mixlab.questions.table import plain

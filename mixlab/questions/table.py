@@ -23,7 +23,6 @@ Every other column is a category: text, or a tuple of texts where a question has
 """
 
 import json
-import string
 import unicodedata
 from collections.abc import Sequence
 
@@ -33,7 +32,6 @@ from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, digest, to_plain
 from mixlab.io.tables import write_csv
 
-LETTERS = string.ascii_uppercase
 COLUMNS = ("id", "question", "options", "answer", "answer_text", "shuffled", "audio", "clip", "benchmark")
 OPTIONAL_COLUMNS = ("released_index", "caption")
 

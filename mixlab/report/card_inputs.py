@@ -2,12 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from mixlab.cards.verdicts import Judge
+from mixlab.cards.judges.choice import load_judge
+from mixlab.cards.judging import Judge
+from mixlab.demo import demo_run
 from mixlab.io.errors import ModelError
 from mixlab.io.files import PathLike
-from mixlab.models.demo import demo_run
-from mixlab.models.judges.choice import load_judge
-from mixlab.report.items import leave_out
+from mixlab.report.manifest import leave_out
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
 

@@ -9,11 +9,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from mixlab.evaluation.conditions import CONDITIONS
+from mixlab.evaluation.controls import Controls
 from mixlab.io.files import PathLike
-from mixlab.models.running.conditions import CONDITIONS
-from mixlab.models.running.controls import Controls
-from mixlab.report.items import save_figure, save_table
-from mixlab.report.markup import with_intervals
+from mixlab.io.markup import with_intervals
+from mixlab.report.manifest import save_figure, save_table
 from mixlab.report.plots import add_legend, in_words
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 

@@ -6,7 +6,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixlab.report.markup import with_intervals
+from mixlab.io.markup import with_intervals
 from mixlab.report.plots import add_legend, in_words
 from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PAGE_INCHES, PALETTE, paper_style, system_colours
 

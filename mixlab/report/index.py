@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from mixlab.io.files import read_text, write_text
-from mixlab.report.items import PROVENANCES
-from mixlab.report.markup import escape_markdown
+from mixlab.io.markup import escape_markdown
+from mixlab.report.manifest import PROVENANCES
 
 _MAX_SHOWN_LINES = 45
 _KEY = """Every item says where its numbers come from:

@@ -2,9 +2,9 @@
 
 import pandas as pd
 
-from mixlab.distances.measuring import Distances
-from mixlab.report.markup import MISSING, with_intervals
-from mixlab.stats.listening import ListeningStudy
+from mixlab.distances.comparing import Distances
+from mixlab.io.markup import MISSING, with_intervals
+from mixlab.listening.analysis import ListeningStudy
 
 
 def distance_layout(table: pd.DataFrame) -> pd.DataFrame:

@@ -22,7 +22,7 @@ from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
 from mixlab.report.index import item_order, write_index
-from mixlab.report.items import read_manifest
+from mixlab.report.manifest import read_manifest
 from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 
 _RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")

@@ -8,10 +8,10 @@ import pandas as pd
 
 from mixlab._version import __version__
 from mixlab.distances.degradations import band_levels
+from mixlab.distances.from_audio import audio_distances
 from mixlab.io.files import cache_folder, digest, file_digest
-from mixlab.models.audio_distances import audio_distances
-from mixlab.models.building import build
 from mixlab.scenes import synthetic
+from mixlab.scenes.building import build
 from mixlab.scenes.originals import read_originals
 from mixlab.scenes.planning import VARIANTS
 from mixlab.scenes.publishing import read_built

@@ -9,9 +9,9 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
+from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 from mixlab.report.plots import short
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
-from mixlab.scenes.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 
 NAMES = {"speech": "Speech", "music": "Music", "sfx": "Sound effects", "background": "Background (left out)"}
 _COLOURS = {**system_colours(MODALITIES), "background": "#999999"}

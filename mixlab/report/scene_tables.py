@@ -9,9 +9,10 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
+from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 from mixlab.io.audio import load_audio
 from mixlab.io.files import PathLike
-from mixlab.report.items import read_published
+from mixlab.report.manifest import read_published
 from mixlab.scenes.activity import find_events, frame_levels
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS, LabelEdges, split_tags
 from mixlab.scenes.ontology import Ontology
@@ -19,7 +20,6 @@ from mixlab.scenes.pipeline import read_build
 from mixlab.scenes.publishing import read_built
 from mixlab.scenes.sourcing import dropped_parent_examples
 from mixlab.scenes.templates import drop_repeated_parents, to_templates
-from mixlab.scenes.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 
 TAG_TABLES = {"music": 11, "speech": 12, "sfx": 13}
 _MOST_TAGS = 20

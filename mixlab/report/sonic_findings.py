@@ -8,7 +8,7 @@ from matplotlib.figure import Figure
 
 from mixlab.io.files import PathLike
 from mixlab.questions import official
-from mixlab.report.items import mark_unavailable, read_published, save_figure, save_table
+from mixlab.report.manifest import mark_unavailable, read_published, save_figure, save_table
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_intervals
 from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.sonic.findings import POOLED, Findings

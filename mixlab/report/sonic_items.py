@@ -6,18 +6,18 @@ import matplotlib.pyplot as plt
 import pandas as pd
 
 from mixlab.io.files import PathLike
-from mixlab.models.features import LOG_MEL
-from mixlab.models.perception import Probes
-from mixlab.report.items import save_figure, save_table
+from mixlab.report.manifest import save_figure, save_table
 from mixlab.report.plots import add_legend, short
 from mixlab.report.sonic_findings import published_share, with_interval
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_end_to_end, plot_intervals, plot_psychometric
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, PALETTE, paper_style, system_colours
 from mixlab.sonic.attributes import TASKS
+from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.curves import Curves
+from mixlab.sonic.features import LOG_MEL
 from mixlab.sonic.findings import Findings
 from mixlab.sonic.layout import load_stimuli
-from mixlab.sonic.verdicts import verdicts
+from mixlab.sonic.perception import Probes
 
 _CELL = ["attribute", "task"]
 _MAX_PANEL_ROWS = 12  # of the end-to-end figure; the table has every system

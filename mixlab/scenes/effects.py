@@ -2,22 +2,21 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.progress import progress
+from mixlab.models.audio_tools import Detector, Ranker
 from mixlab.scenes.library import Recording, locate
 from mixlab.scenes.ontology import Ontology, name_key, synonyms
-from mixlab.scenes.templates import Span, Step, unite
+from mixlab.scenes.templates import Step, unite
 
 KEPT_SHARE, MIN_KEPT = 0.5, 3  # of a class's crops, the best ranked stay
 _MIN_CROP_SECONDS = 0.03
 
-Ranker = Callable[[Audio, list[str]], Sequence[float]]  # a similarity for each text
-Detector = Callable[[Audio, str], Sequence[Span]]  # where the text is heard, in seconds
 Pools = dict[str, list[Recording]]  # a template's class -> its candidates
 Categories = Mapping[str, tuple[str, str]]  # a CatID, or a class's name key -> UCS category and subcategory
 

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
-from mixlab.io.errors import InputError, excerpt
-from mixlab.scenes.vocabulary import (
+from mixlab.cards.vocabulary import (
     BAND_LEVELS,
     LOUDNESS_LABELS,
     MOOD_SYNONYMS,
@@ -16,6 +15,7 @@ from mixlab.scenes.vocabulary import (
     TEMPO_LABELS,
     VOCABULARIES,
 )
+from mixlab.io.errors import InputError, excerpt
 
 MAX_FIELD_CHARS = 2_000
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from mixlab.scenes.describing import Measured, measure
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, LabelEdges
-from mixlab.scenes.measuring import Measured, measure
 from mixlab.scenes.rules import captions
 
 TEMPO_TOLERANCE = 0.04

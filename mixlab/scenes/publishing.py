@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from mixlab.cards.vocabulary import BANDS_HZ, MODALITIES
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, write_text
 from mixlab.io.progress import progress
@@ -17,7 +18,6 @@ from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS
 from mixlab.scenes.pipeline import Record, read_build, read_record, scene_ids
 from mixlab.scenes.sourcing import Supply
 from mixlab.scenes.templates import Step
-from mixlab.scenes.vocabulary import BANDS_HZ, MODALITIES
 
 Reducer = Callable[[dict[str, Any], str], dict[str, Any]]  # a raw card and its modality -> the card as scored
 

@@ -1,11 +1,11 @@
 """The speech gates of MixCards' Table 5 that need a recogniser: word error rate, language and three words."""
 
 import re
-from collections.abc import Callable, Sequence
-from typing import NamedTuple
+from collections.abc import Sequence
 
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.progress import progress
+from mixlab.models.audio_tools import Heard, Transcriber
 from mixlab.scenes.library import Recording, locate
 from mixlab.scenes.templates import Step
 
@@ -16,16 +16,6 @@ GATE_STEPS = ("WER can be computed", "Language matches the original", "At least 
 # Han and kana are written without spaces, so each character counts as a word.
 _WORD = re.compile(r"[\u3040-\u30ff\u3400-\u9fff]|[^\s\u3040-\u30ff\u3400-\u9fff]+")
 _PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~¡¿«»\u2010-\u2027\u3001-\u3011\uff01-\uff0f\uff1a-\uff20।،؟]")
-
-
-class Heard(NamedTuple):
-    """Words, and their language as an ISO 639-1 code or ``""`` if unknown."""
-
-    text: str
-    language: str
-
-
-Transcriber = Callable[[Audio], Heard]
 
 
 def words(text: str) -> list[str]:

@@ -45,7 +45,7 @@ class Sound(NamedTuple):
     midi: float | None = None
 
 
-class Item(NamedTuple):
+class Trial(NamedTuple):
     """One question. `clips` holds the settings of the clip that the key points to, then those of its rival."""
 
     attribute: str
@@ -83,7 +83,7 @@ def levels_for(margins: Margins | None, sweep: int) -> dict[str, list[float]]:
 
 def plan_item(
     attribute: str, task: str, number: int, *, seed: int, levels: Sequence[float], direction: str, pool: Sequence[Sound]
-) -> Item:
+) -> Trial:
     """Plan one item. `pool` holds the user's recordings for this attribute, if any."""
     place = (ATTRIBUTES.index(attribute), list(TASKS).index(task))
     twin, scale = number // 2, SCALES[attribute]
@@ -121,7 +121,7 @@ def plan_item(
     keyed, rival = ({**fixed, scale.quantity: value} for value in values)
     prompt = prompt_for(topic, task, int(shared.integers(len(OPENINGS[task]))), words)
     key, voice = "A" if first_is_keyed else "B", (seed, *place, 2, number)
-    return Item(attribute, task, number, prompt, key, words, difference, (keyed, rival), split, voice, sounds)
+    return Trial(attribute, task, number, prompt, key, words, difference, (keyed, rival), split, voice, sounds)
 
 
 def _held_fixed(attribute: str, topic: str, rng: np.random.Generator) -> dict[str, Any]:

@@ -12,14 +12,14 @@ from mixlab.io.errors import InputError
 from mixlab.io.loudness import loudness_gain
 from mixlab.sonic import sounds, space
 from mixlab.sonic.attributes import CLASSES, CLIP_SECONDS, GAP_SECONDS, MAX_COUNT, RATE
-from mixlab.sonic.design import Item, Sound
+from mixlab.sonic.design import Sound, Trial
 
 HIGHEST_PEAK = 0.98
 _MAX_VOICES = 50
 _TAP_SPACING = 0.32  # seconds; the least between two counted events
 
 
-def render(item: Item, attempt: int = 0) -> np.ndarray:
+def render(item: Trial, attempt: int = 0) -> np.ndarray:
     """An item's samples, shaped (frames, channels).
 
     Recognition renders its unheard rival too. If either would clip, both are turned down alike, so that the level
@@ -43,7 +43,7 @@ def render(item: Item, attempt: int = 0) -> np.ndarray:
     return np.concatenate([keyed, gap, rival] if item.key == "A" else [rival, gap, keyed])
 
 
-def _clip(item: Item, settings: dict[str, Any], recorded: list[np.ndarray] | None) -> np.ndarray:
+def _clip(item: Trial, settings: dict[str, Any], recorded: list[np.ndarray] | None) -> np.ndarray:
     rng = np.random.default_rng(item.seed)  # afresh for each clip, so that both have one voice and one room
     attribute, onset, centroid = item.attribute, settings["onset_seconds"], settings["centroid_hz"]
     if attribute in CLASSES:

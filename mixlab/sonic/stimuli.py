@@ -15,7 +15,7 @@ from mixlab.io.progress import progress
 from mixlab.io.records import read_records
 from mixlab.io.workers import worker_pool
 from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIRECTIONS, RATE, SCALES, TASKS
-from mixlab.sonic.design import SPLITS, Item, Margins, Sound, levels_for, plan_item
+from mixlab.sonic.design import SPLITS, Margins, Sound, Trial, levels_for, plan_item
 from mixlab.sonic.layout import FORMAT_VERSION, audio_name, split_clips
 from mixlab.sonic.rendering import render
 
@@ -83,7 +83,7 @@ def _claim(out: Path, settings: dict[str, Any]) -> None:
         write_json(path, settings)
 
 
-def _write_item(out: Path, item: Item) -> dict[str, Any]:
+def _write_item(out: Path, item: Trial) -> dict[str, Any]:
     name = audio_name(item.attribute, item.task, item.number)
     if not (out / name).is_file():
         write_audio(out / name, render(item), RATE)
@@ -102,7 +102,7 @@ def _write_item(out: Path, item: Item) -> dict[str, Any]:
     return {"voice": [name], "conversations": conversations, "physical": physical}
 
 
-def _described(item: Item, settings: dict[str, Any], samples: np.ndarray) -> dict[str, Any]:
+def _described(item: Trial, settings: dict[str, Any], samples: np.ndarray) -> dict[str, Any]:
     """A clip's physical values. Its loudness is read back from the file."""
     if item.sounds:
         settings = {name: settings[name] for name in ("classes", "share")}

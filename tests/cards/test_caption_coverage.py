@@ -5,7 +5,7 @@ import pytest
 
 from mixlab import Bootstrap, InputError, summarize
 from mixlab.cards.coverage import caption_coverage
-from mixlab.models.planting import planted_errors
+from mixlab.cards.planted_errors import planted_errors
 from mixlab.report.grader_plots import planted_figure
 
 

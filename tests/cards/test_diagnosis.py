@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 
 import mixlab
 from benchmarks.planted_errors import measure
-from mixlab.cards.controls import strangers
+from mixlab.cards.deaf import strangers
+from mixlab.cards.vocabulary import LOUDNESS_LABELS
 from mixlab.cli.main import main
-from mixlab.scenes.vocabulary import LOUDNESS_LABELS
 from tests.card_rows import QUICK, diagnose, prediction, profile, random_benchmark, scene, source, write_rows
 
 

@@ -6,9 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mixlab import InputError, read_card, read_inventory
+from mixlab.cards import vocabulary as words
 from mixlab.cards.reading import read_card_officially
 from mixlab.cards.schema import FIELDS
-from mixlab.scenes import vocabulary as words
 
 DOG = [{"type": "sound effect", "name": "dog barking", "spans": [[1.5, 3.0], [6.0, 7.0]]}]
 LEVELS = dict(zip(words.BANDS_HZ, ["high"] * 5 + ["very-low"] * 5, strict=True))

@@ -11,9 +11,9 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 import mixlab
 from mixlab import InputError, MixlabWarning
 from mixlab.cards.detection import match_events_optimally, segment_mask
+from mixlab.cards.judges.embedding import _tag_match
 from mixlab.cards.quirks import match_events_greedily, unite_as_written
 from mixlab.cli.main import main
-from mixlab.models.judges.embedding import _tag_match
 from tests.card_rows import QUICK, prediction, profile, quietly, random_benchmark, scene, score, source, write_rows
 
 

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 
 from mixlab.distances import resampling
+from mixlab.distances.comparing import measure_distances
 from mixlab.distances.embeddings import as_embeddings
 from mixlab.distances.frechet import fad
 from mixlab.distances.kernel import Kernel, kad
-from mixlab.distances.measuring import measure_distances
 from mixlab.distances.resampling import fad_infinity
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.stats.bootstrap import Bootstrap

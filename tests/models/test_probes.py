@@ -6,15 +6,15 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
+from mixlab.audits.auditing import perceptual_index
+from mixlab.audits.perceptual_index import check_probe
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import likelihoods
-from mixlab.models.auditing import perceptual_index
 from mixlab.models.loading import load_pretrained
-from mixlab.models.probes import TextProbe, causal_pairs
+from mixlab.models.text_probe import TextProbe, causal_pairs
 from mixlab.questions.demo import demo_questions
 from mixlab.questions.loading import write_questions
-from mixlab.questions.perceptual import check_probe
 
 WORDS = ["<pad>", "<s>", "</s>", "?", "gui", "tar", "guitar", *"abcdefghijklm"]
 REQUESTS = [("a b c d e", [" f", " f g h", " i j"]), ("a b " + "k l m " * 16, [" a", " b", " c d"]), ("m", [" a b"])]

@@ -6,7 +6,7 @@ import pytest
 
 from mixlab.io.audio import Audio, load_audio, write_audio
 from mixlab.io.errors import ModelError
-from mixlab.models import selecting
+from mixlab.models import audio_tools as selecting
 from tests.scenes.making import RATE, quick_build, recipes, tone, write_events
 
 SMALL = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}

@@ -5,9 +5,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from mixlab.io.cells import options_of
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
-from mixlab.questions.cells import options_of
 from mixlab.questions.demo import demo_questions
 from mixlab.questions.loading import load_questions, question_problems, write_questions
 from mixlab.questions.table import sample_questions

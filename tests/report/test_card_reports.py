@@ -10,7 +10,7 @@ import pytest
 import mixlab
 from mixlab.io.audio import write_audio
 from mixlab.report.card_figures import polyphony_figure
-from mixlab.report.items import read_published
+from mixlab.report.manifest import read_published
 from mixlab.report.style import system_colours
 from tests.card_rows import diagnose, prediction, quietly, random_benchmark, scene, source, write_rows
 

@@ -10,11 +10,11 @@ import pytest
 import mixlab
 from mixlab.cards.schema import FIELDS
 from mixlab.cli.main import main
+from mixlab.evaluation.controls import did_it_listen
+from mixlab.evaluation.prompts import scene_wording
+from mixlab.evaluation.runner import run
+from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
-from mixlab.models.running.backends import load_model
-from mixlab.models.running.controls import did_it_listen
-from mixlab.models.running.prompts import scene_wording
-from mixlab.models.running.runner import run
 from mixlab.report.control_plots import controls_figure
 from tests.running.benchmarks import colour_of, describe, pitch_of, read_rows, write_questions, write_rows, write_scenes
 

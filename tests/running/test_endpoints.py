@@ -11,10 +11,10 @@ import soundfile
 
 import mixlab
 from mixlab.cli.main import main
+from mixlab.evaluation.runner import run
+from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import media
-from mixlab.models.running.backends import load_model
-from mixlab.models.running.runner import run
 from mixlab.questions.grading import grade
 from tests.running.benchmarks import read_rows, write_questions, write_scenes, write_tone
 from tests.running.server import audio_server, completion, error

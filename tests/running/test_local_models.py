@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pytest
 
+from mixlab.evaluation.runner import run
+from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
+from mixlab.models import local
 from mixlab.models.chat import Reply
-from mixlab.models.running import local
-from mixlab.models.running.backends import load_model
-from mixlab.models.running.runner import run
 from tests.running.benchmarks import write_questions, write_rows, write_scenes, write_tone
 
 SPECIAL = ["<end>", "<unk>", "<a>", "<a_in>", "<a_out>", "<i>", "<v>", "<v_in>", "<v_out>"]

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixlab
+from mixlab.audits.auditing import audit
 from mixlab.cli.main import main
+from mixlab.demo import demo_run
+from mixlab.evaluation.controls import did_it_listen
+from mixlab.evaluation.runner import run
+from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import ModelError
-from mixlab.models.auditing import audit
-from mixlab.models.demo import demo_run
-from mixlab.models.running.backends import load_model
-from mixlab.models.running.controls import did_it_listen
-from mixlab.models.running.runner import run
 from mixlab.questions.loading import load_questions
-from mixlab.questions.polyphony import KINDS, Timeline, balanced_questions
+from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions
 from mixlab.scenes.templates import unite
 from tests.running.benchmarks import read_rows
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.audio import load_audio, write_audio
-from mixlab.models.building import build
+from mixlab.scenes.building import build
 from mixlab.scenes.synthetic import synthesize
 
 RATE = 16_000

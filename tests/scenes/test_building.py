@@ -11,9 +11,9 @@ import soundfile
 from mixlab.cards.dataset import load_scenes
 from mixlab.cli.main import main
 from mixlab.distances.degradations import band_levels
+from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
-from mixlab.models.embedding import embed_audio
 from mixlab.scenes.synthetic import synthesize
 from tests.scenes.making import RATE, contents, pieces, quick_build, read_rows, recipes, tone, write_events
 

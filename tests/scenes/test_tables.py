@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from mixlab.report import scene_plots, scene_tables
-from mixlab.report.items import read_published
+from mixlab.report.manifest import read_published
 from tests.scenes.making import quick_build, write_events
 
 

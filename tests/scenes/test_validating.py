@@ -4,7 +4,7 @@ import pytest
 from mixlab.cards.dataset import load_scenes
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError
-from mixlab.models.validating import export_cards, import_cards
+from mixlab.scenes.validating import export_cards, import_cards
 from tests.scenes.making import quick_build, read_rows, write_events
 
 

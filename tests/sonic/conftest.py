@@ -1,6 +1,6 @@
 import pytest
 
-from mixlab.models.stimuli import make_stimuli
+from mixlab.sonic.making import make_stimuli
 
 
 @pytest.fixture(scope="session")

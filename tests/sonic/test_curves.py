@@ -7,8 +7,8 @@ from scipy import optimize, stats
 
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.models.perception import psychometric
 from mixlab.sonic.curves import curve, fit_curve, simulate_replies
+from mixlab.sonic.perception import psychometric
 
 LEVELS = 2.0 ** np.arange(-3, 3)
 

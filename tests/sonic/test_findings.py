@@ -10,10 +10,10 @@ from statsmodels.stats.multitest import multipletests
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.questions.grading import grade
 from mixlab.report import sonic_findings
-from mixlab.report.items import read_published
+from mixlab.report.manifest import read_published
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
+from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.findings import analyse_sonicbench
-from mixlab.sonic.verdicts import verdicts
 from mixlab.stats.bootstrap import Bootstrap
 
 QUICK = Bootstrap(resamples=300)

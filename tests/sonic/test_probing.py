@@ -7,9 +7,9 @@ import pytest
 
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
-from mixlab.models import features
-from mixlab.models.perception import probe_encoder
+from mixlab.sonic import features
 from mixlab.sonic.layout import load_stimuli
+from mixlab.sonic.perception import probe_encoder
 from mixlab.sonic.probing import assign_folds, probe_scores, summarize_probes
 from mixlab.stats.bootstrap import Bootstrap
 

@@ -2,7 +2,7 @@ import pytest
 
 import mixlab
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.models.stimuli import make_stimuli
+from mixlab.sonic.making import make_stimuli
 
 QUICK = mixlab.Bootstrap(resamples=50)
 

@@ -13,13 +13,13 @@ from scipy import signal, stats
 from mixlab.cli.main import main
 from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.models.stimuli import make_stimuli
 from mixlab.questions.baselines import blind_baselines
 from mixlab.questions.loading import load_questions
 from mixlab.sonic import measuring, space
 from mixlab.sonic.attributes import ATTRIBUTES, RATE, SCALES, TASKS
 from mixlab.sonic.design import plan_item
 from mixlab.sonic.layout import load_stimuli, split_clips
+from mixlab.sonic.making import make_stimuli
 
 
 def clips_of(item):

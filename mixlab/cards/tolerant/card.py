@@ -6,12 +6,12 @@ from itertools import islice
 from typing import Any
 
 from mixlab.cards import quirks
-from mixlab.cards.objects import check_length, object_texts, parse_object, plain
 from mixlab.cards.schema import FIELDS, SOURCE_TYPES
 from mixlab.cards.text import remembered
 from mixlab.cards.tolerant.decoration import answer_text, bare, without_marker
 from mixlab.cards.tolerant.inventory import read_type
 from mixlab.cards.tolerant.values import normalize_value, squash
+from mixlab.io.json_objects import check_length, object_texts, parse_object, plain
 
 _MAX_OBJECTS = 20  # tried in one answer before giving up on finding a card among them
 _OTHER_NAMES = {

@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from mixlab.cards.objects import object_texts, parse_object
 from mixlab.cards.schema import Span
 from mixlab.cards.text import key_form, remembered
 from mixlab.cards.tolerant.decoration import answer_text, bare, without_emphasis, without_marker
 from mixlab.cards.tolerant.times import holds_only_times, read_spans, read_time
+from mixlab.io.json_objects import object_texts, parse_object
 
 Entry = tuple[str, str, list[Span]]
 

@@ -5,7 +5,8 @@ import unicodedata
 from typing import Any
 
 from mixlab.cards.schema import Span
-from mixlab.cards.text import is_number, key_form
+from mixlab.cards.text import key_form
+from mixlab.io.json_objects import is_number
 
 _UNIT = r"(?:\s?(?:milliseconds?|msecs?|ms|seconds?|secs?|s)\b|\")"
 _CLOCK = r"\d{1,2}(?::\d{2}){1,2}(?:[.,]\d{1,6}(?![\d:]))?"

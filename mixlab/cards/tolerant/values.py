@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from mixlab.cards.objects import plain
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import CAPTION_FIELDS, SCALES, WORDS_FIELDS
-from mixlab.cards.text import as_list, is_number, key_form, remembered, tidy
+from mixlab.cards.text import as_list, key_form, remembered, tidy
 from mixlab.cards.tolerant.decoration import bare, without_emphasis, without_marker
 from mixlab.cards.tolerant.times import read_spans, read_time
-from mixlab.scenes.vocabulary import AXES, BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MOOD_SYNONYMS, VOCABULARIES
+from mixlab.cards.vocabulary import AXES, BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MOOD_SYNONYMS, VOCABULARIES
+from mixlab.io.json_objects import is_number, plain
 
 _FIGURE = re.compile(
     r"[-−+~≈]?\d++(?:[.,]\d++)?+\s*+(?:lufs|lkfs|dbfs|db|bpm|beats per minute)?|\b(?:lufs|bpm)\b", re.I

@@ -37,10 +37,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.answers.pairing import read_answers
+    from mixlab.answers.rankings import compare_inputs
+    from mixlab.answers.swap_test import swap_test
     from mixlab.cli.score_output import write_result
-    from mixlab.questions.answers import read_answers
-    from mixlab.questions.rankings import compare_inputs
-    from mixlab.questions.swapping import swap_test
 
     refuse_overwriting([arguments.out], [*arguments.replies, arguments.references, arguments.vocabulary])
     for flag, tasks in _TASKS_OF.items():
@@ -83,10 +83,10 @@ def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _scorer(arguments: argparse.Namespace) -> Callable[..., Any]:
-    from mixlab.models.captioning import DEFAULT_METRICS, rubric_judge, score_captions
-    from mixlab.questions.labels import read_vocabulary, score_labels
-    from mixlab.questions.music_tasks import score_music_task
-    from mixlab.questions.rankings import score_rankings
+    from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge, score_captions
+    from mixlab.answers.labels import read_vocabulary, score_labels
+    from mixlab.answers.music_tasks import score_music_task
+    from mixlab.answers.rankings import score_rankings
 
     vocabulary = read_vocabulary(arguments.vocabulary) if arguments.vocabulary else None
     if arguments.task == "captions":

@@ -32,9 +32,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.audits.auditing import audit
     from mixlab.io.files import write_json
-    from mixlab.models.auditing import audit
-    from mixlab.models.probes import DEFAULT_PROBE, TextProbe
+    from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
     from mixlab.questions.table import write_items
 
     refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.store])

@@ -44,7 +44,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from mixlab.models.building import build
+    from mixlab.scenes.building import build
     from mixlab.scenes.fields import LabelEdges
 
     edges = {"loudness": arguments.loudness_edges, "bands": arguments.band_edges, "tempo": arguments.tempo_edges}

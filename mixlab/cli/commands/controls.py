@@ -22,8 +22,8 @@ def run(arguments: argparse.Namespace) -> None:
 
     matplotlib.use("Agg")
     from mixlab.cards.dataset import DEFAULT_SPLIT
-    from mixlab.models.running.controls import controls_of
-    from mixlab.models.running.items import Benchmark
+    from mixlab.cards.items import Benchmark
+    from mixlab.evaluation.controls import controls_of
     from mixlab.report.control_plots import save_controls
 
     if arguments.export_verdicts:

@@ -10,7 +10,7 @@ from mixlab.io.records import paused_gc
 
 if TYPE_CHECKING:
     from mixlab.cards.diagnosis import Diagnosis
-    from mixlab.cards.verdicts import Judge
+    from mixlab.cards.judging import Judge
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @paused_gc()
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.models.scoring import diagnose
+    from mixlab.cards.scoring import diagnose
 
     if not arguments.detect > 0:
         raise InputError(f"--detect must be positive, not {arguments.detect}")

@@ -29,10 +29,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.distances.embed_audio import DEFAULT_EMBEDDER
+    from mixlab.distances.from_audio import audio_distances
     from mixlab.io.files import write_json
     from mixlab.io.tables import write_csv
-    from mixlab.models.audio_distances import audio_distances
-    from mixlab.models.embedding import DEFAULT_EMBEDDER
     from mixlab.stats.bootstrap import Bootstrap
 
     refuse_overwriting([arguments.out, arguments.per_clip], [arguments.reference, *arguments.candidates])

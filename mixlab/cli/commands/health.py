@@ -27,7 +27,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from mixlab.report.health import health_report
+    from mixlab.audits.health import health_report
 
     inputs = [
         arguments.questions,

@@ -43,7 +43,7 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _export(arguments: argparse.Namespace) -> None:
-    from mixlab.io.webmushra import export_listening_study
+    from mixlab.listening.webmushra import export_listening_study
 
     conditions = {}
     for text in arguments.conditions:
@@ -62,8 +62,8 @@ def _export(arguments: argparse.Namespace) -> None:
 
 def _analyse(arguments: argparse.Namespace) -> None:
     from mixlab.io.files import write_json
-    from mixlab.io.ratings import read_ratings
-    from mixlab.stats.listening import analyse_ratings
+    from mixlab.listening.analysis import analyse_ratings
+    from mixlab.listening.ratings import read_ratings
 
     refuse_overwriting([arguments.out], [arguments.ratings, arguments.key])
     if not all("=" in text for text in arguments.column):

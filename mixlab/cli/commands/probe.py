@@ -19,8 +19,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.models.perception import probe_encoder
     from mixlab.report.sonic_items import provenance_of, save_probes
+    from mixlab.sonic.perception import probe_encoder
 
     probes = probe_encoder(
         arguments.stimuli,

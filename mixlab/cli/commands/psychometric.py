@@ -13,8 +13,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.models.perception import psychometric
     from mixlab.report.sonic_items import provenance_of, save_curves
+    from mixlab.sonic.perception import psychometric
 
     curves = psychometric(arguments.replies, arguments.stimuli)
     shown = save_curves(arguments.out, curves, provenance=provenance_of(arguments.stimuli))

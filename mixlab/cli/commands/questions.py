@@ -19,7 +19,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.models.running.scene_questions import questions_from_scenes
+    from mixlab.scenes.scene_questions import questions_from_scenes
 
     refuse_overwriting([arguments.out], [arguments.dataset])
     options = {name: getattr(arguments, name) for name in ("kinds", "per_scene", "seed", "split", "audio_root")}

@@ -28,11 +28,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.audits.auditing import check_roles, repair
+    from mixlab.audits.candidates import write_candidates
     from mixlab.io.files import write_json
-    from mixlab.models.auditing import check_roles, repair
-    from mixlab.models.candidates import write_candidates
     from mixlab.models.chat import openai_chat, transformers_chat
-    from mixlab.models.probes import DEFAULT_PROBE
+    from mixlab.models.text_probe import DEFAULT_PROBE
     from mixlab.questions.loading import check_question_path, write_questions
 
     refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.pools])

@@ -56,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.models.running import backends, runner
+    from mixlab.evaluation import runner, systems
 
     def named(*names: str) -> dict[str, Any]:
         return {name: getattr(arguments, name) for name in names if getattr(arguments, name) is not None}
@@ -65,7 +65,7 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("name the file to write with --out, or ask for a --dry-run")
     options = named("base_url", "api_key_env", "workers", "timeout", "retries", "transcriber", "input_rate", "revision")
     options |= named("seed")
-    model = backends.load_model(arguments.model, arguments.backend, extra_body=_object(arguments.extra_body), **options)
+    model = systems.load_model(arguments.model, arguments.backend, extra_body=_object(arguments.extra_body), **options)
     result = runner.run(
         arguments.dataset,
         model,

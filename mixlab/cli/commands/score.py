@@ -17,8 +17,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 @paused_gc()
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.cards.schema import MEASURED_FIELDS
+    from mixlab.cards.scoring import score
     from mixlab.cards.tally import HEADLINE_METRICS, STRICT_METRICS
-    from mixlab.models.scoring import score
 
     refuse_overwriting(
         [arguments.out, arguments.per_card, arguments.export_verdicts],

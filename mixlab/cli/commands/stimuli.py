@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
     from mixlab.io.tables import write_csv
-    from mixlab.models.stimuli import make_stimuli
+    from mixlab.sonic.making import make_stimuli
     from mixlab.sonic.measuring import check_stimuli
 
     passed_on = ("seed", "sweep", "direction", "notes", "recordings", "workers")

@@ -18,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
-    from mixlab.models.validating import export_cards, import_cards
+    from mixlab.scenes.validating import export_cards, import_cards
 
     if (arguments.export and arguments.out) or (arguments.corrections and arguments.scenes is not None):
         raise InputError("--scenes goes with --export, and --out with --corrections")

@@ -1,0 +1,1 @@
+"""Open answers: captions, labels, rankings and music tasks."""

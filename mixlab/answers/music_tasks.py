@@ -1,0 +1,233 @@
+"""The task measures of CMI-Bench, by mir_eval and jiwer. Replies are read by patterns, and never run."""
+
+import re
+import warnings
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlab.answers.captions import words_of
+from mixlab.answers.labels import asserted, count_rows, reference_labels
+from mixlab.answers.mentions import Vocabulary, lexicon_of
+from mixlab.answers.pairing import Answers, as_answers, reference_error
+from mixlab.io.cells import list_of, text_of
+from mixlab.io.errors import InputError, excerpt, require_choice, warn
+from mixlab.io.progress import progress
+from mixlab.io.thinking import without_thinking
+from mixlab.questions.table import score_rows
+from mixlab.stats.influence import average_precision_values, roc_auc_values, standardised_r2_values
+
+TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")
+MAX_SECONDS = 3_600.0  # a later time is no time in a clip
+MAX_TIMES = 100_000  # beats or pitch frames in one answer
+FRAMES_PER_SECOND = 100
+
+_DIGITS = r"\d{1,9}(?:\.\d{1,20})?"
+_NUMBER = re.compile(rf"(?<![\d.])(?<![^\W\d_])(?:{_DIGITS}|\.\d{{1,20}})")
+_CLOCK = re.compile(r"(?<![\d.])(\d{1,2}):([0-5]\d(?:\.\d{1,20})?)")
+_EXPONENT = re.compile(rf"(?<![\d.]){_DIGITS}e[+-]0\d\b")  # as NumPy prints arrays
+_NUMBERING = re.compile(
+    r"^[ \t]*+\d{1,4}[.)][ \t]++(?=\S)|\b(?:down)?beat \d{1,4} ?(?::|at\b)", re.MULTILINE | re.IGNORECASE
+)
+_NO_TIME = re.compile(
+    rf"{_DIGITS}(?: ?bpm|-second (?:clip|audio|excerpt|recording))|\b\d{{1,4}} (?:down)?beats\b|\b\d{{1,2}}/\d{{1,2}}\b"
+    r"|\b(?:tempo|bpm)(?: is| of|:) ?(?:[4-9]\d|[12]\d\d)\b(?:\.\d{1,20})?",
+    re.IGNORECASE,
+)
+_TIME = rf"""['"]?({_DIGITS})s?['"]?\s*+,\s*+"""
+_PITCH_PAIR = re.compile(rf"""[(\[]\s*+{_TIME}['"]?({_DIGITS})['"]?\s*+[)\]]""")
+_TECHNIQUE = re.compile(rf"[(\[]\s*+{_TIME}{_TIME}([^()\[\]]{{1,100}})[)\]]")
+_KEY = re.compile(r"(?<![\w#])([A-Ga-g])(?:[ -]?((?i:sharp|flat))|([#♯♭b]))?(?:[ :_-]?((?i:maj|min))(?i:or)?|(m))\b")
+_KEY_DENIAL = re.compile(r"(?:\bnot|n't|\brather than|\binstead of)(?: in)?(?: the key of)? \W{0,3}$", re.IGNORECASE)
+_SCALE = re.compile(
+    r"\b1 ?(?:\([^()]{1,60}\) ?)?(?:to|-|–|~|and) ?(?:9|10)\b|(?:/|\bout of) ?(?:9|10)\b|\b9-point\b"
+    r"|\b[19] (?:being|means|represent|indicat|=|is (?!my|the rating|the answer))",
+    re.IGNORECASE,
+)
+_NOTES = ("C", "Db", "D", "Eb", "E", "F", "Gb", "G", "Ab", "A", "Bb", "B")
+
+
+def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | None = None) -> pd.DataFrame:
+    """Score one of CMI-Bench's tasks. Its class tasks go to `score_labels`, and its captions to `score_captions`.
+
+    Parameters
+    ----------
+    answers : path-like or DataFrame
+        As for `read_answers`, or its result.
+    task : {"tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique"}
+        In that order: macro ``roc_auc`` and ``pr_auc``; ``key_score``; ``beat_f`` (downbeats too); ``melody_accuracy``;
+        ``wer`` and ``cer``; ``r2`` (both); and ``f1`` on 10 ms frames by ``label``.
+    vocabulary : iterable of str, or mapping, optional
+        For tags and techniques, as for `score_labels`.
+
+    Returns
+    -------
+    DataFrame
+        A score table. ``unparsed`` is the share of replies in which nothing could be read; they are scored as empty.
+    """
+    require_choice("the task", task, TASKS)
+    answers = as_answers(answers)
+    if task == "tags":
+        return _tags(answers, vocabulary)
+    if task == "technique":
+        return _techniques(answers, vocabulary)
+    if task in ("arousal", "valence"):
+        return _ratings(answers)
+    read, measure = _READ_AND_MEASURE[task]
+    rows = []
+    for position, (reference, reply) in enumerate(progress(_texts(answers), "Scoring", unit="reply")):
+        truth, estimate = read(reference), read(reply)
+        if task == "melody" and any(float(note) >= 128 for _, note in _PITCH_PAIR.findall(reference)):
+            raise reference_error(answers, position, "the reference has a pitch past 127; give MIDI notes, not Hz")
+        if not len(truth):
+            raise reference_error(answers, position, f"cannot read {task} in the reference {excerpt(reference)}")
+        with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's, about empty answers
+            rows.append(measure(truth, estimate) | {"unparsed": not len(estimate)})
+    return score_rows(answers, dict(pd.DataFrame(rows).items()))
+
+
+def _texts(answers: pd.DataFrame) -> list[tuple[str, str]]:
+    pairs = zip(answers["reference"], answers["reply"], strict=True)
+    return [(text_of(reference), without_thinking(text_of(reply))) for reference, reply in pairs]
+
+
+def read_key(text: str) -> str:
+    """The one key that a text asserts, as ``"Db minor"``; empty for none or several."""
+    keys = set()
+    for found in _KEY.finditer(text):
+        letter, word, sign, mode, short = found.groups()
+        is_whole = not re.search(r"\w", text[found.end() : found.end() + 2])
+        # "a minor key" and "I am" are English.
+        is_prose = (letter == "a" and not (word or sign or is_whole)) or (short and letter.islower())
+        is_prose = is_prose or (found[0] in ("A minor", "A major") and text.startswith(" key,", found.end()))
+        if not is_prose and not _KEY_DENIAL.search(text[max(found.start() - 30, 0) : found.start()]):
+            accidental = (word or sign or "").lower()
+            step = 0 if not accidental else 1 if accidental in ("sharp", "#", "♯") else -1
+            note = _NOTES[(_NOTES.index(letter.upper()) + step) % 12]
+            keys.add(f"{note} {'major' if (mode or '').lower() == 'maj' else 'minor'}")
+    return keys.pop() if len(keys) == 1 else ""
+
+
+def _key_score(truth: str, estimate: str) -> dict[str, float]:
+    from mir_eval.key import weighted_score
+
+    return {"key_score": weighted_score(truth, estimate) if estimate else 0.0, "accuracy": truth == estimate}
+
+
+def read_beats(text: str) -> np.ndarray:
+    """Sorted distinct seconds. A list's own numbering and a tempo are not times."""
+    text = _NO_TIME.sub("", _NUMBERING.sub("", text))
+    text = _CLOCK.sub(lambda clock: f"{60 * int(clock[1]) + float(clock[2]):.6f}", text)
+    text = _EXPONENT.sub(lambda number: f"{float(number[0]):.6f}", text)
+    times = np.unique(np.array(_NUMBER.findall(text), dtype=float))
+    return _within_limit(times[times <= MAX_SECONDS])
+
+
+def _within_limit(rows: np.ndarray) -> np.ndarray:
+    if len(rows) > MAX_TIMES:
+        raise InputError(f"an answer lists more than the limit of {MAX_TIMES:,} times")
+    return rows
+
+
+def _beat_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
+    from mir_eval.beat import f_measure
+
+    return {"beat_f": f_measure(truth, estimate, 0.07 + 1e-9)}  # a beat exactly 70 ms off is a hit
+
+
+def read_melody(text: str) -> np.ndarray:
+    """Rows of (seconds, MIDI note), sorted by time. Note 0 is silence."""
+    pairs = np.array(_PITCH_PAIR.findall(text), dtype=float).reshape(-1, 2)
+    pairs = pairs[(pairs[:, 0] <= MAX_SECONDS) & (pairs[:, 1] < 128)]
+    return _within_limit(pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+
+
+def _melody_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
+    from mir_eval import melody
+
+    if not len(estimate):
+        return {"melody_accuracy": 0.0}
+    series = [(pairs[:, 0], (pairs[:, 1] > 0) * 440 * 2 ** ((pairs[:, 1] - 69) / 12)) for pairs in (truth, estimate)]
+    return {"melody_accuracy": melody.overall_accuracy(*melody.to_cent_voicing(*series[0], *series[1]))}
+
+
+def _lyrics(text: str) -> str:
+    return " ".join(words_of(re.sub(r"['’]", "", " ".join(list_of(text) or [text]))))
+
+
+def _lyrics_score(truth: str, estimate: str) -> dict[str, float]:
+    import jiwer
+
+    return {"wer": jiwer.wer(truth, estimate), "cer": jiwer.cer(truth, estimate)}
+
+
+_READ_AND_MEASURE: dict[str, tuple[Callable[[str], Any], Callable[[Any, Any], dict[str, float]]]] = {
+    "key": (read_key, _key_score),
+    "beats": (read_beats, _beat_score),
+    "melody": (read_melody, _melody_score),
+    "lyrics": (_lyrics, _lyrics_score),
+}
+
+
+def read_rating(text: str) -> float:
+    """The first number from 1 to 9 that does not describe the scale; NaN for none."""
+    text = re.sub(r"(?m)^[ ]{0,8}1[.)] ++(?=[^\d\n]{0,40}:)", "", text)  # the numbering of "1. Arousal: 6"
+    numbers = map(float, _NUMBER.findall(re.sub(r"(?<=\d),(?=\d)", ".", _SCALE.sub(" ", text))))
+    return next((number for number in numbers if 1 <= number <= 9), np.nan)
+
+
+def _runs(answers: pd.DataFrame) -> list[np.ndarray]:
+    return list(answers.groupby(["system", "condition"], sort=False).indices.values())
+
+
+def _ratings(answers: pd.DataFrame) -> pd.DataFrame:
+    references, replies = zip(*_texts(answers), strict=True)
+    truth = pd.to_numeric(pd.Series(references).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
+    if len(broken := np.flatnonzero(~np.isfinite(truth))):
+        raise reference_error(answers, broken[0], f"the reference {excerpt(references[broken[0]])} is no number")
+    estimate, values = np.array(list(map(read_rating, replies))), np.empty(len(answers))
+    for run in _runs(answers):
+        if np.ptp(truth[run]) == 0:
+            raise InputError("R² needs references that differ")
+        values[run] = standardised_r2_values(truth[run], estimate[run])
+    return score_rows(answers, {"r2": pd.Series(values), "unparsed": pd.Series(np.isnan(estimate))})
+
+
+def _tags(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
+    truth, lexicon = reference_labels(answers, vocabulary)
+    said = [set(asserted(reply, lexicon)) for reply in answers["reply"]]
+    true, found = (np.array([[label in own for label in lexicon.labels] for own in side]) for side in (truth, said))
+    metrics = {"roc_auc": np.empty(len(answers)), "pr_auc": np.empty(len(answers))}
+    for run in _runs(answers):
+        usable = np.flatnonzero(true[run].any(axis=0) & ~true[run].all(axis=0))
+        if not len(usable):
+            raise InputError("an area under a curve needs a tag that some references have and others lack")
+        for name, values_of in (("roc_auc", roc_auc_values), ("pr_auc", average_precision_values)):
+            metrics[name][run] = sum(values_of(true[run, n], found[run, n].astype(float)) for n in usable) / len(usable)
+    if n_unused := len(lexicon.labels) - len(usable):
+        warn(f"{n_unused} tag(s) are in no reference or in all, and are left out of the macro averages")
+    return score_rows(answers, dict(pd.DataFrame(metrics | {"unparsed": ~found.any(axis=1)}).items()))
+
+
+def _techniques(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
+    texts = _texts(answers)
+    triples = [[_TECHNIQUE.findall(text) for text in pair] for pair in texts]
+    if vocabulary is None:
+        vocabulary = sorted({name.strip("'\" ").lower() for truth, _ in triples for _, _, name in truth})
+    lexicon, cells = lexicon_of(vocabulary), []
+    for position, sides in enumerate(triples):
+        is_empty = not re.search(r"\d", texts[position][0])
+        if not (sides[0] or is_empty) or not all(asserted(name, lexicon) for _, _, name in sides[0]):
+            cause = f"expected (start, end, technique) of the vocabulary, not {excerpt(texts[position][0])}"
+            raise reference_error(answers, position, cause)
+        frames: dict[str, list[int]] = {}
+        for side, own in enumerate(sides):
+            for start, end, name in own:
+                first, stop = (round(min(float(time), MAX_SECONDS) * FRAMES_PER_SECOND) for time in (start, end))
+                for label in asserted(name, lexicon) if stop > first else ():
+                    frames.setdefault(label, [0, 0])[side] |= (1 << stop) - (1 << first)
+        cells += [(position, label, *map(int.bit_count, (a & b, a, b))) for label, (a, b) in frames.items()]
+    unparsed = score_rows(answers.assign(label=""), {"unparsed": pd.Series([not own for _, own in triples])}, ["label"])
+    return pd.concat([count_rows(answers, cells), unparsed], ignore_index=True)

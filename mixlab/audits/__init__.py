@@ -1,0 +1,1 @@
+"""Checks of a benchmark itself: the perceptual index, repair, contamination and health."""

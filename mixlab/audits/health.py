@@ -1,0 +1,186 @@
+"""One call that runs every check that applies to a question set, and one page of findings."""
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mixlab._version import __version__
+from mixlab.audits import checks
+from mixlab.audits.auditing import Model, as_probe, audit, model_name
+from mixlab.audits.contamination import ORDERS, TooFewError, day_of, measure_order
+from mixlab.io.cells import as_rows, id_of, read_rows, text_of
+from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
+from mixlab.io.files import PathLike, write_json, write_text
+from mixlab.io.markup import escape_markdown, to_markdown
+from mixlab.questions.grading import RULES, grade
+from mixlab.questions.loading import as_questions, load_questions
+from mixlab.questions.replies import Replies
+from mixlab.stats.bootstrap import Bootstrap
+
+FORMAT_VERSION = 1
+MAX_ORDER_QUESTIONS = 200  # the first so many go to the order test, which reads each some ten times
+
+_STATUSES = ("problem", "unclear", "ok", "not run")
+_MARKS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
+
+
+@dataclass(frozen=True)
+class Health:
+    """What `health_report` returns.
+
+    Attributes
+    ----------
+    findings : DataFrame
+        ``check``, ``status`` (problem, unclear, ok or not run) and ``finding``, problems first.
+    page : str
+        The same as a page of Markdown.
+    """
+
+    findings: pd.DataFrame
+    page: str
+
+    def _repr_markdown_(self) -> str:
+        return self.page
+
+
+def health_report(
+    questions: PathLike | pd.DataFrame,
+    out: PathLike | None = None,
+    *,
+    model: Model | None = None,
+    replies: Replies | None = None,
+    rule: str = "tolerant",
+    people: PathLike | pd.DataFrame | None = None,
+    corpus: PathLike | None = None,
+    dates: PathLike | Mapping[str, Any] | None = None,
+    cutoff: Any = None,
+    suspect: Model | None = None,
+    control: Model | None = None,
+    difference: float = 0.05,
+    name: str | None = None,
+    bootstrap: Bootstrap | None = None,
+) -> Health:
+    """Check a multiple-choice benchmark. A check that lacks its input is listed as not run, with what it needs.
+
+    Parameters
+    ----------
+    questions : path-like or DataFrame
+        A benchmark's file, or a table from `load_questions`.
+    out : path-like, optional
+        Where to write the page: Markdown, or JSON if the name ends in ``.json``.
+    model : str or callable, optional
+        A text-only model, for the perceptual index.
+    replies, rule
+        As for `grade`: for the controls, the cut-off and the power.
+    people : path-like or DataFrame, optional
+        People's marks of replies: ``id``, ``correct`` (1 or 0) and, with several runs, ``system`` and ``condition``.
+    corpus : path-like, optional
+        As for `ngram_overlap`.
+    dates, cutoff
+        As for `cutoff_gap`; `dates` may also be a file with ``id`` and ``date``.
+    suspect, control : str or callable, optional
+        The ``model`` and the ``control`` of `order_test`.
+    difference : float
+        The gap in accuracy, from 0 to 1, that the benchmark should be able to detect.
+    name : str, optional
+        The benchmark's name on the page.
+    bootstrap : Bootstrap, optional
+        Interval settings. Its seed also decides every shuffle.
+    """
+    require_choice("the rule", rule, RULES)
+    if not 0 < difference < 1:
+        raise InputError(f"the difference is a share between 0 and 1, such as 0.05, not {difference}")
+    if (dates is None) != (cutoff is None) or (replies is None and (dates is not None or people is not None)):
+        raise InputError("dates and a cut-off go together, and they and people's marks need replies")
+    if control is not None and suspect is None:
+        raise InputError("a control model needs a suspect to be compared with")
+    bootstrap = bootstrap or Bootstrap()
+    if not isinstance(questions, pd.DataFrame):
+        name = name or Path(questions).name
+        with warnings.catch_warnings():  # the page lists them
+            warnings.filterwarnings("ignore", r"(?s).* in \d+ question\(s\): ", MixlabWarning)
+            questions = load_questions(questions)
+    questions = as_questions(questions)
+    grades = None if replies is None else grade(replies, questions, rule=rule, bootstrap=Bootstrap(resamples=0))
+    # What rests on a user's file comes first, so that a broken one fails before any model runs.
+    early = [
+        *checks.check_people(grades, None if people is None else _read_marks(people), bootstrap),
+        *checks.check_cutoff(grades, {} if dates is None else _read_dates(dates), cutoff, bootstrap),
+        *checks.check_corpus(questions, corpus),
+    ]
+    findings = [
+        *checks.check_blind(audit(questions, model=model, seed=bootstrap.seed, bootstrap=bootstrap)),
+        *checks.check_keys(questions),
+        *checks.check_duplicates(questions),
+        *checks.check_controls(grades, bootstrap),
+        *checks.check_grader(questions, rule),
+        *early,
+        *_check_order(questions.head(MAX_ORDER_QUESTIONS), suspect, control, bootstrap),
+        *checks.check_power(questions, grades, difference),
+    ]
+    table = pd.DataFrame(sorted(findings, key=lambda finding: _STATUSES.index(finding.status)))
+    result = Health(table, _page(table, name or "a benchmark", len(questions), bootstrap))
+    if out is not None and Path(out).suffix.lower() == ".json":
+        write_json(out, {"format_version": FORMAT_VERSION, "benchmark": name, "findings": table.to_dict("records")})
+    elif out is not None:
+        write_text(out, result.page)
+    return result
+
+
+def _read_marks(source: PathLike | pd.DataFrame) -> pd.DataFrame:
+    if isinstance(source, pd.DataFrame):
+        rows = as_rows("people's marks", [(f"row {n}", row) for n, row in enumerate(source.to_dict("records"), 1)])
+    else:
+        rows = read_rows(source, ("id", "correct", "system", "condition"))
+    marks: list[dict[str, Any]] = []
+    for row in rows:
+        if (mark := _MARKS.get(id_of(row.get("correct")).lower())) is None:
+            raise row.error(f"correct must be 1 or 0, not {excerpt(row.get('correct'))}")
+        marks.append({key: id_of(row.get(key)) for key in ("id", "system", "condition") if key in row.cells})
+        marks[-1] |= {"id": id_of(row.get("id")), "correct": mark}
+    return pd.DataFrame(marks)
+
+
+def _read_dates(source: PathLike | Mapping[str, Any]) -> Mapping[str, Any]:
+    if isinstance(source, Mapping | pd.Series):
+        return dict(source)
+    dates: dict[str, str] = {}
+    for row in read_rows(source, ("id", "date")):
+        if not (name := id_of(row.get("id"))) or "date" not in row.cells:
+            raise row.error("expected an id and a date")
+        try:
+            day = day_of(text_of(row.get("date")), "the date")
+        except InputError as error:
+            raise row.error(error.cause) from None
+        if dates.setdefault(name, day) != day:
+            raise row.error(f"a second date for {excerpt(name)}")
+    return dates
+
+
+def _check_order(
+    questions: pd.DataFrame, suspect: Model | None, control: Model | None, bootstrap: Bootstrap
+) -> list[checks.Finding]:
+    if suspect is None:
+        return [checks.Finding("contamination: order", "not run", "Needs the suspected model, run locally.")]
+    probe, other, findings = as_probe(suspect), None if control is None else as_probe(control), []
+    for order in ORDERS:
+        try:
+            result = measure_order(questions, probe, order=order, control=other, bootstrap=bootstrap)
+            findings.append(checks.order_finding(result, model_name(suspect), other is not None))
+        except TooFewError as error:
+            findings.append(checks.Finding("contamination: order", "not run", f"{str(error).capitalize()}."))
+    return findings
+
+
+def _page(findings: pd.DataFrame, name: str, n: int, bootstrap: Bootstrap) -> str:
+    counts = ", ".join(f"{status}: {(findings['status'] == status).sum()}" for status in _STATUSES)
+    return (
+        f"# Health of {escape_markdown(name)}\n\n{n:,} questions. Findings by status: {counts}.\n\n"
+        f"{to_markdown(findings)}\n"
+        f"Computed by mixlab {__version__} with seed {bootstrap.seed}. Brackets hold {bootstrap.confidence:.0%} "
+        'intervals over clips. "ok" means that a check found nothing, not that nothing is there.\n'
+    )

@@ -1,0 +1,143 @@
+"""How far one gets on a benchmark without its audio."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY, Probe, Unordered, check_probe, measure
+from mixlab.io.errors import InputError, warn
+from mixlab.questions.baselines import BASELINES, blind_baselines
+from mixlab.questions.table import chance, score_rows
+from mixlab.stats.agreement import correlation
+from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.summary import summarize
+
+MIN_VERDICT_CLIPS = 10  # a bootstrap over fewer cannot support a claim
+
+
+@dataclass(frozen=True)
+class Audit:
+    """What `audit` returns.
+
+    Attributes
+    ----------
+    items : DataFrame
+        A row per question: ``id``, ``perceptual_index``, ``log_odds``, ``blind_accuracy``, ``chance``, and the
+        credit of each baseline.
+    methods : DataFrame
+        A row per way of answering without audio: ``accuracy`` with ``low`` and ``high``, ``chance``,
+        ``above_chance`` with its bounds, and ``leaks``.
+    verdict : str
+        The same in a sentence or two.
+    scores : DataFrame
+        The score table, with a method as the system.
+    settings : dict
+        The model, the variant, and ``check_accuracy``, the model's score on questions that text alone answers.
+    """
+
+    items: pd.DataFrame
+    methods: pd.DataFrame
+    verdict: str
+    scores: pd.DataFrame
+    settings: dict[str, Any]
+
+    def leakiest(self, n: int = 10) -> pd.DataFrame:
+        """The `n` questions with the lowest index or, without a model, those that the most baselines solve."""
+        order = self.items["log_odds"] if "log_odds" in self.items else -self.items[list(BASELINES)].mean(axis=1)
+        return self.items.loc[order.dropna().sort_values(kind="stable").index[:n]]
+
+    def _repr_html_(self) -> str:
+        return str(self.methods.to_html(index=False, float_format="{:.3f}".format))
+
+
+def as_items(questions: pd.DataFrame) -> list[Unordered]:
+    """Each question, which must have a key, without the order of its options."""
+    rows = questions[["question", "options", "answer"]].itertuples(index=False)
+    return [Unordered(text, options[key], (*options[:key], *options[key + 1 :])) for text, options, key in rows]
+
+
+def audit_questions(
+    questions: pd.DataFrame,
+    probe: Probe | None,
+    name: str,
+    *,
+    bootstrap: Bootstrap | None = None,
+    **asking: Any,
+) -> Audit:
+    """Audit with a probe called `name`, or with the baselines alone. `asking` goes to `measure`."""
+    bootstrap = bootstrap or Bootstrap()
+    questions = questions.reset_index(drop=True)
+    keyed = questions[questions["answer"] >= 0]
+    if keyed.empty:
+        raise InputError("no question has a usable key, so there is nothing to audit")
+    floor = pd.Series(list(map(chance, keyed["options"], keyed["answer"])), keyed.index)
+    baselines = blind_baselines(questions, seed=asking.get("seed", 0))
+    credits = {label: (baselines[column], floor) for column, label in BASELINES.items()}
+    measured = floor.to_frame("chance")
+    settings: dict[str, Any] = {"model": None, "n": len(keyed), "n_unkeyed": len(questions) - len(keyed)}
+    if probe is not None:
+        variant = asking.get("variant", "letters")
+        if variant == "letters" and (keyed["benchmark"] == "sonicbench").any():
+            warn("SonicBench's questions define A and B themselves, which rotation contradicts; trust the baselines")
+        settings |= {"model": name, **asking, "check_accuracy": check_probe(probe, name, variant=variant)}
+        measured = pd.DataFrame(measure(as_items(keyed), probe, **asking), keyed.index)
+        credits = {name: (measured["blind_accuracy"], measured["chance"]), **credits}
+    scores = pd.concat(
+        [_method_scores(keyed, label, *pair) for label, pair in credits.items() if pair[0].notna().any()],
+        ignore_index=True,
+    )
+    methods = _methods(scores, bootstrap)
+    described = [column for column in ("question", "answer_text", "clip", "released_index") if column in questions]
+    items = questions[["id"]].join(measured).join(baselines).join(questions[described])
+    if probe is not None:  # an index means nothing without them, so they travel with it
+        items = items.assign(model=name, variant=variant)
+    return Audit(items, methods, _verdict(methods, settings), scores, settings)
+
+
+def _method_scores(keyed: pd.DataFrame, method: str, credit: pd.Series, floor: pd.Series) -> pd.DataFrame:
+    credit = credit.reindex(keyed.index)
+    metrics = {"accuracy": credit, "chance": floor.where(credit.notna()), "above_chance": credit - floor}
+    return score_rows(keyed.assign(system=method, condition="no audio"), metrics)
+
+
+def _methods(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
+    pooled = summarize(scores, bootstrap=bootstrap).set_index("system")
+    accuracy, floor, gain = (pooled[pooled["metric"] == name] for name in ("accuracy", "chance", "above_chance"))
+    # The best of five guessers beats chance by luck alone in one audit out of eight, so the test is Bonferroni's.
+    strict = replace(bootstrap, confidence=1 - (1 - bootstrap.confidence) / len(gain))
+    bound = summarize(scores[scores["metric"] == "above_chance"], bootstrap=strict).set_index("system")["low"]
+    columns = {"n": accuracy["denominator"].astype(int), "n_clips": accuracy["n_clusters"]}
+    columns |= {"accuracy": accuracy["score"], "low": accuracy["low"], "high": accuracy["high"]}
+    columns |= {"chance": floor["score"], "above_chance": gain["score"]}
+    columns |= {"above_chance_low": gain["low"], "above_chance_high": gain["high"]}
+    columns["leaks"] = (bound > 1e-9) & (gain["n_clusters"] >= MIN_VERDICT_CLIPS)
+    return pd.DataFrame(columns).rename_axis("method").reset_index()
+
+
+def _verdict(methods: pd.DataFrame, settings: dict[str, Any]) -> str:
+    best = methods.sort_values(["leaks", "above_chance"], ascending=False, kind="stable").iloc[0]
+    has_interval = not np.isnan(best["above_chance_low"])
+    if best["leaks"]:
+        finding = "Leaks"
+    elif has_interval and best["n_clips"] >= MIN_VERDICT_CLIPS:
+        finding = "No leak found, though a stronger model may find one"
+    else:
+        finding = "No verdict, for want of clips or resamples"
+    bounds = f" [{100 * best['above_chance_low']:+.1f}, {100 * best['above_chance_high']:+.1f}]" if has_interval else ""
+    verdict = (
+        f"{finding}: without audio, {best['method']} scores {best['accuracy']:.1%} on {best['n']:,} questions "
+        f"where chance is {best['chance']:.1%}, a gap of {100 * best['above_chance']:+.1f} points{bounds}."
+    )
+    if settings.get("check_accuracy", 1.0) < MIN_CHECK_ACCURACY:
+        verdict += f" {settings['model']} failed questions that text alone answers, so its index says nothing."
+    return verdict
+
+
+def agreement_with_released(items: pd.DataFrame, *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """One row: the means of our index and of ``released_index``, and Pearson's r with its interval over clips."""
+    both = items.dropna(subset=["perceptual_index", "released_index"])
+    x, y = both["perceptual_index"], both["released_index"]
+    r, low, high = correlation(x, y, both["clip"], bootstrap or Bootstrap())[:, None]
+    return pd.DataFrame({"n": len(both), "mean": x.mean(), "released_mean": y.mean(), "r": r, "low": low, "high": high})

@@ -1,0 +1,153 @@
+"""Making questions need their audio: better distractors (Zang et al., 2025) and DatBench's blind filter."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.stats import binom
+
+from mixlab.audits.leaks import as_items
+from mixlab.audits.perceptual_index import Probe, ask, letter_request, measure
+from mixlab.io.cells import LETTERS, id_of, options_of, read_rows
+from mixlab.io.errors import InputError, warn
+from mixlab.io.files import PathLike
+from mixlab.questions.loading import some_ids
+from mixlab.questions.table import chance, plain, shuffled
+
+MAX_POOL = 1_000  # candidates for one question; the released pools hold up to 71
+MAX_LUCK = 0.25  # the share of sound questions that a threshold may drop by luck without a warning
+
+_GROUP = 3  # candidates shown beside the key
+
+
+def load_pools(path: PathLike) -> dict[str, list[str]]:
+    """Candidate distractors by question id, from rows with ``id`` and ``distractors`` or ``candidates``."""
+    pools: dict[str, list[str]] = {}
+    for row in read_rows(path, ("id", "question_id", "distractors", "candidates")):
+        name, candidates = (
+            id_of(row.get("id", "question_id")),
+            options_of(row.get("distractors", "candidates")),
+        )
+        if not name or candidates is None:
+            raise row.error("expected an id and a list under distractors or candidates")
+        pools.setdefault(name, []).extend(candidates)
+    return pools
+
+
+def clean_pool(correct: str, candidates: Sequence[str]) -> list[str]:
+    """Leave out empty candidates, repeats and the key itself, whatever their case."""
+    if isinstance(candidates, str) or len(candidates) > MAX_POOL:
+        raise InputError(f"a pool must be a list of at most {MAX_POOL:,} candidates")
+    first = {plain(text).casefold(): text.strip() for text in reversed(candidates)}
+    return [text for key, text in reversed(first.items()) if key and key != plain(correct).casefold()]
+
+
+def choose_distractors(
+    questions: pd.DataFrame,
+    pools: Mapping[str, Sequence[str]],
+    probe: Probe,
+    *,
+    n_distractors: int | None = None,
+    seed: int = 0,
+) -> pd.DataFrame:
+    """Give each question the candidates that the probe prefers most to the key, by a knockout.
+
+    Candidates meet in random groups of three beside the key, and each is scored by its log-odds against the key. The
+    best of each group advances, with the best runners-up if too few would remain. The question's own distractors
+    take part. By default a question keeps its number of options.
+    """
+    if n_distractors is not None and not 1 <= n_distractors < len(LETTERS):
+        raise InputError(f"the number of distractors must be from 1 to {len(LETTERS) - 1}, not {n_distractors}")
+    rows = questions.to_dict("records")
+    usable = [row for row in rows if row["answer"] >= 0 and len(pools.get(row["id"], ()))]
+    if not usable:
+        raise InputError("no question with a key has candidates under its id")
+    if kept := [row["id"] for row in rows if row["answer"] < 0 or not len(pools.get(row["id"], ()))]:
+        warn(f"{len(kept)} question(s) lack a key or candidates and stay as they are: {some_ids(kept)}")
+    fields = [clean_pool(row["answer_text"], [*row["options"], *pools[row["id"]]]) for row in usable]
+    wanted = [n_distractors or len(row["options"]) - 1 for row in usable]
+    if short := [row["id"] for row, field, n in zip(usable, fields, wanted, strict=True) if len(field) < n]:
+        warn(f"{len(short)} question(s) have too few candidates and get fewer options: {some_ids(short)}")
+    while live := [i for i, field in enumerate(fields) if len(field) > wanted[i]]:
+        survivors = _round([(usable[i], fields[i], wanted[i]) for i in live], probe, seed)
+        for i, field in zip(live, survivors, strict=True):
+            fields[i] = field
+    for row, field in zip(usable, fields, strict=True):
+        if field:
+            options = shuffled([row["answer_text"], *field], "repaired", row["id"], seed)
+            row.update(options=tuple(options), answer=options.index(row["answer_text"]), shuffled=False)
+    return pd.DataFrame(rows).drop(columns="released_index", errors="ignore")
+
+
+def _round(contests: list[tuple[dict[str, Any], list[str], int]], probe: Probe, seed: int) -> list[list[str]]:
+    """One round for every question at once, so that the probe can fill its batches."""
+    groups = []
+    for row, field, _ in contests:
+        order = shuffled(field, row["question"], seed, len(field))
+        n_groups = -(-len(order) // _GROUP)
+        groups.append(
+            [shuffled([row["answer_text"], *order[i::n_groups]], "shown", seed, len(field), i) for i in range(n_groups)]
+        )
+    requests = [
+        letter_request(row["question"], shown) for (row, *_), own in zip(contests, groups, strict=True) for shown in own
+    ]
+    replies = iter(ask(probe, requests))
+    survivors = []
+    for (row, _, wanted), own in zip(contests, groups, strict=True):
+        ranked = []
+        for shown in own:
+            scores = dict(zip(shown, map(sum, next(replies)), strict=True))
+            key = scores.pop(row["answer_text"])
+            ranked += [(score < max(scores.values()), key - score, text) for text, score in scores.items()]
+        survivors.append([text for *_, text in sorted(ranked)[: max(wanted, len(own))]])
+    return survivors
+
+
+def blind_votes(questions: pd.DataFrame, probes: Mapping[str, Probe], *, seed: int = 0) -> pd.DataFrame:
+    """For each question with a key, whether each probe picks it under more than half of the rotations."""
+    keyed = questions[questions["answer"] >= 0]
+    items = as_items(keyed)
+    votes = {
+        name: [row["blind_accuracy"] > 0.5 for row in measure(items, probe, seed=seed)]
+        for name, probe in probes.items()
+    }
+    return pd.DataFrame(votes, index=keyed["id"])
+
+
+def blind_filter(questions: pd.DataFrame, solved: pd.DataFrame, *, threshold: int | None = None) -> pd.DataFrame:
+    """Drop the questions that too many models answer without audio, as DatBench does.
+
+    Parameters
+    ----------
+    questions : DataFrame
+        A question table.
+    solved : DataFrame
+        Indexed by question id, with a column per blind model: true where it was right.
+    threshold : int, optional
+        A question goes when this many models solve it. By default the least count above chance,
+        ``floor(chance * models) + 1``. A warning says when guessers would reach it on over a quarter of the questions.
+
+    Returns
+    -------
+    DataFrame
+        The questions that stay.
+    """
+    n_models = solved.shape[1]
+    if not n_models or not solved.isin([0, 1]).to_numpy().all():
+        raise InputError("solved needs a column per model, holding only true and false")
+    if threshold is not None and not 1 <= threshold <= n_models:
+        raise InputError(f"the threshold must be from 1 to the number of models, {n_models}, not {threshold}")
+    counts = solved.astype(int).sum(axis=1).rename(index=str).reindex(questions["id"]).to_numpy()
+    is_keyed = questions["answer"].to_numpy() >= 0
+    if unjudged := questions["id"][np.isnan(counts) & is_keyed].tolist():
+        raise InputError(f"no blind result for {len(unjudged)} question(s): {some_ids(unjudged)}")
+    floor = np.array(list(map(chance, questions["options"], questions["answer"])))
+    limit = np.floor(floor * n_models + 1e-9) + 1 if threshold is None else np.full(len(floor), threshold)
+    luck = binom.sf(limit - 1, n_models, floor).mean()
+    if luck > MAX_LUCK + 1e-9:
+        warn(
+            f"{n_models} model(s) that guessed once at random would reach this threshold on {luck:.0%} of sound "
+            "questions; a higher threshold drops fewer by luck"
+        )
+    return questions[~(counts >= limit)].reset_index(drop=True)

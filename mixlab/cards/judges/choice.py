@@ -1,0 +1,144 @@
+"""Choosing a judge, and saying whether its scores can stand beside the paper's."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from mixlab.cards.judges.embedding import embedding_judge
+from mixlab.cards.judges.language import MAX_TOKENS, chat_judge
+from mixlab.cards.judges.offline import exact_judge, replay_judge
+from mixlab.cards.judges.prompts import official_prompts, own_prompts
+from mixlab.cards.judging import MAX_FAILURE_RATE, Judge, Question, Verdict
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike
+from mixlab.models.chat import openai_chat, transformers_chat, vllm_chat
+from mixlab.models.loading import versions
+from mixlab.models.sentences import DEFAULT_MODEL
+
+PAPER_JUDGE = "meta-llama/Meta-Llama-3-8B-Instruct"
+PAPER_PROMPT_VERSION = "v6.1"
+BACKENDS = ("embedding", "openai", "transformers", "vllm", "replay", "exact")
+
+_PACKAGES = {
+    "embedding": ("torch", "transformers"),
+    "transformers": ("torch", "transformers"),
+    "openai": ("openai",),
+    "vllm": ("vllm",),
+}
+
+# A judge, a back end's name, or a function from a list of questions to a list of verdicts.
+JudgeLike = Judge | str | Callable[[Sequence[Question]], Sequence[Verdict | None]] | None
+
+
+def load_judge(
+    backend: str | None = None,
+    model: str | None = None,
+    *,
+    verdicts: PathLike | None = None,
+    prompts: str = "mixlab",
+    base_url: str | None = None,
+    api_key_env: str = "OPENAI_API_KEY",
+    workers: int = 8,
+    store: PathLike | None = None,
+    attempts: int = 2,
+    max_tokens: int = MAX_TOKENS,
+    max_failure_rate: float = MAX_FAILURE_RATE,
+) -> Judge:
+    """Set up the judge that compares sound-effect names, tags and captions.
+
+    Parameters
+    ----------
+    backend : {"embedding", "openai", "transformers", "vllm", "replay", "exact"}, optional
+        Left out, it is ``replay`` with `verdicts`, ``openai`` with `base_url`, ``vllm`` with a `model` or the
+        official prompts (as in the official scorer), and otherwise ``embedding``.
+    model : str, optional
+        A hub id, a folder or a served name. By default all-MiniLM-L6-v2, or for a chat back end the paper's judge.
+    verdicts : path-like, optional
+        The recorded verdicts that ``replay`` answers from.
+    prompts : {"mixlab", "official"}
+        A chat judge's wording. The official one needs the authors' package.
+    base_url, api_key_env, workers
+        For ``openai``: the server, the environment variable with the key, and the requests in flight.
+    store : path-like, optional
+        The file that keeps the model's replies. By default one in the cache folder.
+    attempts : int
+        How often a chat judge is asked for a verdict that it keeps getting wrong.
+    max_tokens : int
+        Length limit of a chat judge's first reply; later attempts get twice as much.
+    max_failure_rate : float
+        The share of failed verdicts, from 0 to 1, above which scoring raises `ModelError`.
+
+    Returns
+    -------
+    Judge
+        To pass to `score` or `diagnose`.
+    """
+    require_choice("prompts", prompts, ("mixlab", "official"))
+    if backend is None:
+        is_chat = model or prompts == "official"
+        backend = "replay" if verdicts else "openai" if base_url else "vllm" if is_chat else "embedding"
+    require_choice("the judge's back end", backend, BACKENDS)
+    _refuse_unused(backend, verdicts, base_url, prompts)
+    if min(attempts, max_tokens) < 1 or not 0 <= max_failure_rate <= 1:
+        raise InputError("attempts and max_tokens must be at least 1, and the failure rate from 0 to 1")
+    if backend == "exact":
+        return exact_judge()
+    if verdicts:
+        return replay_judge(verdicts)
+    if backend == "embedding":
+        judge = embedding_judge(model or DEFAULT_MODEL, store=store)
+    else:
+        wording = official_prompts() if prompts == "official" else own_prompts()
+        model = model or PAPER_JUDGE
+        if backend == "openai":
+            chat = openai_chat(model, base_url=base_url, api_key_env=api_key_env, workers=workers)
+        else:
+            chat = transformers_chat(model) if backend == "transformers" else vllm_chat(model)
+        judge = chat_judge(
+            chat, wording, store=store, attempts=attempts, max_tokens=max_tokens, max_failure_rate=max_failure_rate
+        )
+    return replace(judge, info={**judge.info, "versions": versions(*_PACKAGES[backend])})
+
+
+def _refuse_unused(backend: str, verdicts: PathLike | None, base_url: str | None, prompts: str) -> None:
+    """A setting that would be ignored means that the user expects another judge than they would get."""
+    if backend == "replay" and not verdicts:
+        raise InputError("the replay judge needs --verdicts, a file of recorded verdicts")
+    if verdicts and backend != "replay":
+        raise InputError(f"--verdicts is read by the replay judge only; to record {backend}'s use --export-verdicts")
+    if base_url and backend in ("embedding", "transformers"):
+        raise InputError(f"--base-url is for the openai back end, not for {backend}")
+    if prompts == "official" and backend in ("embedding", "exact"):
+        raise InputError(f"--prompts official needs a chat judge; the {backend} judge has no prompts")
+
+
+def as_judge(judge: JudgeLike) -> Judge:
+    """Accept a back end's name or a plain function wherever a judge is wanted."""
+    if judge is None or isinstance(judge, str):
+        return load_judge(judge)
+    if isinstance(judge, Judge):
+        return judge
+    return Judge(judge, {"judge_model": getattr(judge, "__name__", type(judge).__name__), "judge_backend": "callable"})
+
+
+def comparability(judge: Mapping[str, Any], reading: str) -> dict[str, Any]:
+    """The result keys that say whether judged scores can be compared with the paper's, and why."""
+    model, version = judge.get("judge_model"), judge.get("prompt_version")
+    reasons = []
+    if model is None:
+        reasons.append("the recorded verdicts do not say which judge gave them")
+    elif str(model).rstrip("/").rpartition("/")[2].lower() != PAPER_JUDGE.rpartition("/")[2].lower():
+        reasons.append(f"the judge is {model}, not {PAPER_JUDGE}")
+    elif version != PAPER_PROMPT_VERSION:
+        reasons.append(f"the prompts are {version}, not the authors' {PAPER_PROMPT_VERSION}")
+    if reading != "official":
+        note = "No score is comparable with the paper's: the reading is tolerant."
+    elif reasons:
+        note = (
+            "Sound-effect detection, tags, captions and card scores are not comparable with the paper's: "
+            f"{reasons[0]}. Speech and music detection and measured fields need no judge, and are comparable on the "
+            "same split."
+        )
+    else:
+        note = "The judge, the prompts and the reading are the paper's, so scores on the same split are comparable."
+    return {"comparable_with_paper": reading == "official" and not reasons, "comparability": note}

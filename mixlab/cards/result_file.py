@@ -1,0 +1,186 @@
+"""One system's result: tables for notebooks, and the official scorer's two files."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from mixlab.cards.deaf import deaf_on_same_cards, fit_deaf
+from mixlab.cards.detection import KINDS
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import Matching, match_scenes
+from mixlab.cards.schema import FIELDS, MODALITIES, Prediction, Scene
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, score_table, tally_matching
+from mixlab.io.files import PathLike, to_plain, write_json, write_jsonl
+from mixlab.io.records import paused_gc
+from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.classes import MEASURES
+from mixlab.stats.gain import gain_over
+
+FORMAT_VERSION = 1
+
+
+@dataclass(frozen=True, repr=False)
+class Scores:
+    """What `mixlab.score` returns.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per modality and metric: ``score``, ``low``, ``high``, and where no judge is needed for them the
+        ``deaf`` baseline and the listening ``gain``, each with its interval.
+    scores : DataFrame
+        The score table, a row per scene and metric, for `compare`, `rank`, `trend` and `summarize`.
+    results : dict
+        The official result keys, plus intervals and provenance: what ``mixlab score --out`` holds.
+    """
+
+    summary: pd.DataFrame
+    scores: pd.DataFrame
+    results: dict[str, Any]
+    _matching: Matching = field(compare=False)
+    _verdicts: Verdicts = field(compare=False)
+
+    @cached_property
+    def per_card(self) -> pd.DataFrame:
+        """A row per matched card: ``eid``, ``modality``, ``reference``, ``prediction`` and a column per field."""
+        rows = per_card_rows(self._matching)
+        names = pd.DataFrame(rows, columns=["eid", "modality", "reference", "prediction"])
+        return names.join(pd.DataFrame([row["scores"] for row in rows], dtype=float))
+
+    def save(self, out: PathLike, *, per_card: PathLike | None = None, verdicts: PathLike | None = None) -> None:
+        """Write the results as JSON and, if asked, the per-card file and the verdicts for replay."""
+        if verdicts:
+            self._verdicts.export(verdicts)
+        if per_card:
+            write_jsonl(per_card, per_card_rows(self._matching))
+        write_json(out, self.results)
+
+    def __repr__(self) -> str:
+        return str(headline(self.summary).to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
+
+    def _repr_html_(self) -> str:
+        return str(headline(self.summary).to_html(index=False, float_format="{:.3f}".format, na_rep="–"))
+
+
+def headline(summary: pd.DataFrame) -> pd.DataFrame:
+    """The rows and columns to look at first."""
+    rows = summary[summary["metric"].isin(MAIN_METRICS)]
+    return rows[["system", "modality", "metric", "score", "low", "high", "deaf", "gain"]]
+
+
+def summarize_with_controls(scores: pd.DataFrame, controls: Sequence[str], bootstrap: Bootstrap) -> pd.DataFrame:
+    """Each score beside its controls. The plain ``gain`` is the one over the deaf baseline on the same cards."""
+    table = gain_over(scores[scores["condition"].isin(["model", *controls])], controls, "modality", bootstrap=bootstrap)
+    table = table.drop(columns=[name for name in table if name.startswith("deaf_all_gain")])
+    return table.rename(columns=lambda name: name.replace("deaf_gain", "gain"))
+
+
+@paused_gc()
+def score_system(
+    system: str,
+    scenes: Sequence[Scene],
+    predictions: Sequence[Prediction | None],
+    verdicts: Verdicts,
+    bootstrap: Bootstrap,
+    about: Mapping[str, Any],
+) -> Scores:
+    """Score one system. `about` holds the result keys that describe the inputs."""
+    matching = match_scenes(scenes, [prediction or Prediction() for prediction in predictions], verdicts)
+    judge = describe_judge(verdicts)
+    deaf = deaf_on_same_cards(fit_deaf(scenes, verdicts, judged=False, seed=bootstrap.seed), matching)
+    scores = score_table(scenes, {(system, "model"): tally_matching(matching), (system, "deaf"): deaf})
+    summary = summarize_with_controls(scores, ["deaf"], bootstrap)
+    judge["judge"]["n_scenes_with_unscored_sfx"] = sum(pairing.sfx_unscored for pairing in matching.pairings)
+    results = {
+        "n_scenes": len(scenes),
+        "n_scenes_without_prediction": sum(prediction is None for prediction in predictions),
+        **_numbers(matching, summary),
+        **judge,
+        **about,
+        "bootstrap": asdict(bootstrap),
+        "format_version": FORMAT_VERSION,
+    }
+    model_scores = scores[scores["condition"] == "model"].reset_index(drop=True)
+    return Scores(summary, model_scores, to_plain(results), matching, verdicts)
+
+
+def describe_judge(verdicts: Verdicts) -> dict[str, Any]:
+    """The result keys ``judge``, ``prompt_version`` and ``prompt_fingerprint``."""
+    judge = verdicts.report()
+    prompts = {key: judge.pop(key, None) for key in ("prompt_version", "prompt_fingerprint")}
+    return {"judge": judge, **prompts}
+
+
+def _place(modality: str, metric: str) -> tuple[str, ...]:
+    """Where a metric sits in the results. Ours stay out of the official ``stage1`` and ``stage2``."""
+    if metric in STAGE1_METRICS:
+        kind, _, measure = metric.rpartition("_")
+        return ("strict" if kind == "exact_event" else "stage1", kind, modality, measure)
+    if metric == "end_to_end":
+        return ("strict", metric, modality)
+    return ("stage2", modality, metric) if metric == "card_score" else ("stage2", modality, "fields", metric, "score")
+
+
+def _put(tree: dict[str, Any], place: tuple[str, ...], value: Any) -> None:
+    for key in place[:-1]:
+        tree = tree.setdefault(key, {})
+    tree[place[-1]] = value
+
+
+def _numbers(matching: Matching, summary: pd.DataFrame) -> dict[str, Any]:
+    """Scores and counts, with ``intervals`` and ``deaf`` laid out like them."""
+    rows = {(row["modality"], row["metric"]): row for row in summary.to_dict("records")}
+    results: dict[str, Any] = {"stage1": {}, "stage2": {}, "strict": {}, "intervals": {}, "deaf": {}}
+
+    def bounds(row: Mapping[Any, Any], prefix: str = "") -> list[float] | None:
+        return None if pd.isna(row.get(f"{prefix}low")) else [row[f"{prefix}low"], row[f"{prefix}high"]]
+
+    for modality in (*MODALITIES, "all"):
+        card_metrics = ("card_score", *FIELDS[modality]) if modality in FIELDS else ()
+        for metric in (*STAGE1_METRICS, "end_to_end", *card_metrics):
+            row, place = rows.get((modality, metric), {}), _place(modality, metric)
+            undefined = 0.0 if metric in STAGE1_METRICS else None  # as the official scorer has it
+            _put(results, place, undefined if pd.isna(row.get("score")) else row["score"])
+            _put(results["intervals"], place, bounds(row))
+            if metric in FIELDS.get(modality, ()):
+                _put(results, (*place[:-1], "n"), round(row.get("denominator", 0)))
+            if not pd.isna(row.get("deaf")):
+                deaf = {"deaf": row["deaf"], "interval": bounds(row, "deaf_"), "gain": row["gain"]}
+                _put(results["deaf"], place, deaf | {"gain_interval": bounds(row, "gain_")})
+    _add_counts(results, matching)
+    return results
+
+
+def _add_counts(results: dict[str, Any], matching: Matching) -> None:
+    totals = matching.counts.sum(axis=0)
+    for modality, own in zip((*MODALITIES, "all"), (*totals, totals.sum(axis=0)), strict=True):
+        for kind, (hits, reference, predicted) in zip(KINDS, own.tolist(), strict=True):
+            for name, count in (("tp", hits), ("fp", predicted - hits), ("fn", reference - hits)):
+                _put(results, (*_place(modality, f"{kind}_{MEASURES[0]}")[:-1], name), count)
+    tallies = {
+        "n_reference_cards": Counter(modality for scene in matching.scenes for modality, _ in scene.cards),
+        "n_predicted_cards": Counter(modality for own in matching.predictions for modality, _ in own.cards),
+        "n_matched_cards": Counter(card.modality for card in matching.cards),
+    }
+    for modality in MODALITIES:
+        results["stage2"][modality] |= {name: tally[modality] for name, tally in tallies.items()}
+
+
+def per_card_rows(matching: Matching) -> list[dict[str, Any]]:
+    """The lines of the official per-card file."""
+    return [
+        {
+            "eid": matching.scenes[card.scene].eid,
+            "modality": card.modality,
+            "reference": card.reference_label,
+            "prediction": matching.predictions[card.scene].card_names.get(("sfx", card.predicted_label))
+            if card.modality == "sfx"
+            else card.modality,
+            "scores": scores,
+        }
+        for card, scores in zip(matching.cards, matching.scores, strict=True)
+    ]

@@ -1,0 +1,166 @@
+"""Rows from any kind of file, and the texts and lists in their cells."""
+
+import ast
+import json
+import re
+import string
+import warnings
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mixlab.io.errors import InputError
+from mixlab.io.files import PathLike, read_text
+from mixlab.io.records import Record, read_records
+from mixlab.io.spreadsheets import column_key, read_table
+
+LETTERS = string.ascii_uppercase  # of options
+MAX_LIST_CHARS = 100_000  # one cell that holds a list
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
+FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".parquet")
+
+_QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
+_NUMPY_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s+{_QUOTED})+\s*\]", re.DOTALL)
+_LETTER_STYLES = ("({})", "{}.", "{})", "{}:")
+
+
+class Row(NamedTuple):
+    """One row of a file, with its cells under their `column_key`."""
+
+    path: object
+    place: int | str
+    cells: dict[str, Any]
+
+    def get(self, *names: str) -> Any:
+        """The cell of the first of `names` that the row has, or None."""
+        return next((self.cells[key] for key in map(column_key, names) if key in self.cells), None)
+
+    def error(self, cause: str) -> InputError:
+        """An error that names this row's file and line."""
+        return InputError(cause, self.path, self.place)
+
+
+def suffix_of(path: PathLike) -> str:
+    """A file's suffix in lower case, looking through ``.gz``."""
+    return Path(Path(path).name.lower().removesuffix(".gz")).suffix
+
+
+def read_rows(source: PathLike, expected: Sequence[str], *, split: str | None = None) -> list[Row]:
+    """The rows of a table, a JSON or Parquet file, a folder or a hub data set."""
+    if suffix_of(source) in TABLE_SUFFIXES:
+        table = read_table(source, expected=expected)
+        records: list[Record] = list(zip(table.index.tolist(), table.to_dict("records"), strict=True))
+    else:
+        records = list(read_records(source, split=split, expected=expected))
+        if len(records) == 1:
+            records = _unwrapped(source, records[0])
+    return as_rows(source, records)
+
+
+def as_rows(path: object, records: Sequence[Record]) -> list[Row]:
+    """Key each record's cells by `column_key`."""
+    if not records:
+        raise InputError("it holds no rows", path)
+    keys = {name: column_key(name) for name in {name for _, cells in records for name in cells}}
+    return [Row(path, place, {keys[name]: value for name, value in cells.items()}) for place, cells in records]
+
+
+def _unwrapped(source: PathLike, record: Record) -> list[Record]:
+    """Open an object keyed by id, or one that wraps the list of rows."""
+    outer = record[1]
+    if outer and all(isinstance(value, dict) for value in outer.values()):
+        pairs = list(outer.items())
+        if Path(source).is_file() and suffix_of(source) == ".json":
+            # A repeated id would silently replace the earlier question.
+            objects: list[list[tuple[str, Any]]] = []
+
+            def keep(found: list[tuple[str, Any]]) -> dict[str, Any]:
+                objects[:] = [found]
+                return dict(found)
+
+            json.JSONDecoder(object_pairs_hook=keep).raw_decode(read_text(source).lstrip("\ufeff \t\n"))
+            pairs = objects[0]
+        return [(f"entry {key}", {"id": key, **cells}) for key, cells in pairs]
+    lists = [
+        value
+        for name, value in outer.items()
+        if name != "conversations" and isinstance(value, list) and value and all(isinstance(v, dict) for v in value)
+    ]
+    if len(lists) == 1 and "question" not in outer:
+        return [(f"row {number}", cells) for number, cells in enumerate(lists[0], 1)]
+    return [record]
+
+
+def text_of(value: Any) -> str:
+    """A cell as text. Null is empty, and a whole float has no ``.0``, as data frames add one."""
+    if value is None or (isinstance(value, float) and value != value):
+        return ""
+    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+
+
+def id_of(value: Any) -> str:
+    """A cell as an id. A spreadsheet's ``12.0`` is 12."""
+    return re.sub(r"^([0-9]+)\.0$", r"\1", text_of(value).strip())
+
+
+def list_of(value: Any) -> list[str] | None:
+    """A list, a letter-keyed object, or either written as JSON or Python text. None for anything else."""
+    if isinstance(value, str):
+        value = _parsed(value.strip())
+    elif hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        if isinstance(value.get("text"), list):
+            return list_of(value["text"])
+        by_letter = {column_key(key).upper(): item for key, item in value.items() if item is not None}
+        letters = LETTERS[: len(by_letter)]
+        return [text_of(by_letter[letter]) for letter in letters] if set(by_letter) == set(letters) else None
+    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) for item in value):
+        return [text_of(item) for item in value]
+    return None
+
+
+def _parsed(text: str) -> Any:
+    if not text.startswith(("[", "{", "('", '("')) or len(text) > MAX_LIST_CHARS:
+        return None
+    try:
+        return json.loads(text, parse_float=str, parse_int=str)
+    except (ValueError, RecursionError):
+        pass
+    if _NUMPY_LIST.fullmatch(text):  # without commas, Python would join the strings into one
+        text = f"[{','.join(re.findall(_QUOTED, text, re.DOTALL))}]"
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about backslashes
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+        return None
+
+
+def options_of(value: Any) -> list[str] | None:
+    """Options from a list, from ``(A) one (B) two``, or from text split by bars or line ends."""
+    if (listed := list_of(value)) is not None:
+        return _without_letters(listed)
+    if not isinstance(value, str) or len(value) > MAX_LIST_CHARS or value.lstrip().startswith(("[", "{")):
+        return None
+    text = value.strip()
+    for style in _LETTER_STYLES:
+        if text.startswith(style.format("A")):
+            options, rest = [], text[len(style.format("A")) :]
+            for letter in LETTERS[1:]:
+                if not (marker := re.search(rf"\s{re.escape(style.format(letter))}(?=\s|$)", rest)):
+                    break
+                options.append(rest[: marker.start()].strip())
+                rest = rest[marker.end() :]
+            if options:
+                return [*options, rest.strip()]
+    separator = next((mark for mark in "\n|" if mark in text), None)
+    return [part.strip() for part in text.split(separator)] if separator else None
+
+
+def _without_letters(options: list[str]) -> list[str]:
+    """Take off ``(A) ``, ``(B) `` and so on, if every option begins with its own."""
+    for style in _LETTER_STYLES:
+        marks = [f"{style.format(letter)} " for letter in LETTERS[: len(options)]]
+        if 1 < len(options) == len(marks) and all(map(str.startswith, options, marks)):
+            return [option[len(mark) :] for option, mark in zip(options, marks, strict=True)]
+    return options

@@ -1,0 +1,1 @@
+"""Listening studies: export, ratings and their analysis."""

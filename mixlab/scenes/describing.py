@@ -1,0 +1,141 @@
+"""The measured card of one recording or stem: segments, loudness, frequency profile, pitch and tempo."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from mixlab.cards.vocabulary import BANDS_HZ, MODALITIES
+from mixlab.io.audio import load_audio
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.loudness import BLOCK_SECONDS, integrated_loudness
+from mixlab.scenes import pitch, rules, tempo
+from mixlab.scenes.activity import find_segments
+from mixlab.scenes.fields import LabelEdges
+from mixlab.scenes.templates import Span
+
+FULL_SCALE_DB = 65.0  # puts band power on the scale of the paper's cards
+_FLOOR_DB = -60.0
+_CENTRES = np.array(BANDS_HZ, dtype=float)
+# Neighbours meet at their geometric mean; the outer bands end half an octave from their centres.
+BAND_LIMITS_HZ = np.sqrt([_CENTRES[0] ** 2 / 2, *(_CENTRES[:-1] * _CENTRES[1:]), _CENTRES[-1] ** 2 * 2])
+_SPECTRUM_SAMPLES = 1 << 21
+
+
+class Measured(NamedTuple):
+    """A raw card, the origin of each of its fields, and its segments in seconds."""
+
+    card: dict[str, Any]
+    origins: dict[str, str]
+    spans: list[Span]
+
+
+def describe(audio: Any, modality: str | None = None, *, edges: LabelEdges | None = None) -> dict[str, Any]:
+    """Measure the card of one recording, as `build` does for every stem.
+
+    Parameters
+    ----------
+    audio : path-like, bytes, (array, rate) or Hugging Face audio value
+        The recording, taken as one source. Loudness and bands count every channel; the rest uses their mean.
+    modality : {"speech", "music", "sfx"}, optional
+        Keeps to that card's fields, and for speech looks for pitch from 60 to 500 Hz only. By default both pitch
+        (50 to 2,000 Hz) and tempo are measured.
+    edges : LabelEdges, optional
+        Where labels change.
+
+    Returns
+    -------
+    dict
+        A raw card. ``segments`` (``MM:SS.mmm``), ``loudness`` (``[LUFS, label]``) and ``frequency_profile`` have an
+        entry for each segment, and ``median_f0_hz`` (``[start s, end s, Hz]``) for each voiced one. ``tempo`` is
+        ``[BPM, label]``, ``"no tempo"``, or None under 4 s of sound. ``repeated_for_loudness`` marks the segments
+        under 400 ms, ``integrated_lufs`` is the loudness of the whole, and ``origins`` tells measured fields from
+        tags made by rule.
+
+    Raises
+    ------
+    InputError
+        If the audio is unreadable or silent.
+    """
+    if modality is not None:
+        require_choice("modality", modality, MODALITIES)
+    name = audio if isinstance(audio, str) or hasattr(audio, "__fspath__") else None
+    samples, rate = load_audio(audio)
+    whole = integrated_loudness(samples, rate, name=name)
+    card, origins, _ = measure(samples, rate, modality, edges or LabelEdges(), name=name)
+    return {**card, "integrated_lufs": round(whole, 2), "origins": origins | {"integrated_lufs": "measured"}}
+
+
+def measure(samples: np.ndarray, rate: int, modality: str | None, edges: LabelEdges, *, name: object) -> Measured:
+    """Measure samples shaped (frames,) or (frames, channels). `name` is what to call them if they are silent."""
+    mono = samples if samples.ndim == 1 else samples.mean(axis=1)
+    spans, parts, levels, powers = [], [], [], []
+    for start, end in find_segments(samples, rate):
+        part = slice(round(start * rate), round(end * rate))
+        lufs = integrated_loudness(samples[part], rate, name=name, allow_silence=True)
+        if math.isfinite(lufs):
+            spans.append((start, end))
+            parts.append(mono[part])
+            levels.append(round(lufs, 2))
+            powers.append(np.mean([band_powers(channel, rate) for channel in np.atleast_2d(samples[part].T)], axis=0))
+    if not spans:
+        raise InputError("the audio is silent (under -70 LUFS throughout), so it has no card", name)
+    card: dict[str, Any] = {
+        "segments": [[timestamp(start), timestamp(end)] for start, end in spans],
+        "loudness": [[lufs, edges.label("loudness", lufs)] for lufs in levels],
+        "repeated_for_loudness": [len(part) < BLOCK_SECONDS * rate for part in parts],
+        "frequency_profile": [_profile(span, power[1:-1], edges) for span, power in zip(spans, powers, strict=True)],
+    }
+    if modality in ("speech", None):
+        search = pitch.SPEECH_RANGE_HZ if modality else pitch.WIDE_RANGE_HZ
+        pitches = ((span, pitch.median_f0(part, rate, search)) for span, part in zip(spans, parts, strict=True))
+        card["median_f0_hz"] = [[*span, round(hz, 1)] for span, hz in pitches if hz] or None
+    if modality in ("music", None):
+        card["tempo"] = _tempo(mono, rate, spans, edges)
+    origins = {field: "unknown" if value is None else "measured" for field, value in card.items()}
+    energy = np.average(powers, axis=0, weights=[len(part) for part in parts])
+    tags = {"perceived_audio_quality": rules.quality_tags(parts, energy)}
+    if modality in ("sfx", None):
+        tags["temporal_descriptors"] = rules.temporal_tags(mono, rate, spans)
+    origins |= {field: "rule" if value else "unknown" for field, value in tags.items()}
+    return Measured(card | {field: value or None for field, value in tags.items()}, origins, spans)
+
+
+def timestamp(seconds: float) -> str:
+    """Seconds as ``MM:SS.mmm``."""
+    minutes, milliseconds = divmod(round(seconds * 1000), 60_000)
+    return f"{minutes:02d}:{milliseconds / 1000:06.3f}"
+
+
+def band_powers(samples: np.ndarray, rate: int) -> np.ndarray:
+    """Mean power below, in each of and above the ten bands: twelve values that sum to the mean square."""
+    total = np.zeros(len(BAND_LIMITS_HZ) + 1)
+    for start in range(0, len(samples), _SPECTRUM_SAMPLES):
+        part = samples[start : start + _SPECTRUM_SAMPLES]
+        size = fft.next_fast_len(max(len(part), 4096), real=True)
+        spectrum = fft.rfft(part, size)
+        power = spectrum.real**2 + spectrum.imag**2
+        power[0] /= 2
+        bands = np.split(power, np.ceil(BAND_LIMITS_HZ * size / rate).astype(int))
+        total += [2 * band.sum(dtype=float) / size for band in bands]
+    return total / len(samples)
+
+
+def _profile(span: Span, powers: np.ndarray, edges: LabelEdges) -> dict[str, Any]:
+    levels = np.maximum(10 * np.log10(powers + 1e-30) + FULL_SCALE_DB, _FLOOR_DB).round(2).tolist()
+    return {
+        "start_time": span[0],
+        "end_time": span[1],
+        "bands_db": dict(zip(BANDS_HZ, levels, strict=True)),
+        "bands_label": {band: edges.label("bands", level) for band, level in zip(BANDS_HZ, levels, strict=True)},
+    }
+
+
+def _tempo(samples: np.ndarray, rate: int, spans: list[Span], edges: LabelEdges) -> Any:
+    # Pauses stay in, since the beat runs on through them.
+    start, end = spans[0][0], spans[-1][1]
+    if end - start < tempo.MIN_SECONDS:
+        return None
+    bpm = tempo.estimate_tempo(samples[round(start * rate) : round(end * rate)], rate)
+    return "no tempo" if bpm is None else [round(bpm), edges.label("tempo", round(bpm))]

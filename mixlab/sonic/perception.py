@@ -1,0 +1,121 @@
+"""What an encoder holds and what a whole model hears: linear probes and psychometric curves on SonicBench items."""
+
+import os
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import pandas as pd
+
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike
+from mixlab.questions.grading import grade
+from mixlab.questions.loading import load_questions
+from mixlab.questions.replies import Replies, read_replies
+from mixlab.sonic.attributes import ATTRIBUTES
+from mixlab.sonic.curves import Curves, fit_curves
+from mixlab.sonic.features import LOG_MEL, FrameFunction, item_features
+from mixlab.sonic.layout import load_stimuli
+from mixlab.sonic.probing import against_replies, assign_folds, probe_scores, summarize_probes
+from mixlab.stats.bootstrap import Bootstrap
+
+
+class Probes(NamedTuple):
+    """What `probe_encoder` returns.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per ``system`` (the encoder, and ``log-mel``), ``attribute``, ``task`` and ``layer``: ``accuracy`` on
+        ``n`` held-out items with ``low`` and ``high``, and ``shuffled``, the accuracy after training on shuffled
+        labels. Layer 0 is the input to the first transformer layer, and ``is_last`` marks the encoder's output.
+    scores : DataFrame
+        The score table behind it.
+    end_to_end : DataFrame or None
+        With replies: the last layer's ``probe`` and each system's ``end_to_end`` accuracy, and their paired
+        ``difference``.
+    """
+
+    summary: pd.DataFrame
+    scores: pd.DataFrame
+    end_to_end: pd.DataFrame | None
+
+
+def probe_encoder(
+    stimuli: PathLike,
+    model: str | FrameFunction,
+    *,
+    attributes: Sequence[str] = (),
+    items: int | None = None,
+    folds: int = 0,
+    replies: Replies | None = None,
+    device: str | None = None,
+    bootstrap: Bootstrap | None = None,
+) -> Probes:
+    """Train linear probes on a frozen encoder, for each attribute, task and layer, beside a log-mel baseline.
+
+    Parameters
+    ----------
+    stimuli : path-like
+        A folder in SonicBench's layout, with its audio.
+    model : str or callable
+        The id or folder of a Whisper, wav2vec2, HuBERT, WavLM or AST model, whose features are cached; ``"log-mel"``
+        for the baseline alone; or ``model(samples, rate)``, which gets mono at 16 kHz and returns evenly spaced
+        frames, shaped (frames, dimensions) or (layers, frames, dimensions).
+    attributes : sequence of str
+        By default all that the folder has.
+    items : int, optional
+        Use only the first so many of each attribute and task.
+    folds : int
+        0 trains on the folder's ``train.json`` and scores its ``eval.json``. More holds every item out once.
+    replies : optional
+        A model's replies to the same items, as for `grade`.
+    device : str, optional
+        By default a GPU if there is one.
+    bootstrap : Bootstrap, optional
+        How the intervals are drawn. Its seed also shuffles the control's labels.
+    """
+    bootstrap = bootstrap or Bootstrap()
+    table = load_stimuli(stimuli)
+    answers = None if replies is None else _graded(replies, stimuli, table)
+    for attribute in [attributes] if isinstance(attributes, str) else attributes:
+        require_choice("an attribute", attribute, tuple(name for name in ATTRIBUTES if name in set(table["attribute"])))
+    if attributes:
+        table = table[table["attribute"].isin([attributes] if isinstance(attributes, str) else attributes)]
+    if items is not None:
+        if items < 1:
+            raise InputError(f"items must be at least 1, not {items}")
+        table = table.groupby(["attribute", "task"]).head(items)
+    table = assign_folds(table, folds)
+    name = getattr(model, "__name__", type(model).__name__) if callable(model) else os.fspath(model)
+    each = [
+        probe_scores(table, item_features(table, own, device=device), label, seed=bootstrap.seed)
+        for label, own in {name: model, LOG_MEL: LOG_MEL}.items()
+    ]
+    scores = pd.concat(each, ignore_index=True)
+    end_to_end = None if answers is None else against_replies(each[0], answers, bootstrap)
+    return Probes(summarize_probes(scores, bootstrap), scores, end_to_end)
+
+
+def psychometric(replies: Replies, stimuli: PathLike, *, confidence: float = 0.95) -> Curves:
+    """Fit each system's psychometric curves, and find the difference at which it is right 75% of the time.
+
+    Parameters
+    ----------
+    replies : path-like, list of them, mapping or DataFrame
+        As for `grade`. Replies that name no option are left out and counted.
+    stimuli : path-like
+        The folder that they answer, made by `make_stimuli` with a sweep.
+    confidence : float
+        Coverage of the profile-likelihood intervals.
+    """
+    table = load_stimuli(stimuli)
+    return fit_curves(_graded(replies, stimuli, table), table, confidence)
+
+
+def _graded(replies: Replies, stimuli: PathLike, table: pd.DataFrame) -> pd.DataFrame:
+    """Every set in this layout has the same ids, so replies that carry keys are checked against the folder's."""
+    keys = dict(zip(table["id"], table["key"].map("AB".index), strict=True))
+    for reply in read_replies(replies):
+        if reply["own"] and keys.get(reply["id"], reply["own"]["answer"]) != reply["own"]["answer"]:
+            raise reply["row"].error(f"{reply['id']} has another key in {stimuli}, so these replies answer other items")
+    return grade(replies, load_questions(stimuli), bootstrap=Bootstrap(resamples=0)).items
