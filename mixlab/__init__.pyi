@@ -59,6 +59,7 @@ from .listening.analysis import rating_means as rating_means
 from .listening.analysis import screen_listeners as screen_listeners
 from .listening.ratings import read_ratings as read_ratings
 from .listening.webmushra import export_listening_study as export_listening_study
+from .models.chat import System as System
 from .models.text_probe import TextProbe as TextProbe
 from .questions.choices import read_choice as read_choice
 from .questions.grading import Grades as Grades

@@ -12,7 +12,7 @@ from mixlab.answers.pairing import Answers
 from mixlab.io.errors import InputError, ModelError, require_choice
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.json_objects import is_number
-from mixlab.models.chat import Chat, Request, ask_all, object_in, openai_chat, transformers_chat
+from mixlab.models.chat import Request, System, ask_all, object_in, openai_chat, transformers_chat
 from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, sentence_encoder
 from mixlab.models.store import ReplyStore
 
@@ -71,7 +71,7 @@ def score_captions(
 
 
 def rubric_judge(
-    model: str | Chat,
+    model: str | System,
     *,
     base_url: str | None = None,
     api_key_env: str = "OPENAI_API_KEY",
@@ -86,7 +86,7 @@ def rubric_judge(
 
     Parameters
     ----------
-    model : str or Chat
+    model : str or System
         A local model's id or folder or, with `base_url`, the name under which a server offers it.
     base_url, api_key_env : str
         An OpenAI-compatible server, and the environment variable that holds its key.
@@ -121,7 +121,7 @@ def _quoted(value: object) -> str:
     return valid_text(json.dumps(value, ensure_ascii=False))
 
 
-def _marks(chat: Chat, store: ReplyStore, prompts: list[str]) -> dict[str, list[float]]:
+def _marks(chat: System, store: ReplyStore, prompts: list[str]) -> dict[str, list[float]]:
     marks = {}
     for reminder, max_tokens in (("", 256), (_REMINDER, 1024)):
         waiting = [prompt for prompt in prompts if prompt not in marks]

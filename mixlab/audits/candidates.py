@@ -11,7 +11,7 @@ from mixlab.io.cells import list_of
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
 from mixlab.io.thinking import without_thinking
-from mixlab.models.chat import Chat, Reply, ask_all
+from mixlab.models.chat import Reply, System, ask_all
 from mixlab.models.store import ReplyStore
 from mixlab.questions.loading import some_ids
 
@@ -21,7 +21,7 @@ _BULLET = re.compile(r"\s*(?:[-*•]|\(?\d{1,3}[.)]|\(?[A-Za-z]\))\s+")
 
 
 def write_candidates(
-    questions: pd.DataFrame, chat: Chat, *, n: int = 24, store: PathLike | None = None
+    questions: pd.DataFrame, chat: System, *, n: int = 24, store: PathLike | None = None
 ) -> dict[str, list[str]]:
     """Ask a chat model for wrong answers to each question, as pools for `repair`.
 
@@ -29,7 +29,7 @@ def write_candidates(
     ----------
     questions : DataFrame
         A question table. Its ``caption``, if it has one, tells the writer what is true of the clip.
-    chat : Chat
+    chat : System
         From `openai_chat` or `transformers_chat`.
     n : int
         Candidates wanted for each question. They are asked for twelve at a time, showing those already written.

@@ -4,12 +4,12 @@ from collections.abc import Mapping
 
 from mixlab.evaluation.asking import Started
 from mixlab.io.errors import warn
-from mixlab.models.chat import Chat
+from mixlab.models.chat import System
 from mixlab.models.media import GAP_SECONDS, media_of
 from mixlab.scenes.describing import BAND_LIMITS_HZ
 
 
-def check_hearing(chat: Chat, kind: str, started: Mapping[str, Started]) -> None:
+def check_hearing(chat: System, kind: str, started: Mapping[str, Started]) -> None:
     """Warn of audio that is absent, narrowed, mixed down or cut. The rows of a cut item get ``audio_cut_at``."""
     (rate, mono, max_seconds), name = chat.hearing, chat.identity["model"]
     items = [item for condition, own in started.items() if condition != "no-audio" for item in own]

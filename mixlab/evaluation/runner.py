@@ -16,7 +16,7 @@ from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, ModelError, warn
 from mixlab.io.files import PathLike, digest, write_jsonl
 from mixlab.io.progress import progress
-from mixlab.models.chat import Chat, Job, Reply, Request, converse, failure_of, stored_reply
+from mixlab.models.chat import Job, Reply, Request, System, converse, failure_of, stored_reply
 from mixlab.models.media import media_of
 from mixlab.models.store import ReplyStore
 from mixlab.questions.layouts import Columns
@@ -63,7 +63,7 @@ class _AllFailedError(ModelError):
 
 def run(
     dataset: PathLike | pd.DataFrame,
-    model: Chat | Callable[..., str | None],
+    model: System | Callable[..., str | None],
     out: PathLike | None = None,
     *,
     conditions: str | Sequence[str] = "original",
@@ -85,7 +85,7 @@ def run(
     ----------
     dataset : path-like, str or DataFrame
         Scenes as for `score`, questions as for `load_questions`, or a question table.
-    model : Chat or callable
+    model : System or callable
         From `load_model`, or ``f(prompt, samples, rate)``, which returns text.
     out : path-like, optional
         The JSON Lines file to write. With several conditions, a control goes beside it as ``NAME.CONDITION.jsonl``.
@@ -124,7 +124,7 @@ def run(
         raise InputError("the limit and max_tokens must be at least 1, and the seed 0 or more")
     if "{question}" not in template or "{options}" not in template:
         raise InputError("the template must contain {question} and {options}")
-    chat = model if isinstance(model, Chat) else load_model(model)
+    chat = model if isinstance(model, System) else load_model(model)
     benchmark = Benchmark(dataset, split=split, columns=columns, audio_root=audio_root)
     if (prompts != "mixlab") if benchmark.kind == "questions" else (template != QUESTION_TEMPLATE):
         raise InputError("--prompts words the requests about scenes, and --template those about questions")
@@ -182,7 +182,7 @@ def _minutes(request: Request) -> float:
     return sum(part.seconds for part in media_of(request)) / 60
 
 
-def _ask(chat: Chat, started: Started, store: ReplyStore, condition: str) -> dict[str, float]:
+def _ask(chat: System, started: Started, store: ReplyStore, condition: str) -> dict[str, float]:
     """Do one condition's jobs, and return what that cost."""
     jobs = [job for _, own in started for job in own]
     # Questions about one clip go together, so that it is encoded once.

@@ -7,7 +7,7 @@ from typing import Any
 
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
-from mixlab.models.chat import Chat, Hearing, openai_chat
+from mixlab.models.chat import Hearing, System, openai_chat
 from mixlab.models.functions import function_chat, import_function
 
 BACKENDS = ("openai", "transformers", "python", "listener")
@@ -31,7 +31,7 @@ def load_model(
     input_rate: int | None = None,
     revision: str | None = None,
     seed: int = 0,
-) -> Chat:
+) -> System:
     """Set up a model for `run`. No weights are loaded and no server is contacted until a reply is needed.
 
     Parameters

@@ -46,8 +46,8 @@ class Hearing(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Chat:
-    """A chat model at temperature 0. Nothing is loaded or contacted until a request is not in the store."""
+class System:
+    """What answers requests, at temperature 0. Nothing is loaded or contacted until a request is not in the store."""
 
     identity: dict[str, Any]
     complete: Callable[[Sequence[Request]], list[Reply]]
@@ -69,7 +69,7 @@ def stored_reply(store: ReplyStore, request: Request) -> Reply | None:
     return None if found is None else Reply(**{name: found[name] for name in Reply._fields if name in found})
 
 
-def converse(chat: Chat, jobs: Iterable[Job], store: ReplyStore, arrived: Callable[[Request, Reply], None]) -> None:
+def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Callable[[Request, Reply], None]) -> None:
     """Do jobs and those that follow from them, asking only what the store lacks, and each distinct request once.
 
     A reply is stored as it arrives, and then shown to `arrived`. Follow-ups go first, so that the requests about one
@@ -150,7 +150,7 @@ def failure_of(request: Request, store: ReplyStore) -> Request:
     return {**request, "failure": number}
 
 
-def ask_all(chat: Chat, requests: Sequence[Request], store: ReplyStore, label: str = "Asking") -> list[Reply]:
+def ask_all(chat: System, requests: Sequence[Request], store: ReplyStore, label: str = "Asking") -> list[Reply]:
     """Return a reply to each request, through the store. A request that fails raises `ModelError`."""
     replies: dict[int, Reply] = {}
     n_new = len({digest(request) for request in requests if store.get(request) is None})
@@ -201,7 +201,7 @@ def openai_chat(
     timeout: float = 120.0,
     retries: int = 3,
     extra_body: Mapping[str, Any] | None = None,
-) -> Chat:
+) -> System:
     """Any OpenAI-compatible server, through the official client, which retries and honours Retry-After.
 
     Several base URLs share the work; the first stands for them all in the reply store. `api_key_env` names the
@@ -222,10 +222,10 @@ def openai_chat(
 
     identity: dict[str, Any] = {"backend": "openai", "model": model, "server": endpoints.names[0]}
     identity |= {"extra_body": dict(extra_body)} if extra_body else {}
-    return Chat(identity, lambda batch: [complete_one(request) for request in batch], workers=workers)
+    return System(identity, lambda batch: [complete_one(request) for request in batch], workers=workers)
 
 
-def transformers_chat(model: str) -> Chat:
+def transformers_chat(model: str) -> System:
     """A local chat model, decoding greedily: in float32 on a CPU, in its own precision on a GPU."""
     device = best_device()
     dtype = "float32" if device == "cpu" else "auto"
@@ -259,10 +259,10 @@ def transformers_chat(model: str) -> Chat:
         return replies
 
     identity = {"backend": "transformers", "model": model, "revision": model_revision(model), "dtype": dtype}
-    return Chat(identity, complete, batch_size=4 if device == "cpu" else 16)
+    return System(identity, complete, batch_size=4 if device == "cpu" else 16)
 
 
-def vllm_chat(model: str) -> Chat:
+def vllm_chat(model: str) -> System:
     """A model served by vLLM inside this process. Needs a GPU and the ``vllm`` extra."""
     if not versions("vllm"):
         raise ModelError(
@@ -285,4 +285,4 @@ def vllm_chat(model: str) -> Chat:
         results = load().chat([request["messages"] for request in batch], settings, use_tqdm=False)
         return [as_reply(result.outputs[0].text, result.outputs[0].finish_reason) for result in results]
 
-    return Chat({"backend": "vllm", "model": model, "revision": revision}, complete, batch_size=256)
+    return System({"backend": "vllm", "model": model, "revision": revision}, complete, batch_size=256)

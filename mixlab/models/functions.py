@@ -18,7 +18,7 @@ from typing import Any
 import numpy as np
 
 from mixlab.io.errors import InputError, MixlabError, ModelError, excerpt, warn
-from mixlab.models.chat import Chat, Reply, Request, as_reply, check_workers
+from mixlab.models.chat import Reply, Request, System, as_reply, check_workers
 from mixlab.models.media import joined, media_of, text_of
 
 _MAX_VALUES = 100_000  # looked at for a function's fingerprint
@@ -50,7 +50,7 @@ def import_function(place: str) -> Callable[..., Any]:
     return function
 
 
-def function_chat(function: Callable[..., str | None], *, workers: int = 1, revision: str | None = None) -> Chat:
+def function_chat(function: Callable[..., str | None], *, workers: int = 1, revision: str | None = None) -> System:
     """Call ``function(prompt, samples, rate)``, with None for both without audio, and ``images=`` if there are any."""
     check_workers(workers)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
@@ -70,7 +70,7 @@ def function_chat(function: Callable[..., str | None], *, workers: int = 1, revi
         return as_reply(text, "stop")
 
     identity = {"backend": "python", "model": name, "revision": revision or _fingerprint(function, name)}
-    return Chat(identity, lambda batch: list(map(complete, batch)), workers=workers)
+    return System(identity, lambda batch: list(map(complete, batch)), workers=workers)
 
 
 def _fingerprint(function: Callable[..., Any], name: str) -> str:

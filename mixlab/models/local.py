@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import read_text
 from mixlab.models.audio_tools import transcriber
-from mixlab.models.chat import Chat, Hearing, Reply, Request, as_reply
+from mixlab.models.chat import Hearing, Reply, Request, System, as_reply
 from mixlab.models.loading import best_device, load_pretrained, loading, model_revision, versions
 from mixlab.models.media import joined, media_of, text_of
 
@@ -41,7 +41,7 @@ FAMILIES = {
 _TRANSCRIPT = 'A speech recogniser heard this in the recording: "{}"\n\n'
 
 
-def local_chat(model: str) -> Chat:
+def local_chat(model: str) -> System:
     """A hub id or a folder, decoded greedily and one request at a time, so that no reply depends on its batch."""
     if "kimi-audio" in model.lower():
         raise ModelError(
@@ -67,7 +67,7 @@ def local_chat(model: str) -> Chat:
 
     identity = {"backend": "transformers", "model": model, "revision": revision, "dtype": dtype, "batch_size": 1}
     hearing = Hearing(AUDIO_RATE, True, family.max_seconds) if family else Hearing(0)
-    return Chat(identity, lambda batch: list(map(complete, batch)), hearing=hearing)
+    return System(identity, lambda batch: list(map(complete, batch)), hearing=hearing)
 
 
 def _config(model: str) -> dict[str, Any]:
@@ -162,7 +162,7 @@ def _generate(network: Any, tokenizer: Any, inputs: Mapping[str, Any], max_token
     return reply._replace(input_tokens=n_input, output_tokens=len(tokens))
 
 
-def cascade(whisper: str, chat: Chat) -> Chat:
+def cascade(whisper: str, chat: System) -> System:
     """`chat`, given Whisper's transcript in place of the audio."""
     transcribe, lock = transcriber(whisper), threading.Lock()
 

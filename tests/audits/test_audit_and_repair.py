@@ -20,7 +20,7 @@ from mixlab.audits.repair import blind_filter, choose_distractors, load_pools
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.io.files import write_jsonl
-from mixlab.models.chat import Chat, Reply
+from mixlab.models.chat import Reply, System
 from mixlab.questions.choices import read_choice
 from mixlab.questions.demo import demo_questions
 from mixlab.questions.grading import grade
@@ -173,7 +173,7 @@ def test_written_candidates_are_cleaned_and_stored():
             Reply('["lute", "horn"]', "complete"),
         ]
     )
-    chat = Chat({"model": "stand-in"}, lambda batch: [next(texts) for _ in batch])
+    chat = System({"model": "stand-in"}, lambda batch: [next(texts) for _ in batch])
     for _ in range(2):  # the second time the stand-in has nothing left to say
         assert write_candidates(demo_questions()[0][:1], chat, n=2) == {"demo-1": ["harp", "lute"]}
 
@@ -187,7 +187,9 @@ def test_the_repair_command_goes_from_a_writer_to_a_file(tmp_path, monkeypatch, 
 
     listed = Reply("1. harp\n2. lute\n3. horn\n4. gong", "complete")
     monkeypatch.setattr("mixlab.audits.auditing.TextProbe", StandIn)
-    monkeypatch.setattr("mixlab.models.chat.openai_chat", lambda model, **_: Chat({"model": model}, lambda _: [listed]))
+    monkeypatch.setattr(
+        "mixlab.models.chat.openai_chat", lambda model, **_: System({"model": model}, lambda _: [listed])
+    )
     write_questions(tmp_path / "q.jsonl", demo_questions()[0][:2])
     paths = ["--questions", str(tmp_path / "q.jsonl"), "--out", str(tmp_path / "r.jsonl"), "--resamples", "50"]
     models = ["--writer", "w", "--candidates", "4", "--model", "x", "--measure-with", "y", "--distractors", "1"]

@@ -6,7 +6,7 @@ from typing import Any
 from mixlab.cards.judges.prompts import Prompts
 from mixlab.cards.judging import Judge, Question, Verdict, fault_in, too_many_failures
 from mixlab.io.files import PathLike
-from mixlab.models.chat import Chat, Request, ask_all, object_in
+from mixlab.models.chat import Request, System, ask_all, object_in
 from mixlab.models.store import ReplyStore
 
 MAX_TOKENS = 512  # doubled for a second attempt
@@ -14,7 +14,7 @@ _PILOT = 50  # questions after which a judge that mostly fails is stopped, befor
 
 
 def chat_judge(
-    chat: Chat, prompts: Prompts, *, store: PathLike | None, attempts: int, max_tokens: int, max_failure_rate: float
+    chat: System, prompts: Prompts, *, store: PathLike | None, attempts: int, max_tokens: int, max_failure_rate: float
 ) -> Judge:
     """Judge with a chat model. Every reply is stored, the failed ones too, so nothing is asked twice."""
     replies = ReplyStore(chat.identity, store)

@@ -13,7 +13,7 @@ from mixlab.io.audio import load_audio
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import PathLike, digest, file_digest
-from mixlab.models.chat import Chat, Hearing, Reply, Request
+from mixlab.models.chat import Hearing, Reply, Request, System
 from mixlab.models.media import joined, media_of
 from mixlab.scenes import pitch, tempo
 from mixlab.scenes.describing import timestamp
@@ -36,7 +36,7 @@ class _Heard(NamedTuple):
     chances: np.ndarray  # frames by classes
 
 
-def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None = None) -> Chat:
+def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None = None) -> System:
     """The listener, trained on first need on the scenes in `training`. With `highest_hz` its input is low-passed."""
     benchmark = Benchmark(training)
     if benchmark.kind != "scenes":
@@ -65,7 +65,7 @@ def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None =
 
     identity = {"backend": "listener", "model": "listener", "version": VERSION, "training": contents, "seed": seed}
     identity |= {"highest_hz": highest_hz} if highest_hz else {}
-    return Chat(identity, lambda batch: list(map(complete, batch)), hearing=Hearing(spectra.RATE, True))
+    return System(identity, lambda batch: list(map(complete, batch)), hearing=Hearing(spectra.RATE, True))
 
 
 def _trained(benchmark: Benchmark, contents: str, seed: int) -> Trained:
