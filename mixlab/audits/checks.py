@@ -15,6 +15,7 @@ from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
+from mixlab.io.markup import format_score
 from mixlab.questions import official
 from mixlab.questions.choices import read_choice
 from mixlab.questions.grading import Grades
@@ -49,10 +50,6 @@ def _status(is_problem: object) -> str:
 def _some(ids: Any) -> str:
     ids = list(ids)
     return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
-
-
-def _points(value: float, low: float, high: float) -> str:
-    return f"{100 * value:+.1f} points" + ("" if np.isnan(low) else f" [{100 * low:+.1f}, {100 * high:+.1f}]")
 
 
 def check_blind(audit: Audit) -> list[Finding]:
@@ -129,7 +126,7 @@ def check_controls(grades: Grades | None, bootstrap: Bootstrap) -> list[Finding]
                 falls = row["difference"] > 0 and row["p"] < ALPHA
                 text = (
                     f"{system} scores {row['score_a']:.1%} with the audio and {row['score_b']:.1%} under {condition}: "
-                    f"{_points(row['difference'], row['low'], row['high'])} for listening."
+                    f"{format_score(row['difference'], row['low'], row['high'], unit='points')} for listening."
                 )
                 status = _status(not falls) if row["n_clusters"] >= MIN_VERDICT_CLIPS else "unclear"
                 findings.append(Finding("controls", status, text))
@@ -176,7 +173,7 @@ def check_people(grades: Grades | None, people: pd.DataFrame | None, bootstrap: 
         raise InputError("each of the people's marks must name exactly one reply, by id, system and condition")
     table = grader_agreement(both["correct_people"], both["correct"], clusters=both["clip"], bootstrap=bootstrap)
     (_, accuracy, *_), (_, kappa, low, high, *_) = table.itertuples(index=False)
-    text = f"On {len(both):,} replies, accuracy {accuracy:.1%} and kappa {kappa:.2f} [{low:.2f}, {high:.2f}]."
+    text = f"On {len(both):,} replies, accuracy {accuracy:.1%} and kappa {format_score(kappa, low, high, digits=2)}."
     return [Finding("agreement with people", "unclear" if np.isnan(kappa) else _status(kappa < MIN_KAPPA), text)]
 
 
@@ -202,7 +199,8 @@ def check_cutoff(grades: Grades | None, dates: Mapping[str, Any], cutoff: Any, b
             "contamination: cut-off",
             _status(row["difference"] > 0 and p < ALPHA) if row["n_clusters"] >= MIN_VERDICT_CLIPS else "unclear",
             f"{row['system']} scores {row['before']:.1%} on {row['n_before']:,} earlier questions and "
-            f"{row['after']:.1%} on {row['n_after']:,} later: {_points(row['difference'], row['low'], row['high'])}.",
+            f"{row['after']:.1%} on {row['n_after']:,} later: "
+            f"{format_score(row['difference'], row['low'], row['high'], unit='points')}.",
         )
         for row, p in zip(table.to_dict("records"), holm(table["p"].fillna(1).to_numpy()), strict=True)
     ]

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY, Probe, Unordered, check_probe, measure
 from mixlab.io.errors import InputError, warn
+from mixlab.io.markup import format_score
 from mixlab.questions.baselines import BASELINES, blind_baselines
 from mixlab.questions.table import chance, score_rows
 from mixlab.stats.agreement import correlation
@@ -125,10 +126,10 @@ def _verdict(methods: pd.DataFrame, settings: dict[str, Any]) -> str:
         finding = "No leak found, though a stronger model may find one"
     else:
         finding = "No verdict, for want of clips or resamples"
-    bounds = f" [{100 * best['above_chance_low']:+.1f}, {100 * best['above_chance_high']:+.1f}]" if has_interval else ""
+    gap = format_score(best["above_chance"], best["above_chance_low"], best["above_chance_high"], unit="points")
     verdict = (
         f"{finding}: without audio, {best['method']} scores {best['accuracy']:.1%} on {best['n']:,} questions "
-        f"where chance is {best['chance']:.1%}, a gap of {100 * best['above_chance']:+.1f} points{bounds}."
+        f"where chance is {best['chance']:.1%}, a gap of {gap}."
     )
     if settings.get("check_accuracy", 1.0) < MIN_CHECK_ACCURACY:
         verdict += f" {settings['model']} failed questions that text alone answers, so its index says nothing."

@@ -1,7 +1,6 @@
-"""Flags and number formats that several commands share."""
+"""Flags and printing that several commands share."""
 
 import argparse
-import math
 import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
@@ -25,15 +24,6 @@ def bootstrap_from(arguments: argparse.Namespace) -> "Bootstrap":
     from mixlab.stats.bootstrap import Bootstrap
 
     return Bootstrap(resamples=arguments.resamples, method=arguments.interval, seed=arguments.seed)
-
-
-def format_score(score: float | None, low: float | None = None, high: float | None = None) -> str:
-    """``0.615 [0.540, 0.690]``; the score alone without an interval, and a dash without a score."""
-    if score is None or math.isnan(score):
-        return "-"
-    if low is None or high is None or math.isnan(low):
-        return f"{score:.3f}"
-    return f"{score:.3f} [{low:.3f}, {high:.3f}]"
 
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:

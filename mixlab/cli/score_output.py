@@ -4,8 +4,9 @@ from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
 from mixlab._version import __version__
-from mixlab.cli.options import format_score, print_table
+from mixlab.cli.options import print_table
 from mixlab.cli.question_options import printable
+from mixlab.io.markup import format_score
 
 if TYPE_CHECKING:
     import pandas as pd

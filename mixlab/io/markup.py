@@ -1,8 +1,16 @@
-"""Tables as Markdown and LaTeX, with every cell escaped."""
+"""Scores with their intervals as text, and tables as Markdown and LaTeX with every cell escaped.
 
+Commands import this module to build their ``--help``, so it does not import pandas.
+"""
+
+from __future__ import annotations
+
+import math
 import re
+from typing import TYPE_CHECKING, Any, Literal
 
-import pandas as pd
+if TYPE_CHECKING:
+    import pandas as pd
 
 MISSING = "–"
 _ROWS_A_PAGE = 40  # LaTeX would let the rest of a float run off the page
@@ -35,13 +43,57 @@ def escape_latex(text: object) -> str:
     return " ".join(str(text).split()).translate(_LATEX)
 
 
-def with_intervals(table: pd.DataFrame, score: str = "score", low: str = "low", high: str = "high") -> pd.Series:
-    """Each row's score as ``0.615 [0.540, 0.690]``, or alone where it has no interval."""
-    cells = []
-    for value, lower, upper in table.reindex(columns=[score, low, high]).itertuples(index=False):
-        bounds = "" if pd.isna(lower) else f" [{lower:.3f}, {upper:.3f}]"
-        cells.append(MISSING if pd.isna(value) else f"{value:.3f}{bounds}")
-    return pd.Series(cells, index=table.index, dtype=object)
+def format_score(
+    score: float | None,
+    low: float | None = None,
+    high: float | None = None,
+    *,
+    unit: Literal["", "%", "points"] = "",
+    signed: bool = False,
+    digits: int | None = None,
+) -> str:
+    """A score with its interval, as every terminal, table and sentence shows it.
+
+    Parameters
+    ----------
+    score, low, high : float, optional
+        Without both bounds the score stands alone. Without a score there is a dash.
+    unit : {"", "%", "points"}
+        ``"%"`` is for a share from 0 to 1, and ``"points"`` for a difference of two shares.
+    signed : bool
+        Show a plus sign too, as for a difference. Points always have one.
+    digits : int, optional
+        Decimals: 3 by default, or 1 with a unit.
+
+    Examples
+    --------
+    >>> format_score(0.615, 0.54, 0.69)
+    '0.615 [0.540, 0.690]'
+    >>> format_score(0.615, 0.54, 0.69, unit="%")
+    '61.5% [54.0%, 69.0%]'
+    >>> format_score(0.021, -0.004, 0.05, unit="points")
+    '+2.1 points [-0.4, +5.0]'
+    """
+    if score is None or math.isnan(score):
+        return MISSING
+    if digits is None:
+        digits = 1 if unit else 3
+    sign = "+" if signed or unit == "points" else ""
+    pattern = f"{sign}.{digits}{'%' if unit == '%' else 'f'}"
+    scale, suffix = (100, " points") if unit == "points" else (1, "")
+    text = f"{scale * score:{pattern}}{suffix}"
+    if low is None or high is None or math.isnan(low) or math.isnan(high):
+        return text
+    return f"{text} [{scale * low:{pattern}}, {scale * high:{pattern}}]"
+
+
+def with_intervals(
+    table: pd.DataFrame, score: str = "score", low: str = "low", high: str = "high", **style: Any
+) -> pd.Series:
+    """`format_score` of each row, in the given `style`. A column that the table lacks counts as missing."""
+    numbers = table.reindex(columns=[score, low, high]).astype(float)
+    cells = [format_score(*row, **style) for row in numbers.to_numpy()]
+    return numbers.assign(cell=cells)["cell"].astype(object).rename(None)
 
 
 def _as_text(table: pd.DataFrame) -> list[list[str]]:
@@ -49,14 +101,15 @@ def _as_text(table: pd.DataFrame) -> list[list[str]]:
     columns = []
     for name, column in table.items():
         pattern = "{}"
-        if pd.api.types.is_float_dtype(column):
+        if column.dtype.kind == "f":
             pattern = "{:.0f}" if (column.dropna() % 1 == 0).all() else "{:.3f}"
-        columns.append([str(name), *(MISSING if pd.isna(cell) else pattern.format(cell) for cell in column)])
+        cells = zip(column, column.isna(), strict=True)
+        columns.append([str(name), *(MISSING if is_missing else pattern.format(cell) for cell, is_missing in cells)])
     return [list(row) for row in zip(*columns, strict=True)]
 
 
 def _is_numeric(table: pd.DataFrame) -> list[bool]:
-    return [pd.api.types.is_numeric_dtype(dtype) for dtype in table.dtypes]
+    return [dtype.kind in "biuf" for dtype in table.dtypes]
 
 
 def to_markdown(table: pd.DataFrame) -> str:

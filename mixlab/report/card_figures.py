@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
+from mixlab.io.markup import with_intervals
 from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, in_words, plot_curves, plot_scores
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
@@ -118,10 +119,7 @@ def precision_recall_heatmap(scores: pd.DataFrame) -> Figure:
     figure, axes = plt.subplots(1, 2, figsize=(PAGE_INCHES, 0.7 + 0.36 * len(systems)), sharey=True)
     for ax, metric in zip(axes, ("segment_precision", "segment_recall"), strict=True):
         rows = scores[(scores["metric"] == metric) & scores["score"].notna()]
-        labels = [
-            f"{s:.2f}" + ("" if pd.isna(lo) else f"\n[{lo:.2f}, {hi:.2f}]")
-            for s, lo, hi in rows[["score", "low", "high"]].to_numpy()
-        ]
+        labels = with_intervals(rows, digits=2).str.replace(" [", "\n[")
         values, text = (
             rows.assign(cell=cells)
             .pivot(index="system", columns="modality", values="cell")

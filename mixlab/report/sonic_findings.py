@@ -7,6 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from mixlab.io.files import PathLike
+from mixlab.io.markup import MISSING, format_score
 from mixlab.questions import official
 from mixlab.report.manifest import mark_unavailable, read_published, save_figure, save_table
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_intervals
@@ -21,18 +22,15 @@ def published_share(quantity: str) -> float:
     return float(read_published("sonicbench/summary").set_index("quantity").loc[quantity, "value"]) / 100
 
 
-def with_interval(table: pd.DataFrame, value: str = "accuracy", form: str = ".1f", scale: int = 100) -> list[str]:
-    """Cells such as ``72.4 [70.7, 74.2]``."""
+def with_interval(table: pd.DataFrame, value: str = "accuracy", *, scale: int = 100, **style: Any) -> list[str]:
+    """Cells such as ``72.4 [70.7, 74.2]``: in percent, with the unit left to the column's heading."""
     bounds = [f"{value}_low", f"{value}_high"] if f"{value}_low" in table else ["low", "high"]
-    cells = table[[value, *bounds]].to_numpy(dtype=float) * scale
-    return [
-        "-" if pd.isna(v) else f"{v:{form}}" if pd.isna(lo) else f"{v:{form}} [{lo:{form}}, {hi:{form}}]"
-        for v, lo, hi in cells
-    ]
+    numbers = table[[value, *bounds]].to_numpy(dtype=float) * scale
+    return [format_score(*row, **{"digits": 1} | style) for row in numbers]
 
 
 def _percent(values: pd.Series) -> pd.Series:
-    return values.map(lambda share: "-" if pd.isna(share) else f"{100 * share:.1f}")
+    return values.map(lambda share: MISSING if pd.isna(share) else f"{100 * share:.1f}")
 
 
 def _p(values: pd.Series) -> pd.Series:
@@ -103,7 +101,7 @@ def save_breakdowns(out: PathLike, findings: Findings, *, provenance: str) -> pd
         ("tasks", "task", findings.tasks),
         ("dimensions", "dimension", findings.dimensions),
     ):
-        shown = _wide(own, by, with_interval(own, form=".0f" if name.startswith("attr") else ".1f")).reset_index()
+        shown = _wide(own, by, with_interval(own, digits=0 if name.startswith("attr") else 1)).reset_index()
         labels = _labels(provenance, f"Accuracy in percent by {name.replace('-', ' ')}, with 95% intervals.")
         save_table(out, f"sonicbench/{name}", own.drop(columns="column", errors="ignore"), shown=shown, **labels)
     return shown
@@ -126,7 +124,7 @@ def save_task_gaps(out: PathLike, findings: Findings, *, provenance: str) -> pd.
     save_figure(out, "sonicbench/finding-2", figure, note="Filled: differs after Holm's correction.", **labels)
     shown = table[["system", "attribute"]].assign(
         **{name: _percent(table[name]) for name in ("recognition", "comparison")},
-        **{"difference": with_interval(table, "difference", "+.1f"), "Holm p": _p(table["p_holm"])},
+        **{"difference": with_interval(table, "difference", signed=True), "Holm p": _p(table["p_holm"])},
     )
     return save_table(out, "sonicbench/finding-2", table, shown=shown, **labels)
 
@@ -148,7 +146,7 @@ def save_thinking(out: PathLike, findings: Findings, *, provenance: str) -> pd.D
     shown = table[["thinking_system", "items", "n"]].rename(columns={"thinking_system": "system"})
     shown = shown.assign(
         **{name: _percent(table[name]) for name in ("plain", "thinking")},
-        **{"difference": with_interval(table, "difference", "+.1f"), "Holm p": _p(table["p_holm"])},
+        **{"difference": with_interval(table, "difference", signed=True), "Holm p": _p(table["p_holm"])},
     )
     return save_table(out, "sonicbench/finding-3", table, shown=shown, **labels)
 
@@ -168,8 +166,8 @@ def save_bias(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataF
     shown = table[["system"]].assign(
         **{"parsed": table["n_parsed"], "says A (%)": _percent(table["share_a"])},
         **{
-            "d prime": with_interval(table, "d_prime", ".2f", 1),
-            "criterion": with_interval(table, "criterion", ".2f", 1),
+            "d prime": with_interval(table, "d_prime", scale=1, digits=2),
+            "criterion": with_interval(table, "criterion", scale=1, digits=2),
         },
     )
     return save_table(out, "sonicbench/bias", table, shown=shown, **labels)

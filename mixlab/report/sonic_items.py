@@ -52,13 +52,13 @@ def save_probes(out: PathLike, runs: Sequence[Probes], *, provenance: str) -> pd
         last[last["features"] == LOG_MEL].set_index(["encoder", *_CELL]).loc[own.set_index(["encoder", *_CELL]).index]
     )
     shown = own[["encoder", *_CELL, "n"]].assign(
-        **{"probe": with_interval(own, form=".0f"), "shuffled labels": (100 * own["shuffled"]).round().astype(int)},
-        **{LOG_MEL: with_interval(baseline, form=".0f")},
+        **{"probe": with_interval(own, digits=0), "shuffled labels": (100 * own["shuffled"]).round().astype(int)},
+        **{LOG_MEL: with_interval(baseline, digits=0)},
     )
     save_table(out, "sonicbench/finding-4", last, shown=shown, provenance=provenance, caption=f"{caption} {note}")
     caption = "Linear probes layer by layer, in percent. Layer 0 is the input to the first transformer layer."
     save_figure(out, "sonicbench/layers", _layers(runs), provenance=provenance, caption=caption, note=note)
-    layers = table[["encoder", "features", *_CELL, "layer", "n"]].assign(accuracy=with_interval(table, form=".0f"))
+    layers = table[["encoder", "features", *_CELL, "layer", "n"]].assign(accuracy=with_interval(table, digits=0))
     save_table(out, "sonicbench/layers", table, shown=layers, provenance=provenance, caption=f"{caption} {note}")
     if pairs := [run.end_to_end for run in runs if run.end_to_end is not None]:
         _save_end_to_end(out, pd.concat(pairs, ignore_index=True), provenance, note)
@@ -113,7 +113,7 @@ def _save_end_to_end(out: PathLike, table: pd.DataFrame, provenance: str, note: 
     save_figure(out, "sonicbench/end-to-end", figure, provenance=provenance, caption=caption, note=note)
     shown = table[["encoder", "system", *_CELL, "n"]].assign(
         **{name.replace("_", " "): (100 * table[name]).round(1) for name in ("probe", "end_to_end")},
-        difference=with_interval(table, "difference", "+.0f"),
+        difference=with_interval(table, "difference", signed=True, digits=0),
     )
     save_table(out, "sonicbench/end-to-end", table, shown=shown, provenance=provenance, caption=f"{caption} {note}")
 

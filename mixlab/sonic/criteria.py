@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mixlab.io.markup import format_score
 from mixlab.sonic.findings import POOLED, Findings
 
 SMALL = 0.05  # a difference in accuracy under this is called marginal
@@ -37,7 +38,7 @@ def _borne_out(holds: bool) -> str:
 
 
 def _points(row: pd.Series) -> str:
-    return f"{100 * row['difference']:+.1f} points [{100 * row['low']:+.1f}, {100 * row['high']:+.1f}]"
+    return format_score(row["difference"], row["low"], row["high"], unit="points")
 
 
 def _significant(gaps: pd.DataFrame, sign: int) -> pd.DataFrame:
@@ -47,8 +48,9 @@ def _significant(gaps: pd.DataFrame, sign: int) -> pd.DataFrame:
 def _weak(findings: Findings, humans: float) -> Row:
     best, systems = findings.systems.iloc[0], findings.systems
     near = (findings.cells["accuracy"] < NEAR_CHANCE).mean()
+    accuracy = format_score(best["accuracy"], best["low"], best["high"], unit="%")
     evidence = (
-        f"The best system, {best['system']}, scores {best['accuracy']:.1%} [{best['low']:.1%}, {best['high']:.1%}], "
+        f"The best system, {best['system']}, scores {accuracy}, "
         f"against a published {humans:.0%} for people. {systems['above_chance'].sum()} of {len(systems)} systems are "
         f"above chance after correction. {near:.0%} of the {len(findings.cells)} scores by system, attribute and task "
         f"are under {NEAR_CHANCE:.0%}."

@@ -5,9 +5,10 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
 from mixlab.cli.question_options import printable, roles_from
 from mixlab.io.errors import InputError
+from mixlab.io.markup import format_score
 
 _MUSIC_TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")
 _TASKS_OF = {

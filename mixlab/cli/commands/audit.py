@@ -2,8 +2,9 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from
+from mixlab.io.markup import format_score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

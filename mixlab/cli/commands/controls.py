@@ -3,9 +3,10 @@
 import argparse
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.options import bootstrap_from, format_score, print_table
+from mixlab.cli.options import bootstrap_from, print_table
 from mixlab.cli.question_options import columns_from, printable
 from mixlab.io.errors import InputError
+from mixlab.io.markup import format_score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -4,8 +4,9 @@ import argparse
 from typing import TYPE_CHECKING
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.options import bootstrap_from, format_score, print_table, refuse_overwriting
+from mixlab.cli.options import bootstrap_from, print_table, refuse_overwriting
 from mixlab.io.errors import InputError
+from mixlab.io.markup import format_score
 from mixlab.io.records import paused_gc
 
 if TYPE_CHECKING:

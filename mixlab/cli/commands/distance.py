@@ -2,7 +2,8 @@
 
 import argparse
 
-from mixlab.cli.options import format_score, refuse_overwriting
+from mixlab.cli.options import refuse_overwriting
+from mixlab.io.markup import format_score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,8 +3,9 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from, roles_from
+from mixlab.io.markup import format_score
 
 if TYPE_CHECKING:
     from mixlab.questions.grading import Grades

@@ -3,8 +3,9 @@
 import argparse
 import os
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
 from mixlab.io.errors import InputError
+from mixlab.io.markup import format_score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

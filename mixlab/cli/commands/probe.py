@@ -2,7 +2,8 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, format_score, print_table
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, print_table
+from mixlab.io.markup import format_score
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
