@@ -51,12 +51,16 @@ class Judge:
         The share of failed verdicts above which scoring stops with an error.
     is_recorded : bool
         Recorded verdicts are taken as they stand; any others are checked first.
+    is_free : bool
+        Whether further questions cost nothing but time on this machine. They cost money or a GPU with a chat judge,
+        and recorded verdicts cannot answer them.
     """
 
     answer: Callable[[Sequence[Question]], Sequence[Verdict | None]]
     info: Mapping[str, Any] = field(default_factory=dict)
     max_failure_rate: float = MAX_FAILURE_RATE
     is_recorded: bool = False
+    is_free: bool = False
 
     def __call__(self, questions: Sequence[Question]) -> Sequence[Verdict | None]:
         return self.answer(questions)

@@ -24,9 +24,9 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
     add(
         "--judge-backend",
         choices=("embedding", "openai", "transformers", "vllm", "replay", "exact"),
-        help="default embedding; with --judge vllm, with --base-url openai, with --verdicts replay",
+        help="default embedding; with a --judge model vllm, with --base-url openai, with --verdicts replay",
     )
-    add("--judge", metavar="MODEL", help="default all-MiniLM-L6-v2, or Meta-Llama-3-8B-Instruct for a chat back end")
+    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")
     add("--prompts", choices=("mixlab", "official"), default="mixlab", help="official needs the authors' package")
     add("--verdicts", metavar="FILE", help="recorded verdicts to replay")
     add("--export-verdicts", metavar="FILE", help="write this run's verdicts, for --verdicts")

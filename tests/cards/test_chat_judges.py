@@ -221,6 +221,27 @@ def test_a_setting_that_would_be_ignored_is_refused(options):
         load_judge(**options)
 
 
+@pytest.mark.parametrize(
+    ("arguments", "backend", "model", "is_free"),
+    [
+        ({"backend": "exact"}, "exact", "string match", True),
+        ({"model": "Exact"}, "exact", "string match", True),
+        ({"backend": "openai:llama3:8b"}, "openai", "llama3:8b", False),
+        ({"backend": "llama3:8b", "base_url": "http://127.0.0.1:9/v1"}, "openai", "llama3:8b", False),
+        ({"backend": "openai", "model": "exact"}, "openai", "exact", False),
+    ],
+)
+def test_a_judge_is_named_by_back_end_or_model(arguments, backend, model, is_free, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "unused")
+    judge = load_judge(**arguments)
+    assert (judge.info["judge_backend"], judge.info["judge_model"], judge.is_free) == (backend, model, is_free)
+
+
+def test_a_misspelt_judge_lists_the_back_ends():
+    with pytest.raises(InputError, match=r"'exat' is not a back end \(.*exact"):
+        load_judge(model="exat")
+
+
 @pytest.fixture(scope="module")
 def served(hub_model):
     """The small model behind `transformers serve` on loopback."""

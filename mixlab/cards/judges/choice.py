@@ -1,5 +1,6 @@
 """Choosing a judge, and saying whether its scores can stand beside the paper's."""
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -26,7 +27,7 @@ _PACKAGES = {
     "vllm": ("vllm",),
 }
 
-# A judge, a back end's name, or a function from a list of questions to a list of verdicts.
+# A judge, a back end's or a model's name, or a function from a list of questions to a list of verdicts.
 JudgeLike = Judge | str | Callable[[Sequence[Question]], Sequence[Verdict | None]] | None
 
 
@@ -50,7 +51,8 @@ def load_judge(
     ----------
     backend : {"embedding", "openai", "transformers", "vllm", "replay", "exact"}, optional
         Left out, it is ``replay`` with `verdicts`, ``openai`` with `base_url`, ``vllm`` with a `model` or the
-        official prompts (as in the official scorer), and otherwise ``embedding``.
+        official prompts (as in the official scorer), and otherwise ``embedding``. Given alone, either of the first two
+        arguments may be a back end, a model, or both, as in ``"openai:gpt-4o"``.
     model : str, optional
         A hub id, a folder or a served name. By default all-MiniLM-L6-v2, or for a chat back end the paper's judge.
     verdicts : path-like, optional
@@ -74,6 +76,10 @@ def load_judge(
         To pass to `score` or `diagnose`.
     """
     require_choice("prompts", prompts, ("mixlab", "official"))
+    if name := (backend if model is None else model if backend is None else None):
+        backend, model = _backend_and_model(name, is_served=bool(base_url))
+    if backend == "replay" and not verdicts:
+        verdicts = model
     if backend is None:
         is_chat = model or prompts == "official"
         backend = "replay" if verdicts else "openai" if base_url else "vllm" if is_chat else "embedding"
@@ -100,6 +106,21 @@ def load_judge(
     return replace(judge, info={**judge.info, "versions": versions(*_PACKAGES[backend])})
 
 
+def _backend_and_model(name: str, *, is_served: bool) -> tuple[str | None, str | None]:
+    """Read ``BACKEND``, ``MODEL`` or ``BACKEND:MODEL``."""
+    backend, _, model = name.partition(":")
+    if backend.lower() in BACKENDS:
+        return backend.lower(), model or None
+    if is_served:
+        return None, name
+    if "/" not in name and not os.path.isdir(name):
+        raise InputError(
+            f"the judge {name!r} is not a back end ({', '.join(BACKENDS)}), a hub id or a folder. "
+            f"For a served model, add --base-url or write openai:{name}"
+        )
+    return "embedding" if name.startswith("sentence-transformers/") else None, name
+
+
 def _refuse_unused(backend: str, verdicts: PathLike | None, base_url: str | None, prompts: str) -> None:
     """A setting that would be ignored means that the user expects another judge than they would get."""
     if backend == "replay" and not verdicts:
@@ -113,7 +134,7 @@ def _refuse_unused(backend: str, verdicts: PathLike | None, base_url: str | None
 
 
 def as_judge(judge: JudgeLike) -> Judge:
-    """Accept a back end's name or a plain function wherever a judge is wanted."""
+    """Accept a back end's name, a model's name or a plain function wherever a judge is wanted."""
     if judge is None or isinstance(judge, str):
         return load_judge(judge)
     if isinstance(judge, Judge):

@@ -58,7 +58,7 @@ def embedding_judge(model: str = DEFAULT_MODEL, *, store: PathLike | None = None
         "prompt_version": "embedding-1",
         "prompt_fingerprint": digest([rules, opposites.FINGERPRINTED])[:12],
     }
-    return Judge(answer, info)
+    return Judge(answer, info, is_free=True)
 
 
 def _texts(question: Question) -> list[str]:

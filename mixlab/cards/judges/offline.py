@@ -12,7 +12,8 @@ from mixlab.io.files import PathLike, digest
 def exact_judge() -> Judge:
     """Names, tags and captions match only when they are the same words."""
     info = {"judge_model": "string match", "judge_backend": "exact", "prompt_version": "exact-1"}
-    return Judge(lambda questions: list(map(_exact, questions)), info | {"prompt_fingerprint": digest(info)[:12]})
+    info["prompt_fingerprint"] = digest(info)[:12]
+    return Judge(lambda questions: list(map(_exact, questions)), info, is_free=True)
 
 
 def _exact(question: Question) -> Verdict:
