@@ -14,8 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mixlab
-from mixlab.audits.contamination import ORDERS, as_text
-from mixlab.audits.memorising import order_test
+from mixlab.audits.contamination import ORDERS, as_text, order_test
 from mixlab.models.loading import load_pretrained
 
 

@@ -12,12 +12,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.audits.perceptual_index import Probe, option_lines
+from mixlab.audits.perceptual_index import Model, Probe, as_probe, option_lines
 from mixlab.io.cells import suffix_of
 from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.files import PathLike, read_text
 from mixlab.io.progress import progress
 from mixlab.io.records import read_records
+from mixlab.questions.loading import as_questions
 from mixlab.questions.table import score_rows
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
@@ -172,27 +173,52 @@ def as_text(question: str, options: Sequence[str] = ()) -> str:
     return f"Question: {question.strip()}\n{option_lines(options)}"
 
 
-def measure_order(
-    questions: pd.DataFrame,
-    probe: Probe,
+def order_test(
+    questions: PathLike | pd.DataFrame,
     *,
+    model: Model,
     order: str = "options",
-    control: Probe | None = None,
+    control: Model | None = None,
     shuffles: int = 7,
     shard_size: int = 4,
     bootstrap: Bootstrap | None = None,
 ) -> dict[str, Any]:
-    """Test whether a model prefers the published order to shuffled ones; see `mixlab.order_test`."""
+    """Does a local model find a benchmark's published order more likely than shuffled ones?
+
+    Parameters
+    ----------
+    questions : path-like or DataFrame
+        A benchmark's file, or a table from `load_questions`, in the published order.
+    model : str or callable
+        The suspected model's id or folder, or a probe such as a `TextProbe`.
+    order : {"options", "questions"}
+        Shuffle each question's options, or the questions within shards of `shard_size` neighbours.
+    control : str or callable, optional
+        A model that cannot have seen the benchmark, whose log-likelihoods are subtracted. Use one unless the
+        published order is known to be random: any model prefers "one, two, three" to "two, three, one".
+    shuffles : int
+        Shuffled orders for each question or shard.
+    bootstrap : Bootstrap, optional
+        Interval settings. Its seed also decides the shuffles.
+
+    Returns
+    -------
+    dict
+        ``n`` questions or shards; ``advantage``, the published order's mean gain in nats, with ``low`` and ``high``;
+        ``preferred``, the share of shuffles that it beats (0.5 by chance); and the one-sided permutation ``p``.
+    """
     require_choice("order", order, ORDERS)
     if not 1 <= shuffles <= MAX_SHUFFLES or shard_size < 2:
         raise InputError(f"shuffles must be from 1 to {MAX_SHUFFLES:,}, and a shard needs at least 2 questions")
     bootstrap = bootstrap or Bootstrap()
     rng = np.random.default_rng(bootstrap.seed)
-    requests = _order_requests(questions, order, shuffles, shard_size, rng)
+    requests = _order_requests(as_questions(questions), order, shuffles, shard_size, rng)
     if len(requests) < MIN_ORDER_UNITS:
         unit = "distinct questions with a published order of options" if order == "options" else "shards of questions"
         raise TooFewError(f"the order test needs {MIN_ORDER_UNITS} {unit}, and has {len(requests)}")
-    likelihood = _summed(probe, requests) - (0 if control is None else _summed(control, requests))
+    likelihood = _summed(as_probe(model), requests)
+    if control is not None:
+        likelihood -= _summed(as_probe(control), requests)
     advantage = likelihood[:, 0] - likelihood[:, 1:].mean(axis=1)
     # Ranks keep one long question from deciding. Unseen, the published order is as likely to hold any of them.
     ranks = pd.DataFrame(likelihood.round(6)).rank(axis=1).to_numpy()

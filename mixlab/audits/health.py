@@ -10,8 +10,9 @@ import pandas as pd
 
 from mixlab._version import __version__
 from mixlab.audits import checks
-from mixlab.audits.auditing import Model, as_probe, audit, model_name
-from mixlab.audits.contamination import ORDERS, TooFewError, day_of, measure_order
+from mixlab.audits.contamination import ORDERS, TooFewError, day_of, order_test
+from mixlab.audits.leaks import audit
+from mixlab.audits.perceptual_index import Model, as_probe, model_name
 from mixlab.io.cells import as_rows, id_of, read_rows, text_of
 from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
@@ -169,7 +170,7 @@ def _check_order(
     probe, other, findings = as_probe(suspect), None if control is None else as_probe(control), []
     for order in ORDERS:
         try:
-            result = measure_order(questions, probe, order=order, control=other, bootstrap=bootstrap)
+            result = order_test(questions, model=probe, order=order, control=other, bootstrap=bootstrap)
             findings.append(checks.order_finding(result, model_name(suspect), other is not None))
         except TooFewError as error:
             findings.append(checks.Finding("contamination: order", "not run", f"{str(error).capitalize()}."))

@@ -6,10 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY, Probe, Unordered, check_probe, measure
+from mixlab.audits.perceptual_index import (
+    MIN_CHECK_ACCURACY,
+    Model,
+    Unordered,
+    as_probe,
+    check_probe,
+    measure,
+    model_name,
+)
 from mixlab.io.errors import InputError, warn
+from mixlab.io.files import PathLike
 from mixlab.io.markup import format_score
+from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
 from mixlab.questions.baselines import BASELINES, blind_baselines
+from mixlab.questions.loading import as_questions
 from mixlab.questions.table import chance, score_rows
 from mixlab.stats.agreement import correlation
 from mixlab.stats.bootstrap import Bootstrap
@@ -59,30 +70,52 @@ def as_items(questions: pd.DataFrame) -> list[Unordered]:
     return [Unordered(text, options[key], (*options[:key], *options[key + 1 :])) for text, options, key in rows]
 
 
-def audit_questions(
-    questions: pd.DataFrame,
-    probe: Probe | None,
-    name: str,
+def audit(
+    questions: PathLike | pd.DataFrame,
     *,
+    model: Model | None = DEFAULT_PROBE,
+    variant: str = "letters",
+    options_shown: int | None = None,
+    repeats: int = 1,
+    seed: int = 0,
     bootstrap: Bootstrap | None = None,
-    **asking: Any,
 ) -> Audit:
-    """Audit with a probe called `name`, or with the baselines alone. `asking` goes to `measure`."""
+    """Find how far above chance one gets without audio, and on which questions.
+
+    Parameters
+    ----------
+    questions : path-like or DataFrame
+        A benchmark's file, or a table from `load_questions`.
+    model : str, callable or None
+        As for `perceptual_index`, and always checked. With None only the baselines that need no model run.
+    variant, options_shown, repeats, seed
+        As for `perceptual_index`. The seed also deals the classifier's folds.
+    bootstrap : Bootstrap, optional
+        How the intervals are drawn. Questions about one clip are resampled together.
+
+    Returns
+    -------
+    Audit
+        ``items``, ``methods``, ``verdict`` and ``leakiest()``.
+    """
     bootstrap = bootstrap or Bootstrap()
-    questions = questions.reset_index(drop=True)
+    questions = as_questions(questions).reset_index(drop=True)
     keyed = questions[questions["answer"] >= 0]
     if keyed.empty:
         raise InputError("no question has a usable key, so there is nothing to audit")
     floor = pd.Series(list(map(chance, keyed["options"], keyed["answer"])), keyed.index)
-    baselines = blind_baselines(questions, seed=asking.get("seed", 0))
+    baselines = blind_baselines(questions, seed=seed)
     credits = {label: (baselines[column], floor) for column, label in BASELINES.items()}
     measured = floor.to_frame("chance")
     settings: dict[str, Any] = {"model": None, "n": len(keyed), "n_unkeyed": len(questions) - len(keyed)}
-    if probe is not None:
-        variant = asking.get("variant", "letters")
+    if model is not None:
+        probe, name = as_probe(model), model_name(model)
+        asking: dict[str, Any] = {"variant": variant, "options_shown": options_shown, "repeats": repeats, "seed": seed}
         if variant == "letters" and (keyed["benchmark"] == "sonicbench").any():
             warn("SonicBench's questions define A and B themselves, which rotation contradicts; trust the baselines")
         settings |= {"model": name, **asking, "check_accuracy": check_probe(probe, name, variant=variant)}
+        if isinstance(probe, TextProbe):
+            settings.update(revision=probe.identity["revision"], dtype=probe.dtype, batch_size=probe.batch_size)
         measured = pd.DataFrame(measure(as_items(keyed), probe, **asking), keyed.index)
         credits = {name: (measured["blind_accuracy"], measured["chance"]), **credits}
     scores = pd.concat(
@@ -92,7 +125,7 @@ def audit_questions(
     methods = _methods(scores, bootstrap)
     described = [column for column in ("question", "answer_text", "clip", "released_index") if column in questions]
     items = questions[["id"]].join(measured).join(baselines).join(questions[described])
-    if probe is not None:  # an index means nothing without them, so they travel with it
+    if model is not None:  # an index means nothing without them, so they travel with it
         items = items.assign(model=name, variant=variant)
     return Audit(items, methods, _verdict(methods, settings), scores, settings)
 

@@ -5,8 +5,10 @@ right letter, normalised over the letters and averaged over option orders. ``tex
 chapter's variant: the odds of the distractors' texts against the key's, each scored without showing the others.
 """
 
+import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,8 @@ from scipy.special import logsumexp
 
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, ModelError, require_choice, warn
+from mixlab.models.loading import model_revision
+from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
 from mixlab.questions.table import plain, shuffled
 
 VARIANTS = ("letters", "text-sum", "text-mean")
@@ -23,6 +27,7 @@ MIN_CHECK_ACCURACY = 0.6  # chance is 0.25
 # (prompt, continuations) pairs -> the log-probability of each token of each continuation
 Request = tuple[str, Sequence[str]]
 Probe = Callable[[Sequence[Request]], Sequence[Sequence[Sequence[float]]]]
+Model = str | Path | Probe
 
 
 class Unordered(NamedTuple):
@@ -43,6 +48,62 @@ _ANSWERED_BY_TEXT = (
     Unordered("What falls from clouds during a storm?", "rain", ("chairs", "bread", "guitars")),
     Unordered("What do we call a person who sings?", "singer", ("plumber", "farmer", "pilot")),
 )
+
+
+def perceptual_index(
+    question: str,
+    correct: str,
+    distractors: Sequence[str],
+    *,
+    model: Model = DEFAULT_PROBE,
+    variant: str = "letters",
+    options_shown: int | None = None,
+    repeats: int = 1,
+    seed: int = 0,
+) -> float:
+    """How much a text-only model prefers the wrong options. A low index means that the question needs no audio.
+
+    Parameters
+    ----------
+    question, correct, distractors : str, str and sequence of str
+        The question, its key and its wrong options, in any order.
+    model : str or callable
+        A causal or encoder-decoder model's id or folder, which is first checked on questions that text alone
+        answers; or a probe such as a `TextProbe`, which is taken as it is.
+    variant : {"letters", "text-sum", "text-mean"}
+        ``"letters"`` is Zang et al.'s index, from 0 to 1: one minus the normalised probability of the right letter,
+        averaged over rotations. Four equally likely options give 0.75. The others are the chapter's odds of the
+        distractors' texts against the key's, from summed or per-token log-probabilities; four equal options give 3.
+    options_shown : int, optional
+        Show at most this many options at once, leaving each distractor out in turn.
+    repeats, seed : int
+        How often the rotations are made, each time from a new shuffle, and the seed of the shuffles.
+    """
+    probe = _checked_probe(str(model), variant, model_revision(str(model))) if isinstance(model, str | Path) else model
+    texts = [question, correct, *distractors] if isinstance(distractors, Iterable) else [distractors]
+    if not all(isinstance(text, str) for text in texts) or not correct.strip():
+        raise InputError("the question, the correct answer and each distractor must be text, and the answer not empty")
+    item = Unordered(question, correct, distractors)
+    row = measure([item], probe, variant=variant, options_shown=options_shown, repeats=repeats, seed=seed)[0]
+    return float(row["perceptual_index"])
+
+
+def as_probe(model: Model) -> Probe:
+    """Accept a model's id or folder wherever a probe is wanted."""
+    return TextProbe(str(model)) if isinstance(model, str | Path) else model
+
+
+def model_name(model: Model) -> str:
+    """What a model or a probe is called in tables."""
+    return str(model if isinstance(model, str | Path) else getattr(model, "model", getattr(model, "__name__", "probe")))
+
+
+@functools.lru_cache(maxsize=1)
+def _checked_probe(model: str, variant: str, _revision: str) -> Probe:
+    """Keep the last model, so that a loop over questions loads and checks it once."""
+    probe = TextProbe(model)
+    check_probe(probe, model, variant=variant)
+    return probe
 
 
 def option_lines(options: Sequence[str]) -> str:

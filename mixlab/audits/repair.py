@@ -1,24 +1,106 @@
 """Making questions need their audio: better distractors (Zang et al., 2025) and DatBench's blind filter."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from mixlab.audits.leaks import as_items
-from mixlab.audits.perceptual_index import Probe, ask, letter_request, measure
+from mixlab.audits.leaks import as_items, audit
+from mixlab.audits.perceptual_index import Model, Probe, as_probe, ask, check_probe, letter_request, measure, model_name
 from mixlab.io.cells import LETTERS, id_of, options_of, read_rows
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
-from mixlab.questions.loading import some_ids
+from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
+from mixlab.questions.loading import as_questions, some_ids
 from mixlab.questions.table import chance, plain, shuffled
+from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.comparisons import compare
 
 MAX_POOL = 1_000  # candidates for one question; the released pools hold up to 71
 MAX_LUCK = 0.25  # the share of sound questions that a threshold may drop by luck without a warning
 
 _GROUP = 3  # candidates shown beside the key
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What `repair` returns.
+
+    Attributes
+    ----------
+    questions : DataFrame
+        The repaired question table, for `write_questions`.
+    dropped : list of str
+        The ids that the blind filter removed.
+    effect : DataFrame
+        For each method, its accuracy above chance ``before`` and ``after``, and the paired ``difference``
+        with ``low`` and ``high``. ``role`` marks the model that chose, whose own gain is flattered.
+    """
+
+    questions: pd.DataFrame
+    dropped: list[str]
+    effect: pd.DataFrame
+
+
+def repair(
+    questions: PathLike | pd.DataFrame,
+    pools: PathLike | Mapping[str, Sequence[str]] | None = None,
+    *,
+    model: Model = DEFAULT_PROBE,
+    measure_with: Model,
+    filter_with: Sequence[Model] = (),
+    threshold: int | None = None,
+    n_distractors: int | None = None,
+    seed: int = 0,
+    bootstrap: Bootstrap | None = None,
+) -> Repair:
+    """Choose new distractors, drop what blind models still solve, and measure the result with another model.
+
+    Nothing here hears the audio, so a chosen distractor may be true of the clip. Listen before publishing.
+
+    Parameters
+    ----------
+    questions : path-like or DataFrame
+        A benchmark's file, or a table from `load_questions`.
+    pools : path-like or mapping, optional
+        Candidate distractors by question id, such as RUL-MuChoMusic's ``distractors.json`` or the result of
+        `write_candidates`. Without them the options stay.
+    model, measure_with : str or callable
+        The text model that chooses, and the one that measures, which must take no part in the repair.
+    filter_with, threshold
+        The models of the blind filter, and how many must solve a question for it to go; see `blind_filter`.
+    n_distractors : int, optional
+        By default as many as each question has.
+    seed, bootstrap
+        The seed of every shuffle, and how the intervals are drawn.
+    """
+    before = as_questions(questions)
+    filters = [filter_with] if isinstance(filter_with, str) else list(filter_with)
+    if pools is None and not filters:
+        raise InputError("a repair needs candidate distractors, models for the blind filter, or both")
+    check_roles(measure_with, filters if pools is None else [model, *filters])
+    after, effects = before, []
+    chooser = None if pools is None else as_probe(model)
+    if pools is not None and chooser is not None:
+        candidates = pools if isinstance(pools, Mapping) else load_pools(pools)
+        check_probe(chooser, model_name(model))
+        after = choose_distractors(before, candidates, chooser, n_distractors=n_distractors, seed=seed)
+    if filters:
+        votes = [_checked_votes(after, other, seed) for other in filters]
+        after = blind_filter(after, pd.concat(votes, axis=1), threshold=threshold)
+        if not (after["answer"] >= 0).any():
+            raise InputError("the blind filter dropped every question; raise its threshold")
+    if chooser is not None:
+        effect = _effect(before, after, chooser, seed, bootstrap)
+        effects.append(effect[effect["role"] == "measured"].assign(role="chose"))
+        del chooser  # two large models may not fit in memory together
+    effects.insert(0, _effect(before, after, as_probe(measure_with), seed, bootstrap))
+    dropped = before["id"][~before["id"].isin(after["id"])].tolist()
+    return Repair(after, dropped, pd.concat(effects, ignore_index=True))
 
 
 def load_pools(path: PathLike) -> dict[str, list[str]]:
@@ -151,3 +233,37 @@ def blind_filter(questions: pd.DataFrame, solved: pd.DataFrame, *, threshold: in
             "questions; a higher threshold drops fewer by luck"
         )
     return questions[~(counts >= limit)].reset_index(drop=True)
+
+
+def check_roles(measure_with: Model, others: Sequence[Model]) -> None:
+    """Refuse to measure a repair with a model that made it."""
+    if any(_is_same(measure_with, other) for other in others):
+        raise InputError(
+            f"{model_name(measure_with)} takes part in the repair, and would flatter it; measure with another"
+        )
+
+
+def _is_same(one: Model, other: Model) -> bool:
+    named = all(isinstance(model, str | Path | TextProbe) for model in (one, other))
+    return one is other or (named and Path(model_name(one)).resolve() == Path(model_name(other)).resolve())
+
+
+def _checked_votes(questions: pd.DataFrame, model: Model, seed: int) -> pd.DataFrame:
+    probe = as_probe(model)
+    check_probe(probe, model_name(model))
+    return blind_votes(questions, {model_name(model): probe}, seed=seed)
+
+
+def _effect(
+    before: pd.DataFrame, after: pd.DataFrame, probe: Probe, seed: int, bootstrap: Bootstrap | None
+) -> pd.DataFrame:
+    scores = pd.concat(
+        audit(table, model=probe, seed=seed, bootstrap=Bootstrap(resamples=0)).scores.assign(condition=label)
+        for label, table in (("before", before), ("after", after))
+    )
+    table = compare(
+        scores[scores["metric"] == "above_chance"], between="condition", baseline="before", bootstrap=bootstrap
+    )
+    table = table.rename(columns={"system": "method", "score_a": "after", "score_b": "before"})
+    table["role"] = ["measured" if method == model_name(probe) else "baseline" for method in table["method"]]
+    return table[["method", "role", "before", "after", "difference", "low", "high"]]

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
 
+from mixlab import audit, perceptual_index, repair
 from mixlab.audits import perceptual_index as perceptual
-from mixlab.audits.auditing import audit, perceptual_index, repair
 from mixlab.audits.candidates import write_candidates
 from mixlab.audits.leaks import agreement_with_released
 from mixlab.audits.perceptual_index import Unordered, option_orders
@@ -186,7 +186,7 @@ def test_the_repair_command_goes_from_a_writer_to_a_file(tmp_path, monkeypatch, 
         __call__ = staticmethod(preferring({"harp": 9, "lute": 8, "horn": 7}))
 
     listed = Reply("1. harp\n2. lute\n3. horn\n4. gong", "complete")
-    monkeypatch.setattr("mixlab.audits.auditing.TextProbe", StandIn)
+    monkeypatch.setattr("mixlab.audits.perceptual_index.TextProbe", StandIn)
     monkeypatch.setattr(
         "mixlab.models.chat.openai_chat", lambda model, **_: System({"model": model}, lambda _: [listed])
     )

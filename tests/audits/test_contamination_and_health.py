@@ -8,9 +8,8 @@ from scipy import stats
 
 from benchmarks.memorised_order import tune
 from mixlab import Bootstrap, InputError, grade, load_questions
-from mixlab.audits.contamination import ORDERS, cutoff_gap, ngram_overlap
+from mixlab.audits.contamination import ORDERS, cutoff_gap, ngram_overlap, order_test
 from mixlab.audits.health import health_report
-from mixlab.audits.memorising import order_test
 from mixlab.cli.main import main
 
 QUICK = Bootstrap(resamples=200)

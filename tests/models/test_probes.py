@@ -6,8 +6,7 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
-from mixlab.audits.auditing import perceptual_index
-from mixlab.audits.perceptual_index import check_probe
+from mixlab.audits.perceptual_index import check_probe, perceptual_index
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import likelihoods

@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import mixlab
-from mixlab.audits.auditing import audit
+from mixlab.audits.leaks import audit
 from mixlab.cli.main import main
 from mixlab.demo import demo_run
 from mixlab.evaluation.controls import did_it_listen

@@ -33,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.audits.auditing import audit
+    from mixlab.audits.leaks import audit
     from mixlab.io.files import write_json
     from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
     from mixlab.questions.table import write_items

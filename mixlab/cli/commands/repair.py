@@ -29,8 +29,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.audits.auditing import check_roles, repair
     from mixlab.audits.candidates import write_candidates
+    from mixlab.audits.repair import check_roles, repair
     from mixlab.io.files import write_json
     from mixlab.models.chat import openai_chat, transformers_chat
     from mixlab.models.text_probe import DEFAULT_PROBE
