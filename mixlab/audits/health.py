@@ -17,6 +17,7 @@ from mixlab.io.cells import as_rows, id_of, read_rows, text_of
 from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
 from mixlab.io.markup import escape_markdown, to_markdown
+from mixlab.io.outputs import check_outputs
 from mixlab.questions.grading import RULES, grade
 from mixlab.questions.loading import as_questions, load_questions
 from mixlab.questions.replies import Replies
@@ -92,6 +93,7 @@ def health_report(
     bootstrap : Bootstrap, optional
         Interval settings. Its seed also decides every shuffle.
     """
+    check_outputs([out], [questions, replies, people, corpus, dates])
     require_choice("the rule", rule, RULES)
     if not 0 < difference < 1:
         raise InputError(f"the difference is a share between 0 and 1, such as 0.05, not {difference}")

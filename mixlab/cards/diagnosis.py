@@ -21,6 +21,8 @@ from mixlab.cards.source_errors import LocatedError, locate_source_errors
 from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.errors import require_choice, warn
 from mixlab.io.files import PathLike, write_json
+from mixlab.io.home import expand_home
+from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.io.tables import write_csv
 from mixlab.stats.bootstrap import Bootstrap
@@ -191,6 +193,8 @@ class Diagnosis:
 
     def save(self, out: PathLike, *, difference: float = 0.02, verdicts: PathLike | None = None) -> None:
         """Write every table as CSV into a folder, with ``diagnosis.json``, and if asked the verdicts for replay."""
+        out = expand_home(out)
+        check_outputs([verdicts, *saved_files(out)], folders=[out])
         tables = {name: getattr(self, name) for name in (*_TABLES, "deaf", *_OPTIONAL_TABLES)}
         tables["scenes_needed"] = self.scenes_needed(difference)
         worst = {system: self.worst_scenes(system, 50) for system in self.systems}
@@ -289,3 +293,9 @@ def _error_row(system: str, scene: Scene, error: LocatedError) -> tuple[Any, ...
     reference, other = (error.reference[:1], error.reference[1]) if error.field else (error.reference, None)
     sides = ("; ".join(labels) or None for labels in (reference, error.prediction))
     return (system, scene.eid, error.kind, error.modality, *sides, error.field, other, error.size)
+
+
+def saved_files(out: PathLike) -> list[Path]:
+    """The files that `Diagnosis.save` writes or removes."""
+    tables = (*_TABLES, *_OPTIONAL_TABLES, "deaf", "scenes_needed", "worst_scenes")
+    return [Path(out, "diagnosis.json"), *(Path(out, f"{name}.csv") for name in dict.fromkeys(tables))]

@@ -15,6 +15,7 @@ from mixlab.cards.matching import Matching, match_scenes
 from mixlab.cards.schema import FIELDS, MODALITIES, Prediction, Scene
 from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, score_table, tally_matching
 from mixlab.io.files import PathLike, to_plain, write_json, write_jsonl
+from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import MEASURES
@@ -53,6 +54,7 @@ class Scores:
 
     def save(self, out: PathLike, *, per_card: PathLike | None = None, verdicts: PathLike | None = None) -> None:
         """Write the results as JSON and, if asked, the per-card file and the verdicts for replay."""
+        check_outputs([out, per_card, verdicts])
         if verdicts:
             self._verdicts.export(verdicts)
         if per_card:

@@ -1,11 +1,8 @@
 """Flags and printing that several commands share."""
 
 import argparse
-import os
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
-
-from mixlab.io.errors import InputError
 
 if TYPE_CHECKING:
     from mixlab.stats.bootstrap import Bootstrap
@@ -32,12 +29,3 @@ def print_table(rows: Sequence[Sequence[object]]) -> None:
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     for row in cells:
         print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-
-
-def refuse_overwriting(outputs: Sequence[str | None], inputs: Sequence[str | None]) -> None:
-    """Refuse an output path that is also an input, or another output."""
-    taken = {os.path.realpath(path) for path in inputs if path}
-    for path in filter(None, outputs):
-        if os.path.realpath(path) in taken and not os.path.realpath(path).startswith(("/dev/", "/proc/")):
-            raise InputError("is named twice, and writing it would destroy an input or another output", path)
-        taken.add(os.path.realpath(path))

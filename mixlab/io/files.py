@@ -17,6 +17,7 @@ from urllib.parse import urlsplit
 
 from mixlab.io import limits
 from mixlab.io.errors import InputError
+from mixlab.io.home import expand_home
 
 PathLike = str | os.PathLike[str]
 
@@ -89,19 +90,21 @@ def _encoding_of(data: bytes) -> str:
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, with the same suffix, that replaces `path` only if the block succeeds."""
-    target = Path(path)
-    if target.exists() and not target.is_file() and not target.is_dir():
-        yield target  # a pipe or a device such as /dev/stdout must be written to, not replaced
-        return
-    target = target.resolve()
-    temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
+    target = Path(expand_home(path))
     try:
+        if target.exists() and not target.is_file() and not target.is_dir():
+            yield target  # a pipe or a device such as /dev/stdout must be written to, not replaced
+            return
+        target = target.resolve()
+        temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
         target.parent.mkdir(parents=True, exist_ok=True)
         try:
             yield temporary
             os.replace(temporary, target)
         finally:
             temporary.unlink(missing_ok=True)
+    except BrokenPipeError:
+        raise
     except OSError as error:
         raise InputError(f"cannot be written: {error.strerror or error}", path) from None
 
@@ -163,7 +166,7 @@ def public_url(url: str) -> str:
 def cache_folder() -> Path:
     """Where replies and embeddings are kept: ``$MIXLAB_CACHE``, or ``mixlab`` in the user's cache folder."""
     if chosen := os.environ.get("MIXLAB_CACHE"):
-        return Path(chosen)
+        return Path(expand_home(chosen))
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mixlab"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike, cache_folder, digest
+from mixlab.io.home import expand_home
 
 FORMAT_VERSION = 1
 _LINE_START = b'{"mixlab_store": '
@@ -31,7 +32,7 @@ class ReplyStore:
         self._identity_key = digest(self.identity)
         name = re.sub(r"[^\w.-]+", "_", str(self.identity["model"]))[-60:]
         default = cache_folder() / "replies" / f"{name}-{self._identity_key[:12]}.jsonl"
-        self.path = default if path is None else Path(path)
+        self.path = default if path is None else Path(expand_home(path))
         self._replies: dict[str, Any] = {}
         self._line_is_open = False
         try:

@@ -11,6 +11,7 @@ from urllib.parse import quote
 from mixlab.io.downloads import DownloadError, download, safe_relative, unpack
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike, digest, file_digest, read_text, write_json
+from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 
 FORMAT_VERSION = 1
@@ -135,6 +136,7 @@ def fetch(name: str, folder: PathLike = "data", *, mirror: str | None = None) ->
     is_present = all(any(target.glob(pattern)) for pattern in source.files)
     revision = source.revision
     if not is_present:
+        check_outputs([], folders=[target])
         try:
             revision = _download_all(source, url, target) or revision
         except DownloadError as error:

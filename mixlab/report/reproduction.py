@@ -19,6 +19,7 @@ from jupyter_client.manager import AsyncKernelManager
 from mixlab._version import __version__
 from mixlab.io.errors import InputError, MixlabError, warn
 from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url, write_json
+from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
 from mixlab.report.index import item_order, write_index
@@ -74,6 +75,7 @@ def reproduce(
     DataFrame
         The items that this run wrote: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
     """
+    check_outputs([], folders=[out])
     given = dict(parameters or {})
     chosen = _choose(Path(notebooks) if notebooks else bundled("notebooks"), only)
     defaults = {path: {k: v for k, v in read_parameters(path).items() if k != "out"} for path in chosen}

@@ -15,6 +15,7 @@ from mixlab.cards.reduce import reduce_card
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
+from mixlab.io.outputs import check_outputs
 from mixlab.io.workers import worker_pool
 from mixlab.models import audio_tools
 from mixlab.models.audio_tools import Model
@@ -22,7 +23,7 @@ from mixlab.scenes.annotating import Annotator, annotate_record
 from mixlab.scenes.fields import LabelEdges
 from mixlab.scenes.library import read_splits, share_out
 from mixlab.scenes.pipeline import MAX_SCENES, Settings, check_folder, make_scenes, start_build
-from mixlab.scenes.publishing import publish, read_built
+from mixlab.scenes.publishing import publish, published_files, read_built
 from mixlab.scenes.sourcing import Inputs, Models, Supply, gather
 
 
@@ -110,6 +111,8 @@ def build(
         raise InputError(
             f"scenes must be a whole number from {len(shares)} (one a split) to {MAX_SCENES:,}, not {scenes}"
         )
+    input_files = [path for path in (recordings, templates, ontology, ucs, ucs_map) if path and Path(path).is_file()]
+    check_outputs(published_files(out, shares), input_files, folders=[out])
     if not max_wer >= 0:
         raise InputError(f"the highest word error rate must be 0 or more, not {max_wer}")
     if music_embedder is not None and originals is None:

@@ -2,7 +2,7 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -156,3 +156,10 @@ def _dataset_card(build: Mapping[str, Any]) -> str:
         "recording used. Their terms apply to the mixes and stems.\nThe templates' own licence applies to the timings; "
         "AudioSet's labels are Google's, under CC BY 4.0.\n"
     )
+
+
+def published_files(out: Path, splits: Iterable[str]) -> list[Path]:
+    """The files at the top of a built benchmark's folder."""
+    datasets = [f"{name}.jsonl" for name in dict.fromkeys(("dataset", *splits))]
+    tables = ["filters.csv", "classes.csv", "credits.csv", "dropped_parents.csv"]
+    return [out / name for name in (*datasets, *tables, "README.md", "build.json")]

@@ -10,6 +10,7 @@ import pandas as pd
 from mixlab.cards.items import Benchmark
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
+from mixlab.io.outputs import check_outputs
 from mixlab.questions.loading import as_table, check_question_path, write_questions
 from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions, spoken_name
 
@@ -52,6 +53,7 @@ def questions_from_scenes(
         raise InputError("the questions per scene must be at least 1, and the seed 0 or more")
     if out is not None:
         check_question_path(out)
+        check_outputs([out], [dataset])
     benchmark = Benchmark(dataset, split=split, audio_root=audio_root)
     if benchmark.kind != "scenes":
         raise InputError("holds questions already; name a file of scenes", dataset)

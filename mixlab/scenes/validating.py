@@ -12,6 +12,7 @@ from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import LOUDNESS_LABELS, MODALITIES, TEMPO_LABELS
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path, digest, write_jsonl
+from mixlab.io.outputs import check_outputs
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.io.tables import spreadsheet_text, write_csv
 from mixlab.scenes.fields import CAPTIONS, CLOSED, DESCRIBED_FIELDS, MEASURED_FIELDS, on_scale, read_field, split_tags
@@ -52,6 +53,7 @@ def export_cards(benchmark: PathLike, sheet: PathLike, *, scenes: int | None = N
         raise InputError("the spreadsheet must be a .csv or .xlsx file", sheet)
     if Path(sheet).exists():
         raise InputError("already exists, and may hold someone's corrections; name a new file", sheet)
+    check_outputs([sheet])
     if scenes is not None and scenes < 1:
         raise InputError(f"scenes must be at least 1, not {scenes}")
     eids = sorted((eid for _, _, eid in scene_ids(read_build(benchmark))), key=lambda eid: digest([seed, eid]))
@@ -118,8 +120,8 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
     """
     folder, out = Path(benchmark), Path(out)
     taken = (folder / f"{name}.jsonl" for name in ("dataset", *read_build(folder)["scenes"]))
-    if out.resolve() in {path.resolve() for path in (*taken, Path(sheet))}:
-        raise InputError("would replace one of the inputs; name a new file", out)
+    before_correction = out.with_name(f"{out.stem}_original{out.suffix}")
+    check_outputs([out, before_correction], [*taken, folder / "build.json", folder / "recipes", sheet])
     rows = _read_rows(sheet)
     original, validated = [], []
     counts: Counter[tuple[str, str, bool]] = Counter()
@@ -140,7 +142,7 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
         )
     if not validated:
         raise InputError("no card is marked 'yes' under 'checked', and none was changed", sheet)
-    write_jsonl(out.with_name(f"{out.stem}_original{out.suffix}"), original)
+    write_jsonl(before_correction, original)
     write_jsonl(out, validated)
     keys = [(kind, field) for kind in MODALITIES for field in _EDITABLE[kind]]
     totals = [(*key, counts[*key, True] + counts[*key, False], counts[*key, True]) for key in keys]

@@ -12,6 +12,7 @@ import pandas as pd
 from mixlab.io.audio import audio_info
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, file_digest
+from mixlab.io.outputs import check_outputs
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.scenes.library import deal, read_recordings, split_recordings
 from mixlab.sonic.attributes import ATTRIBUTES
@@ -68,6 +69,7 @@ def make_stimuli(
         The folder's items, as `load_stimuli` gives them.
     """
     attributes = [attributes] if isinstance(attributes, str) else list(attributes) or list(ATTRIBUTES)
+    check_outputs([], folders=[out])
     pools = {}
     if notes:
         pools["timbre"] = _usable(_notes(Path(notes)), notes)

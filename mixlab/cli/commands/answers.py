@@ -5,10 +5,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import printable, roles_from
 from mixlab.io.errors import InputError
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 _MUSIC_TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")
 _TASKS_OF = {
@@ -43,7 +44,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.answers.swap_test import swap_test
     from mixlab.cli.score_output import write_result
 
-    refuse_overwriting([arguments.out], [*arguments.replies, arguments.references, arguments.vocabulary])
+    check_outputs([arguments.out], [*arguments.replies, arguments.references, arguments.vocabulary])
     for flag, tasks in _TASKS_OF.items():
         if getattr(arguments, flag) and arguments.task not in tasks:
             raise InputError(f"{flag} is a setting of the task {' or '.join(tasks)}, not of {arguments.task}")

@@ -2,9 +2,10 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -38,7 +39,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
     from mixlab.questions.table import write_items
 
-    refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.store])
+    check_outputs([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.store])
     questions, bootstrap, probe = questions_from(arguments), bootstrap_from(arguments), None
     if arguments.model != "none":
         settings = {name: getattr(arguments, name) for name in ("batch_size", "device", "dtype", "store")}

@@ -4,9 +4,10 @@ import argparse
 from typing import TYPE_CHECKING
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.options import bootstrap_from, print_table, refuse_overwriting
+from mixlab.cli.options import bootstrap_from, print_table
 from mixlab.io.errors import InputError
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 
 if TYPE_CHECKING:
@@ -34,12 +35,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 @paused_gc()
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.cards.diagnosis import saved_files
     from mixlab.cards.scoring import diagnose
 
     if not arguments.detect > 0:
         raise InputError(f"--detect must be positive, not {arguments.detect}")
     inputs = [arguments.dataset, *arguments.predictions, arguments.verdicts, arguments.store, arguments.validated]
-    refuse_overwriting([arguments.export_verdicts], inputs)
+    inputs += [name.partition(":")[2] for name in arguments.also_judge]
+    check_outputs([arguments.export_verdicts, *saved_files(arguments.out)], inputs, folders=[arguments.out])
     diagnosis = diagnose(
         arguments.dataset,
         arguments.predictions,

@@ -2,8 +2,8 @@
 
 import argparse
 
-from mixlab.cli.options import refuse_overwriting
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +36,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.io.tables import write_csv
     from mixlab.stats.bootstrap import Bootstrap
 
-    refuse_overwriting([arguments.out, arguments.per_clip], [arguments.reference, *arguments.candidates])
+    check_outputs([arguments.out, arguments.per_clip], [arguments.reference, *arguments.candidates])
     result = audio_distances(
         arguments.reference,
         arguments.candidates,

@@ -2,7 +2,8 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +27,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.cards.event_tables import read_events, score_events
     from mixlab.cli.score_output import write_result
 
-    refuse_overwriting([arguments.out], [arguments.reference, *arguments.estimates])
+    check_outputs([arguments.out], [arguments.reference, *arguments.estimates])
     bootstrap, reference, paths = bootstrap_from(arguments), read_events(arguments.reference), arguments.estimates
     settings = {"segment_seconds": arguments.segment, "collar": arguments.collar}
     settings |= {"offset_share": None if arguments.onsets_only else arguments.offset_share}

@@ -3,9 +3,10 @@
 import argparse
 from typing import TYPE_CHECKING
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from, roles_from
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 if TYPE_CHECKING:
     from mixlab.questions.grading import Grades
@@ -34,9 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.questions.grading import grade
     from mixlab.questions.table import write_items
 
-    refuse_overwriting(
-        [arguments.out, arguments.per_item], [arguments.questions, arguments.details, *arguments.replies]
-    )
+    check_outputs([arguments.out, arguments.per_item], [arguments.questions, arguments.details, *arguments.replies])
     if not arguments.questions and (arguments.columns or arguments.split or arguments.details):
         raise InputError("--columns, --split and --details describe --questions; for replies use --reply-columns")
     grades = grade(

@@ -2,9 +2,10 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, printable, questions_from
 from mixlab.io.errors import InputError
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -29,15 +30,7 @@ def run(arguments: argparse.Namespace) -> None:
 
     from mixlab.audits.health import health_report
 
-    inputs = [
-        arguments.questions,
-        arguments.details,
-        arguments.people,
-        arguments.corpus,
-        arguments.dates,
-        *(arguments.replies or ()),
-    ]
-    refuse_overwriting([arguments.out], inputs)
+    check_outputs([arguments.out], [arguments.questions, arguments.details])  # health_report checks the rest
     if arguments.sample and arguments.replies:
         raise InputError("replies are graded on the whole benchmark; leave out --sample or --replies")
     names = ("model", "replies", "rule", "people", "corpus", "dates", "cutoff", "suspect", "control", "difference")

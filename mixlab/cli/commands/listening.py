@@ -3,9 +3,10 @@
 import argparse
 import os
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.io.errors import InputError
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -66,7 +67,7 @@ def _analyse(arguments: argparse.Namespace) -> None:
     from mixlab.listening.analysis import analyse_ratings
     from mixlab.listening.ratings import read_ratings
 
-    refuse_overwriting([arguments.out], [arguments.ratings, arguments.key])
+    check_outputs([arguments.out], [arguments.ratings, arguments.key])
     if not all("=" in text for text in arguments.column):
         raise InputError("--column takes ROLE=NAME, such as listener=who")
     columns = dict(text.split("=", 1) for text in arguments.column)

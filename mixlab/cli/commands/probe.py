@@ -4,6 +4,7 @@ import argparse
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, print_table
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -23,6 +24,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.report.sonic_items import provenance_of, save_probes
     from mixlab.sonic.perception import probe_encoder
 
+    check_outputs([], folders=[arguments.out])
     probes = probe_encoder(
         arguments.stimuli,
         arguments.model,

@@ -4,6 +4,7 @@ import argparse
 
 from mixlab.cli.options import print_table
 from mixlab.cli.question_options import printable
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +17,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.report.sonic_items import provenance_of, save_curves
     from mixlab.sonic.perception import psychometric
 
+    check_outputs([], folders=[arguments.out])
     curves = psychometric(arguments.replies, arguments.stimuli)
     shown = save_curves(arguments.out, curves, provenance=provenance_of(arguments.stimuli))
     print_table([list(shown), *shown.map(str).map(printable).to_numpy().tolist()])

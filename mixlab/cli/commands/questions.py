@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import print_table, refuse_overwriting
+from mixlab.cli.options import print_table
 
 _KINDS = ("counting", "detection", "concurrency", "duration", "classification")
 
@@ -21,7 +21,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.scenes.scene_questions import questions_from_scenes
 
-    refuse_overwriting([arguments.out], [arguments.dataset])
     options = {name: getattr(arguments, name) for name in ("kinds", "per_scene", "seed", "split", "audio_root")}
     questions = questions_from_scenes(arguments.dataset, arguments.out, **options)
     counts = [(kind, len(own), own["clip"].nunique()) for kind, own in questions.groupby("task")]

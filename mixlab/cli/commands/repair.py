@@ -2,9 +2,10 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, refuse_overwriting
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.models.text_probe import DEFAULT_PROBE
     from mixlab.questions.loading import check_question_path, write_questions
 
-    refuse_overwriting([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.pools])
+    check_outputs([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.pools])
     check_question_path(arguments.out)
     questions, pools, bootstrap = questions_from(arguments), arguments.pools, bootstrap_from(arguments)
     model = arguments.model or DEFAULT_PROBE

@@ -3,8 +3,9 @@
 import argparse
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.options import bootstrap_from, print_table, refuse_overwriting
+from mixlab.cli.options import bootstrap_from, print_table
 from mixlab.io.markup import format_score
+from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 
 
@@ -21,7 +22,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.cards.scoring import score
     from mixlab.cards.tally import HEADLINE_METRICS, STRICT_METRICS
 
-    refuse_overwriting(
+    check_outputs(
         [arguments.out, arguments.per_card, arguments.export_verdicts],
         [arguments.dataset, arguments.predictions, arguments.verdicts, arguments.store],
     )
