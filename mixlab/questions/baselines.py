@@ -1,13 +1,17 @@
 """Ways to answer a benchmark with no audio and no language model."""
 
 import re
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
 
 from mixlab.io.cells import LETTERS
-from mixlab.questions.table import plain, right_options, shuffled
+from mixlab.questions.table import chance, plain, right_options, score_rows
+from mixlab.stats.deaf import N_FOLDS, fold_numbers
 
 BASELINES = {
     "first_option": "first option",
@@ -15,10 +19,38 @@ BASELINES = {
     "typical_option": "most typical option",
     "options_classifier": "options-only classifier",
 }
-N_FOLDS = 5
 MIN_CLASSIFIER_GROUPS = 20
 
 _NUMBER = re.compile(r"-?\d{1,15}(?:\.\d{1,15})?")
+
+
+def deaf_systems(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
+    """The ``accuracy`` of deaf systems on each question, as candidates for `against_deaf`.
+
+    Where a system has nothing to go on it guesses, and earns a guess's expected credit. A question that was shown in
+    several orders has a row for each, and gets their mean.
+    """
+    questions = questions.reset_index(drop=True)
+    options, answers = questions["options"].tolist(), questions["answer"].tolist()
+    right = list(map(right_options, options, answers))
+    guess = pd.Series(map(chance, options, answers), dtype=float)
+    blind = blind_baselines(questions, seed=seed)
+    unfitted = {"a uniform guess": guess}
+    for position in range(max(map(len, options))):
+        is_right = pd.Series([position in keys for keys in right], dtype=float)
+        unfitted[f"always {LETTERS[position]}"] = is_right.where(questions["options"].map(len) > position)
+    unfitted |= {"the longest option": blind["longest_option"], "the most typical option": blind["typical_option"]}
+    fitted = {
+        "the options-only classifier": blind["options_classifier"],
+        "the commonest key for each prompt": pd.Series(map(_credit, _key_counts(questions, seed), right), dtype=float),
+    }
+    tables = []
+    for name, credit in (unfitted | fitted).items():
+        if name == "a uniform guess" or not np.allclose(credit.fillna(guess), guess):
+            mean_credit = credit.fillna(guess).groupby(questions["id"], dropna=False).transform("mean")
+            rows = score_rows(questions.assign(system=name, condition="original"), {"accuracy": mean_credit})
+            tables.append(rows.drop_duplicates("item").assign(fitted=name in fitted))
+    return pd.concat(tables, ignore_index=True)
 
 
 def blind_baselines(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
@@ -28,11 +60,11 @@ def blind_baselines(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     learn from, and all are NaN for a question without a key.
     """
     options = questions["options"].tolist()
-    right = [right_options(own, answer) for own, answer in zip(options, questions["answer"], strict=True)]
+    right = list(map(right_options, options, questions["answer"]))
     preferences = {
-        "first_option": [-np.arange(len(own)) for own in options],
-        "longest_option": [_lengths(own) for own in options],
-        "typical_option": [_typicality(own) for own in options],
+        "first_option": [-np.arange(len(shown)) for shown in options],
+        "longest_option": list(map(_lengths, options)),
+        "typical_option": list(map(_typicality, options)),
         "options_classifier": _cross_validated(questions, right, seed),
     }
     credit = pd.DataFrame({name: map(_credit, scores, right) for name, scores in preferences.items()}, dtype=float)
@@ -61,7 +93,7 @@ def _typicality(options: Sequence[str]) -> np.ndarray:
 def _features(options: Sequence[str], is_shuffled: bool) -> list[dict[str, float]]:
     """What can be seen of each option beside its neighbours, without the question."""
     lengths, typicality = np.log1p(_lengths(options)), _typicality(options)
-    numbers = [float(found[0]) for option in options if (found := _NUMBER.search(option))]
+    numbers = [float(match[0]) for match in map(_NUMBER.search, options) if match]
     rows = []
     for position, option in enumerate(options):
         words = set(re.findall(r"\w+", option.casefold()))
@@ -77,26 +109,60 @@ def _features(options: Sequence[str], is_shuffled: bool) -> list[dict[str, float
     return rows
 
 
-def _cross_validated(questions: pd.DataFrame, right: list[list[int]], seed: int) -> list[np.ndarray]:
-    """Each option's score under a logistic regression that saw no question about the same clip."""
-    from sklearn.feature_extraction import DictVectorizer
-    from sklearn.linear_model import LogisticRegression
-    from threadpoolctl import threadpool_limits
+def _wording(text: str) -> str:
+    return plain(text).casefold()
 
+
+def _key_counts(questions: pd.DataFrame, seed: int) -> list[np.ndarray]:
+    """How often each option is the key of the same prompt about recordings of other folds.
+
+    A prompt that those folds lack is looked up by its question alone.
+    """
+    folds = fold_numbers(questions["clip"], seed)
+    wordings = questions["question"].map(_wording)
+    options = [list(map(_wording, shown)) for shown in questions["options"]]
+    counts: dict[Hashable, list[Counter[str]]] = defaultdict(lambda: [Counter() for _ in range(N_FOLDS)])
+    for wording, shown, answer, fold in zip(wordings, options, questions["answer"], folds, strict=True):
+        for prompt in ((wording, frozenset(shown)), wording) if answer >= 0 else ():
+            for other_fold in set(range(N_FOLDS)) - {fold}:
+                counts[prompt][other_fold][shown[answer]] += 1
+    preferences = []
+    for wording, shown, fold in zip(wordings, options, folds, strict=True):
+        keys = counts[wording, frozenset(shown)][fold] or counts[wording][fold]
+        preferences.append(np.array([keys[option] for option in shown], dtype=float))
+    return preferences
+
+
+def _linked_groups(questions: pd.DataFrame) -> np.ndarray:
+    """Number the questions so that those which share a recording, a wording or a set of options share a number."""
+    option_sets = questions["options"].map(lambda shown: frozenset(map(_wording, shown)))
+    links = [questions["clip"], questions["question"].map(_wording), option_sets]
+    positions = np.arange(len(questions))
+    firsts = np.concatenate([pd.Series(positions).groupby(pd.factorize(link)[0]).transform("first") for link in links])
+    graph = sparse.coo_array((np.ones(len(firsts)), (np.tile(positions, len(links)), firsts)), (len(positions),) * 2)
+    components = connected_components(graph, directed=False)[1]
+    return questions["id"].astype(str).groupby(components).transform("min").to_numpy()  # whatever the row order
+
+
+def _cross_validated(questions: pd.DataFrame, right: list[list[int]], seed: int) -> list[np.ndarray]:
+    """Each option's score under a logistic regression that saw no question linked to its own."""
     sizes = questions["options"].map(len).to_numpy()
     scores = np.full(sizes.sum(), np.nan)
-    clips = shuffled(list(set(questions["clip"][questions["answer"] >= 0])), "folds", seed)
-    if len(clips) >= MIN_CLASSIFIER_GROUPS:
-        fold_of = {clip: rank % N_FOLDS for rank, clip in enumerate(clips)}
-        folds = np.repeat([fold_of.get(clip, -1) for clip in questions["clip"]], sizes)
-        is_keyed = np.repeat(questions["answer"].to_numpy() >= 0, sizes)
-        labels = np.array([i in own for own, size in zip(right, sizes, strict=True) for i in range(size)])
-        rows = [row for own in map(_features, questions["options"], questions["shuffled"]) for row in own]
+    is_keyed = questions["answer"].to_numpy() >= 0
+    groups = _linked_groups(questions)
+    if len(set(groups[is_keyed])) >= MIN_CLASSIFIER_GROUPS:
+        from sklearn.feature_extraction import DictVectorizer
+        from sklearn.linear_model import LogisticRegression
+        from threadpoolctl import threadpool_limits
+
+        folds = np.repeat(fold_numbers(groups, seed), sizes)
+        labels = np.array([i in keys for keys, size in zip(right, sizes, strict=True) for i in range(size)])
+        rows = [row for shown in map(_features, questions["options"], questions["shuffled"]) for row in shown]
         features = DictVectorizer().fit_transform(rows)
         with threadpool_limits(1):
             for fold in range(N_FOLDS):
-                train = is_keyed & (folds != fold)
-                if not labels[train].all():
+                train = np.repeat(is_keyed, sizes) & (folds != fold)
+                if labels[train].any() and not labels[train].all():
                     model = LogisticRegression(max_iter=1_000).fit(features[train], labels[train])
                     scores[folds == fold] = model.decision_function(features[folds == fold])
     return np.split(scores, np.cumsum(sizes)[:-1])
