@@ -1,14 +1,13 @@
 """Which graders notice which errors."""
 
 import matplotlib.pyplot as plt
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixlab.io.markup import with_intervals
-from mixlab.report.plots import add_legend, in_words
-from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PAGE_INCHES, PALETTE, paper_style, system_colours
+from mixlab.report.plots import add_legend, in_words, plot_intervals
+from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
 
 _IN_WORDS = {
     **{"bleu": "BLEU-4", "rouge_l": "ROUGE-L", "meteor": "METEOR", "embedding": "embedding cosine"},
@@ -32,19 +31,14 @@ def plot_sensitivity(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax : Axes, optional
         Where to draw. By default a new figure, one column of a paper wide.
     """
-    if ax is None:
-        ax = plt.subplots(figsize=(COLUMN_INCHES, 0.7 + 0.2 * len(table)))[1]
+    in_own_figure = ax is None
+    named = table.assign(metric=table["metric"].map(_label))
+    series = "family" if "family" in table else None
+    ax = plot_intervals(named, ax, rows="metric", value="noticed", series=series, line=0.5)
+    if in_own_figure:
         ax.set_xlabel("share ranked below the sound answer")
-    colours = table["family"].map(system_colours(table["family"])).tolist() if "family" in table else PALETTE[0]
-    y = np.arange(len(table))
-    ax.axvline(0.5, color=BASELINE_COLOUR, linewidth=0.6, linestyle=":")
-    ax.hlines(y, table["noticed_low"], table["noticed_high"], colours, linewidth=1.2)
-    ax.scatter(table["noticed"], y, s=14, c=colours, zorder=3, clip_on=False)
-    ax.set_yticks(y, list(map(_label, table["metric"])))
     ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
-    ax.set(xlim=(0, 1.03), ylim=(len(table) - 0.5, -0.5))
-    ax.tick_params(axis="y", length=0)
-    ax.grid(axis="y")
+    ax.set_xlim(0, 1.03)
     return ax
 
 

@@ -1,16 +1,16 @@
 """Plots of multiple-choice accuracies and perceptual indices."""
 
-import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from mixlab.report.plots import plot_intervals
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
 
 
 @paper_style()
 def plot_accuracies(table: pd.DataFrame, ax: Axes, *, label: str = "system", colour: str | None = None) -> Axes:
-    """Draw a bar per row, with its interval and a mark at chance.
+    """Draw each accuracy with its interval and its value, and a dash at chance.
 
     Parameters
     ----------
@@ -19,23 +19,21 @@ def plot_accuracies(table: pd.DataFrame, ax: Axes, *, label: str = "system", col
     ax : Axes
         Where to draw.
     label, colour : str
-        The columns that name and colour the bars.
+        The columns that name and colour the dots.
     """
     table = table.reset_index(drop=True)
-    bounds = table.reindex(columns=["low", "high"]).astype(float)
-    kinds = table[colour] if colour else pd.Series("", table.index)
-    for kind, shade in system_colours(kinds).items():
-        own = table[kinds == kind]
-        ax.barh(own.index, own["accuracy"], height=0.62, color=shade, label=kind or None)
-    ax.hlines(table.index, bounds["low"], bounds["high"], color=BASELINE_COLOUR, linewidth=1)
-    ax.vlines(table["chance"], table.index - 0.5, table.index + 0.5, BASELINE_COLOUR, ":", label="chance", linewidth=1)
-    ends = np.fmax(np.fmax(bounds["high"], table["accuracy"]), table["chance"])
-    for row, (accuracy, end) in enumerate(zip(table["accuracy"], ends, strict=True)):
-        ax.annotate(f"{100 * accuracy:.1f}", (end, row), (3, 0), textcoords="offset points", va="center", fontsize=7)
+    # One system may stand in several rows, so the rows go by number and get their names afterwards.
+    numbered = table.assign(number=table.index)
+    plot_intervals(numbered, ax, rows="number", value="accuracy", series=colour, baseline="chance")
     ax.set_yticks(table.index, table[label])
-    ax.set(xlim=(0, 1.15 * ends.max()), ylim=(len(table) - 0.5, -0.5), xlabel="Accuracy")
+    ends = table.reindex(columns=["accuracy", "high", "chance"]).astype(float).max(axis=1)
+    for row, (accuracy, end) in enumerate(zip(table["accuracy"], ends, strict=True)):
+        ax.annotate(f"{100 * accuracy:.1f}", (end, row), (4, 0), textcoords="offset points", va="center", fontsize=7)
+    ax.set(xlim=(0, 1.15 * ends.max()), xlabel="Accuracy")
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.1, columnspacing=1, handlelength=1.2)
+    ax.grid(False)
+    ax.plot([], [], "|", color=BASELINE_COLOUR, markeredgewidth=1.3, label="chance")
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=4, borderaxespad=0.1, columnspacing=1, handletextpad=0)
     return ax
 
 

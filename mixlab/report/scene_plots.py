@@ -123,14 +123,3 @@ def plot_band_levels(shares: pd.DataFrame, ax: Axes) -> None:
     ax.set_xticks(range(len(BANDS_HZ)), BANDS_HZ, rotation=90)
     ax.set(xlabel="Band (Hz)", ylim=(0, 1))
     ax.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-
-
-@paper_style()
-def plot_ablations(distances: pd.DataFrame, ax: Axes, metric: str) -> None:
-    """Each variant's ``kad`` or ``fad`` with its interval."""
-    rows = range(len(distances))
-    ax.hlines(rows, distances[f"{metric}_low"], distances[f"{metric}_high"], color=PALETTE[0])
-    ax.plot(distances[metric], rows, "o", color=PALETTE[0], markersize=4)
-    ax.axvline(0, color=BASELINE_COLOUR, linewidth=0.6)
-    ax.set_yticks(rows, distances["candidate"])
-    ax.set(ylim=(len(distances) - 0.5, -0.5), xlabel=f"{metric.upper()} from the reference")

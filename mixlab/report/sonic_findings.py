@@ -10,7 +10,8 @@ from mixlab.io.files import PathLike
 from mixlab.io.markup import MISSING, format_score
 from mixlab.questions import official
 from mixlab.report.manifest import mark_unavailable, read_published, save_figure, save_table
-from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_intervals
+from mixlab.report.plots import plot_intervals
+from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_difference_rows
 from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.sonic.findings import POOLED, Findings
 
@@ -61,7 +62,8 @@ def save_accuracy(out: PathLike, findings: Findings, items: pd.DataFrame, *, pro
     table = findings.systems.join(strict, on="system")
     table["published"] = table["system"].map({"Qwen3-Omni": best})
     figure, (ax, side) = _rows_figure(len(table), 2, sharey=True, width_ratios=[4, 1])
-    plot_intervals(table, ax, filled="above_chance", label="accuracy (filled: above chance after Holm's correction)")
+    label = "accuracy (filled: above chance after Holm's correction)"
+    plot_accuracy_rows(table, ax, filled="above_chance", label=label)
     ax.axvline(humans, color=PALETTE[2], linestyle="--", linewidth=1, label="people (published)")
     if table["published"].notna().any():
         ax.plot(table["published"], table.index, "|", color=PALETTE[5], markersize=10, zorder=4, label="published")
@@ -114,11 +116,10 @@ def save_task_gaps(out: PathLike, findings: Findings, *, provenance: str) -> pd.
     if table.empty:
         mark_unavailable(out, "sonicbench/finding-2", reason="needs replies to both tasks (sonic_replies)")
         return table
-    marked = table.assign(differs=table["p_holm"] < 0.05)
     is_pooled = table["system"] == POOLED
     figure, axes = _rows_figure(max(is_pooled.sum(), (~is_pooled).sum()) + 2, 2)
-    for ax, own, rows in zip(axes, (marked[~is_pooled], marked[is_pooled]), ("system", "attribute"), strict=True):
-        plot_intervals(own, ax, rows=rows, value="difference", filled="differs")
+    for ax, own, rows in zip(axes, (table[~is_pooled], table[is_pooled]), ("system", "attribute"), strict=True):
+        plot_difference_rows(own, ax, rows=rows)
         ax.set(title=f"by {rows}", xlabel="comparison − recognition (points)")
     labels = _labels(provenance, "Comparison minus recognition, in points, with 95% intervals.")
     save_figure(out, "sonicbench/finding-2", figure, note="Filled: differs after Holm's correction.", **labels)
@@ -139,7 +140,7 @@ def save_thinking(out: PathLike, findings: Findings, *, provenance: str) -> pd.D
     figure, axes = _rows_figure(table["system"].nunique() + 2, 2, sharex=True)
     titles = {"all": "all items", "both parsed": "items that both modes answered"}
     for ax, (items, own) in zip(axes, table.groupby("items", sort=False), strict=False):
-        plot_intervals(own.assign(differs=own["p_holm"] < 0.05), ax, value="difference", filled="differs")
+        plot_difference_rows(own, ax)
         ax.set(title=titles[items], xlabel="thinking − plain (points)")
     labels = _labels(provenance, "A thinking mode minus its plain mode, paired, in points, with 95% intervals.")
     save_figure(out, "sonicbench/finding-3", figure, note="Filled: differs after Holm's correction.", **labels)
@@ -158,9 +159,7 @@ def save_bias(out: PathLike, findings: Findings, *, provenance: str) -> pd.DataF
     figure, axes = _rows_figure(len(table), 2, sharey=True)
     titles = {"d_prime": "sensitivity d′", "criterion": "criterion (← leans to A, leans to B →)"}
     for ax, (name, title) in zip(axes, titles.items(), strict=True):
-        plot_intervals(table.assign(low=table[f"{name}_low"], high=table[f"{name}_high"]), ax, value=name)
-        ax.xaxis.set_major_formatter("{x:g}")
-        ax.set_xlabel(title)
+        plot_intervals(table, ax, value=name, line=0).set_xlabel(title)
     labels = _labels(provenance, "Sensitivity and answer bias among parsed replies, with 95% intervals.")
     save_figure(out, "sonicbench/bias", figure, **labels)
     shown = table[["system"]].assign(

@@ -9,8 +9,8 @@ from mixlab.io.files import PathLike
 from mixlab.report.manifest import save_figure, save_table
 from mixlab.report.plots import add_legend, short
 from mixlab.report.sonic_findings import published_share, with_interval
-from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_end_to_end, plot_intervals, plot_psychometric
-from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, PALETTE, paper_style, system_colours
+from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_end_to_end, plot_psychometric
+from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 from mixlab.sonic.attributes import TASKS
 from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.curves import Curves
@@ -74,9 +74,9 @@ def _last_layers(runs: Sequence[Probes]) -> plt.Figure:
             own, baseline = (
                 last[(last["task"] == task) & (last["system"] == name)] for name in (_encoder(run), LOG_MEL)
             )
-            if _encoder(run) != LOG_MEL:
-                plot_intervals(own, ax, rows="attribute", offset=-0.17, label="encoder's last layer")
-            plot_intervals(baseline, ax, rows="attribute", offset=0.17, colour=PALETTE[1], label="log-mel baseline")
+            probes = [own.assign(probe="encoder's last layer")] if _encoder(run) != LOG_MEL else []
+            probes.append(baseline.assign(probe="log-mel baseline"))
+            plot_accuracy_rows(pd.concat(probes), ax, rows="attribute", series="probe")
             ax.plot(own["shuffled"], range(len(own)), "x", color=BASELINE_COLOUR, markersize=3, label="shuffled labels")
             ax.axvline(published_share("linear probes"), color=GREY, ls="--", lw=0.8, label="published floor")
             ax.set(title=f"{_title(run)}\n{task}", xlim=(0, 1.02))

@@ -8,38 +8,24 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from mixlab.report.plots import short
+from mixlab.report.plots import plot_intervals, short
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style
 
 GREY = "#888888"
 
 
-@paper_style()
-def plot_intervals(
-    table: pd.DataFrame,
-    ax: Axes,
-    *,
-    rows: str = "system",
-    value: str = "accuracy",
-    filled: str | None = None,
-    colour: Any = PALETTE[0],
-    offset: float = 0.0,
-    label: str | None = None,
-) -> Axes:
-    """Draw each row's `value` between its ``low`` and ``high``, top down. Dots are hollow where `filled` is false."""
-    y = np.arange(len(table)) + offset
-    ax.hlines(y, table["low"], table["high"], color=colour, linewidth=1)
-    faces = [colour if is_filled else "white" for is_filled in (table[filled] if filled else [True] * len(table))]
-    ax.scatter(table[value], y, s=13, facecolors=faces, edgecolors=colour, linewidths=0.9, zorder=3, label=label)
-    ax.set_yticks(range(len(table)), map(short, table[rows]))
-    ax.set_ylim(len(table) - 0.4, -0.6)
-    ax.axvline(0.5 if value == "accuracy" else 0, color=BASELINE_COLOUR, linewidth=0.6)
-    if value == "accuracy":
-        ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    else:
-        ax.xaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):+g}".replace("+0", "0"))
-    ax.tick_params(axis="y", length=0)
-    ax.grid(axis="y")
+def plot_accuracy_rows(table: pd.DataFrame, ax: Axes, **layout: Any) -> Axes:
+    """`plot_intervals` of each ``accuracy``, in percent, with a line at chance."""
+    plot_intervals(table, ax, value="accuracy", line=0.5, **layout)
+    ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
+    return ax
+
+
+def plot_difference_rows(table: pd.DataFrame, ax: Axes, *, rows: str = "system") -> Axes:
+    """`plot_intervals` of each ``difference``, in points, filled where ``p_holm`` is under 0.05."""
+    marked = table.assign(differs=table["p_holm"] < 0.05)
+    plot_intervals(marked, ax, rows=rows, value="difference", filled="differs", line=0)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):+g}" if round(share, 8) else "0")
     return ax
 
 

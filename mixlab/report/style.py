@@ -46,8 +46,13 @@ _SETTINGS: dict[Any, Any] = {
 @contextmanager
 def paper_style() -> Iterator[None]:
     """Apply the style inside a ``with`` block, or to a function as ``@paper_style()``."""
-    with mpl.rc_context(_SETTINGS):
+    # rc_context would restore every setting, and so undo those with which Jupyter starts to show figures.
+    before = {name: mpl.rcParams[name] for name in _SETTINGS}
+    mpl.rcParams.update(_SETTINGS)
+    try:
         yield
+    finally:
+        mpl.rcParams.update(before)
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, Any]:

@@ -208,7 +208,7 @@ def test_published_figures_are_drawn_at_their_values():
     table = read_published("chapter/figure-2")
     table = table.assign(accuracy=table["accuracy_percent"] / 100, chance=0.25)
     ax = plot_accuracies(table, Figure().add_subplot(), colour="input")
-    assert [bar.get_width() for bar in ax.patches] == pytest.approx(table["accuracy"].tolist())
+    assert [x for line in ax.lines for x in line.get_xdata()] == pytest.approx(table["accuracy"].tolist())
     assert [label.get_text() for label in ax.get_yticklabels()] == table["system"].tolist()
 
 

@@ -48,7 +48,7 @@ def test_planted_errors_expose_a_bag_of_words():
     assert set(result.summary["n_clusters"]) == {4}
     assert result.located.query("condition != 'misbound'")["located"].tolist() == [1] * 4
     assert result.answers.equals(planted_errors(dataset, [same_words], rounds=2, bootstrap=Bootstrap(0)).answers)
-    drawn = planted_figure(result.summary).axes[1].collections[-1].get_offsets()[:, 0]
-    assert drawn.tolist() == result.summary.query("condition == 'omitted'")["noticed"].tolist()
+    drawn = [x for dots in planted_figure(result.summary).axes[1].lines[:-1] for x in dots.get_xdata()]
+    assert drawn == result.summary.query("condition == 'omitted'")["noticed"].tolist()
     with pytest.raises(InputError, match="two cards"):
         planted_errors([scene("a") | {"cards": {}}])
