@@ -1,11 +1,8 @@
 """Loading a system's predictions."""
 
 import contextlib
-import glob
-import os
-import re
+from collections import Counter
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from mixlab.cards.detection import label_of, timelines
@@ -14,6 +11,7 @@ from mixlab.cards.reading import read_card, read_card_officially, read_inventory
 from mixlab.cards.rows import (
     MESSAGES,
     Oddities,
+    PlacedRow,
     Rows,
     known_type,
     name_of,
@@ -26,51 +24,52 @@ from mixlab.cards.schema import READINGS, SOURCE_TYPES, Prediction, Scene, Span
 from mixlab.cards.tolerant.decoration import bare
 from mixlab.cards.tolerant.inventory import read_type
 from mixlab.cards.tolerant.times import read_spans
+from mixlab.io.cells import text_of
 from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.json_objects import PastLimitError, check_nesting
+from mixlab.io.naming import ORIGINAL, RunName, Stated, name_runs, reply_sets
 from mixlab.io.records import paused_gc
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
 _FAR_OUTSIDE = 10  # times the scene's length
-_SUFFIX = re.compile(r"\.(jsonl|ndjson|json|parquet)(\.gz)?$", re.IGNORECASE)
+_SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 
 
-def named_systems(predictions: Any) -> dict[str, Rows]:
-    """Name each system. Takes a mapping of names, or any number of files, folders of files and patterns.
+@paused_gc()
+def read_runs(source: Any) -> dict[RunName, list[dict[str, Any]]]:
+    """The prediction rows of each system and condition.
 
-    A system is named after its file, with as many of its folders as it takes to tell the files apart.
+    Takes files, folders, patterns, what `run` returned, rows, DataFrames, a list of these, or a mapping from names to
+    them. The rows keep all their keys, and `load_predictions` still names the file and line of a broken one.
     """
-    if isinstance(predictions, Mapping):
-        systems = {str(name): rows for name, rows in predictions.items()}
-    elif isinstance(predictions, str | os.PathLike):
-        return named_systems([predictions])
-    elif hasattr(predictions, "iloc") or not all(isinstance(item, str | os.PathLike) for item in predictions):
-        return {"system": predictions}
-    else:
-        files = list({file.resolve(): file for item in predictions for file in _files_at(item)}.values())
-        systems = dict(zip(_distinct_names(files), files, strict=True))
-    if not systems:
-        raise InputError("no predictions were given")
+    sets = reply_sets(source, _SUFFIXES, nested=False)
+    files = [
+        [PlacedRow(row, name_of(part.content, ""), place) for place, row in records_of(part.content)] for part in sets
+    ]
+    stated = [
+        [Stated(*(text_of(row.get(key)).strip() for key in ("system", "condition", "eid"))) for row in rows]
+        for rows in files
+    ]
+    runs: dict[RunName, list[dict[str, Any]]] = {}
+    for part, rows, names in zip(sets, files, name_runs(sets, stated), strict=True):
+        if not rows:
+            runs.setdefault((part.name, part.condition or ORIGINAL), [])
+        for row, name in zip(rows, names, strict=True):
+            runs.setdefault(name, []).append(row)
+    return runs
+
+
+def read_systems(source: Any) -> dict[str, list[dict[str, Any]]]:
+    """Each system's rows under the original condition. A control that comes without them is named as a control."""
+    runs = read_runs(source)
+    n_runs = Counter(system for system, _ in runs)
+    systems = {}
+    for (system, condition), rows in runs.items():
+        if condition == ORIGINAL or (isinstance(source, Mapping) and system in source and n_runs[system] == 1):
+            systems[system] = rows
+        elif (system, ORIGINAL) not in runs:
+            systems[f"{system} ({condition})"] = rows
     return systems
-
-
-def _files_at(item: Any) -> list[Path]:
-    path = Path(item)
-    if path.is_dir():
-        files = sorted(file for file in path.iterdir() if _SUFFIX.search(file.name) and file.name[0] != ".")
-        if not files:
-            raise InputError("the folder holds no prediction files", path)
-        return files
-    return [path] if path.exists() else [Path(name) for name in sorted(glob.glob(str(path)))] or [path]
-
-
-def _distinct_names(files: list[Path]) -> list[str]:
-    parts = [(*file.absolute().parts[:-1], _SUFFIX.sub("", file.name)) for file in files]
-    for depth in range(1, max(map(len, parts), default=0) + 1):
-        names = ["/".join(part[-depth:]) for part in parts]
-        if len(set(names)) == len(names):
-            return names
-    return [str(file) for file in files]
 
 
 @paused_gc()
@@ -89,7 +88,7 @@ def load_predictions(
             if isinstance(row.get("cards"), dict) and row["cards"]:
                 raise InputError(_SWAPPED if SOURCE_TYPES.keys() & row["cards"] else "'cards' must be a list")
         except InputError as error:
-            raise InputError(error.cause, source, place) from None
+            raise InputError(error.cause, getattr(row, "path", "") or source, place) from None
         if eid not in durations:
             oddities.note("unknown_scenes", excerpt(eid))
             continue
@@ -102,7 +101,7 @@ def load_predictions(
         try:
             by_eid[eid] = _read_prediction(row, durations[eid], reading, oddities)
         except InputError as error:
-            raise InputError(error.cause, source, place) from None
+            raise InputError(error.cause, getattr(row, "path", "") or source, place) from None
     for scene in scenes:
         if scene.eid not in by_eid:
             oddities.note("missing_predictions", excerpt(scene.eid))

@@ -18,6 +18,16 @@ from mixlab.io.records import Record, read_records
 Rows = PathLike | Iterable[Mapping[str, Any]]
 
 
+class PlacedRow(dict[str, Any]):
+    """A row that has been read already, and remembers where it stood, for messages."""
+
+    __slots__ = ("path", "place")
+
+    def __init__(self, row: Mapping[str, Any], path: str = "", place: int | str = "") -> None:
+        super().__init__(row)
+        self.path, self.place = getattr(row, "path", path), place
+
+
 class Oddities:
     """Things in one input that do not stop the scoring, but that the user must hear of."""
 
@@ -66,6 +76,8 @@ MESSAGES = {
 
 def name_of(rows: Rows, fallback: str) -> str:
     """What messages call an input."""
+    if isinstance(rows, list) and rows and all(isinstance(row, PlacedRow) for row in rows):
+        return ", ".join(dict.fromkeys(row.path for row in rows if row.path)) or fallback
     return os.fspath(rows) if isinstance(rows, str | os.PathLike) else fallback
 
 
@@ -77,7 +89,10 @@ def records_of(rows: Any, split: str | None = None) -> Iterator[Record]:
         if hasattr(rows, "column_names") and "audio" in rows.column_names:
             rows = rows.remove_columns("audio")  # iterating a Hugging Face dataset would decode it
         listed = rows.to_dict("records") if hasattr(rows, "iloc") else rows
-        records = ((f"row {number}", to_plain(row)) for number, row in enumerate(listed, 1))
+        records = (
+            (row.place, row) if isinstance(row, PlacedRow) else (f"row {number}", to_plain(row))
+            for number, row in enumerate(listed, 1)
+        )
     for place, row in records:
         if not isinstance(row, dict):
             raise InputError(f"a row is a dict with an eid, not {excerpt(row)}", line=place)

@@ -13,10 +13,10 @@ from mixlab.cards.deaf import fit_deaf
 from mixlab.cards.diagnosis import Diagnosis, deaf_table, diagnose_systems
 from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability
 from mixlab.cards.judging import Judge, Verdicts
-from mixlab.cards.predictions import load_predictions, named_systems
+from mixlab.cards.predictions import load_predictions, read_systems
 from mixlab.cards.result_file import Scores, score_system
 from mixlab.cards.robustness import compare_judges, compare_references
-from mixlab.cards.rows import Rows
+from mixlab.cards.rows import Rows, name_of
 from mixlab.cards.schema import Prediction
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
@@ -53,7 +53,7 @@ def score(
     split : str
         The split of a saved or hub dataset.
     system : str, optional
-        The system's name in the tables; by default the prediction file's.
+        The system's name in the tables; by default the rows' ``system``, or else the prediction file's.
     bootstrap : Bootstrap, optional
         Interval settings. Its seed also assigns the folds of the deaf baseline.
 
@@ -69,12 +69,12 @@ def score(
     ModelError
         If the judge cannot be reached, or fails on too many questions.
     """
-    systems = named_systems(predictions)
+    systems = read_systems(predictions)
     if len(systems) > 1:
         raise InputError(f"score takes one system's predictions and got {len(systems)}; diagnose takes several")
-    ((name, rows),) = systems.items()
+    (name,) = systems
     scenes, dataset_warnings = load_scenes(dataset, split)
-    loaded, prediction_warnings = load_predictions(rows, scenes, reading)
+    loaded, prediction_warnings = load_predictions(systems.pop(name), scenes, reading)
     chosen = as_judge(judge)
     about = {
         "dataset": _as_given(dataset),
@@ -107,7 +107,8 @@ def diagnose(
     dataset, judge, reading, split, bootstrap
         As for `score`. The bootstrap's seed also decides the folds, the swaps and the chance sources.
     predictions : path-like, list of path-like, or mapping
-        Prediction files, folders of them or patterns, or a mapping from system names to files or rows.
+        Prediction files, folders of them, patterns or runs, or a mapping from system names to files or rows.
+        Of a system's conditions, ``original`` is taken.
     judged_controls : bool
         The controls of tags, captions and sound-effect names put several times as many questions to the judge as
         scoring does. False leaves those out, for a judge that costs money.
@@ -124,10 +125,11 @@ def diagnose(
         With the tables ``fields``, ``errors`` and others, and ``worst_scenes``.
     """
     bootstrap = bootstrap or Bootstrap()
-    named = named_systems(predictions)
+    named = read_systems(predictions)
+    files = {name: name_of(rows, "") or None for name, rows in named.items()}
     scenes, dataset_warnings = load_scenes(dataset, split)
     corrected = None if validated is None else load_scenes(validated, validated_split)[0]
-    loaded = {name: load_predictions(rows, scenes, reading, name) for name, rows in named.items()}
+    loaded = {name: load_predictions(named.pop(name), scenes, reading, name) for name in files}
     systems = {name: [prediction or Prediction() for prediction in own] for name, (own, _) in loaded.items()}
     verdicts, *others = (Verdicts(as_judge(each)) for each in (judge, *other_judges))
     references = compare_references(scenes, corrected, systems, verdicts, bootstrap) if corrected else None
@@ -135,7 +137,7 @@ def diagnose(
     diagnosis.references = references
     diagnosis.about |= {
         "dataset": _as_given(dataset),
-        "predictions": {name: _as_given(rows) for name, rows in named.items()},
+        "predictions": files,
         **provenance(verdicts.judge, reading),
         "bootstrap": asdict(bootstrap),
         "dataset_warnings": dataset_warnings,

@@ -13,7 +13,7 @@ from mixlab.cards.items import Benchmark
 from mixlab.cards.judges.choice import JudgeLike, as_judge
 from mixlab.cards.judging import Verdicts
 from mixlab.cards.matching import match_scenes
-from mixlab.cards.predictions import load_predictions, named_systems
+from mixlab.cards.predictions import load_predictions
 from mixlab.cards.rows import name_of, records_of
 from mixlab.cards.schema import MEASURED_FIELDS, Prediction
 from mixlab.cards.tally import HEADLINE_METRICS, Tally, score_table, tally_matching
@@ -22,6 +22,7 @@ from mixlab.evaluation.conditions import CONDITIONS, DEAFENING, GIVEN_SOURCES, n
 from mixlab.evaluation.runner import FORMAT_VERSION, Run
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
+from mixlab.io.naming import reply_sets
 from mixlab.questions.grading import grade
 from mixlab.questions.layouts import Columns
 from mixlab.scenes.pipeline import read_build
@@ -140,7 +141,8 @@ def _read_runs(runs: Any, benchmark: Benchmark) -> tuple[Runs, set[str]]:
     key, known = "eid" if benchmark.kind == "scenes" else "id", {item.id for item in benchmark.items}
     grouped: Runs = {}
     origins: dict[tuple[str, str], int] = {}
-    for number, (name, rows) in enumerate([*sources, *(named_systems(paths).items() if paths else ())]):
+    sources += [(part.name, part.content) for part in reply_sets(paths, (".jsonl", ".json"))] if paths else []
+    for number, (name, rows) in enumerate(sources):
         for place, row in records_of(rows):
             run = str(row.get("system") or name), str(row.get("condition") or "original")
             fault = None

@@ -1,0 +1,244 @@
+"""Finding the replies that a caller means, and naming the system and the condition of each.
+
+A system is named by its rows' ``system``, else by its file or folder; a name that the caller gives outranks both.
+The files of one system's controls are one system.
+"""
+
+import glob
+import os
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from fnmatch import fnmatch
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from mixlab.io.cells import FILE_SUFFIXES, suffix_of
+from mixlab.io.errors import InputError, excerpt, warn
+
+ORIGINAL = "original"
+UNNAMED = "system"
+# These tell NAME.CONDITION.jsonl from a name with a dot. Rows that `run` writes state their condition and need none.
+_CONDITIONS_IN_NAMES = (ORIGINAL, "no-audio", "silence", "noise", "swap", "rotated", "given-sources", "stem")
+_SAVED_DATASET = ("state.json", "dataset_dict.json")
+
+RunName = tuple[str, str]  # system and condition
+
+
+class ReplySet(NamedTuple):
+    """One file of replies, or rows in memory."""
+
+    content: Any  # a path, or rows: dicts, a DataFrame or a Hugging Face dataset
+    name: str  # of the system, where the rows give none
+    condition: str = ""  # where the rows give none
+    folder: str | None = None  # the name of the folder in which the file was found
+    is_named: bool = False  # by the caller
+
+    @property
+    def is_file(self) -> bool:
+        """Whether `content` is a path."""
+        return isinstance(self.content, str | os.PathLike)
+
+
+class Stated(NamedTuple):
+    """What a row says of itself. Empty text means that it says nothing."""
+
+    system: str
+    condition: str
+    item: Hashable  # equal for two rows that one run cannot both hold
+
+
+def reply_sets(
+    given: Any, suffixes: Sequence[str] = FILE_SUFFIXES, *, nested: bool = True, pattern: str = "*"
+) -> list[ReplySet]:
+    """List what the caller means by files, folders, patterns, runs, rows, a list of these, or a mapping of names.
+
+    Parameters
+    ----------
+    suffixes, pattern
+        Of a folder, only the files with one of these suffixes and a matching name are taken.
+    nested : bool
+        Whether to search the subfolders of a folder that has such files itself.
+    """
+    sets: list[ReplySet] = []
+    if isinstance(given, Mapping):
+        for key, value in given.items():
+            system, condition = key if isinstance(key, tuple) and len(key) == 2 else (key, "")
+            for part in reply_sets(value, suffixes, nested=nested, pattern=pattern):
+                sets.append(part._replace(name=str(system), condition=condition or part.condition, is_named=True))
+    else:
+        for entry in _entries(given):
+            if isinstance(entry, str | os.PathLike):
+                sets += _at_path(entry, suffixes, nested, pattern)
+            elif _is_run(entry):
+                sets += [ReplySet(rows, UNNAMED, condition) for condition, rows in entry.rows.items()]
+            else:
+                sets.append(ReplySet(entry, UNNAMED))
+        sets = _with_controls(_distinct(sets))
+    if not sets:
+        raise InputError("no replies or predictions were given")
+    return sets
+
+
+def _is_run(value: Any) -> bool:
+    return isinstance(getattr(value, "rows", None), Mapping)
+
+
+def _is_table(value: Any) -> bool:
+    return hasattr(value, "iloc") or hasattr(value, "column_names")
+
+
+def _entries(given: Any) -> list[Any]:
+    """Tell a list of rows, which is one entry, from a list of files, runs and tables."""
+    if isinstance(given, str | os.PathLike) or _is_run(given) or _is_table(given):
+        return [given]
+    if not isinstance(given, Iterable) or isinstance(given, bytes):
+        raise InputError(f"replies come as files, folders, runs, rows or a DataFrame, not as {excerpt(given)}")
+    listed = list(given)
+    are_entries = all(
+        isinstance(entry, str | os.PathLike | list) or _is_run(entry) or _is_table(entry) for entry in listed
+    )
+    return listed if are_entries else [listed]
+
+
+def _stem(path: Path) -> str:
+    name = path.name[:-3] if path.name.lower().endswith(".gz") else path.name
+    return name[: -len(suffix_of(path))] if suffix_of(path) in FILE_SUFFIXES else name
+
+
+def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
+    path = Path(os.path.expanduser(entry))
+    if path.is_dir() and not any((path / name).is_file() for name in _SAVED_DATASET):
+        return _in_folder(path, suffixes, nested, pattern)
+    if path.exists():
+        return [ReplySet(path, _stem(Path(os.path.abspath(path))))]
+    matches = sorted(glob.glob(str(path), recursive=True))
+    sets = [part for match in matches for part in _at_path(match, suffixes, nested, pattern)]
+    return sets or [ReplySet(entry, _stem(path))]  # a hub id, or else its reader says that there is no such file
+
+
+def _in_folder(folder: Path, suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
+    def files(search: str) -> list[Path]:
+        return [
+            path.relative_to(folder)
+            for path in sorted(folder.glob(search))
+            if suffix_of(path) in suffixes and suffix_of(path) != ".txt" and fnmatch(path.name, pattern)
+            if path.is_file() and not any(part.startswith((".", "~$", "__")) for part in path.relative_to(folder).parts)
+        ]
+
+    names = files("**/*") if nested else files("*") or files("**/*")
+    if not names:
+        wanted = "" if pattern == "*" else f" named {pattern}"
+        raise InputError(f"the folder holds no file of replies or predictions{wanted}", folder)
+    n_in_folder = Counter(name.parent for name in names)
+    sets = []
+    for name in names:
+        whole = name.parent.as_posix() if name.parent.parts else folder.resolve().name
+        # As in qwen2/qwen2_GS_key.jsonl: the folder is the system, and the rest of the name is the task.
+        is_task_file = n_in_folder[name.parent] == 1 and name.name.startswith(f"{Path(whole).name}_")
+        alone = whole if is_task_file else (name.parent / _stem(name)).as_posix()
+        sets.append(ReplySet(folder / name, alone, folder=whole))
+    return sets
+
+
+def _distinct(sets: list[ReplySet]) -> list[ReplySet]:
+    """Take each file once, and give files of one name as many of their folders as it takes to tell them apart."""
+    unique: dict[object, ReplySet] = {}
+    for number, part in enumerate(sets):
+        unique.setdefault(Path(part.content).resolve() if part.is_file else number, part)
+    sets = list(unique.values())
+    paths = {number: Path(os.path.abspath(part.content)) for number, part in enumerate(sets) if part.is_file}
+    if len({sets[number].name for number in paths}) == len(paths):
+        return sets
+    for depth in range(1, max(len(path.parts) for path in paths.values())):
+        names = {number: "/".join([*path.parts[-1 - depth : -1], _stem(path)]) for number, path in paths.items()}
+        if len(set(names.values())) == len(names):
+            break
+    else:  # they differ in their suffixes alone
+        names = {number: str(sets[number].content) for number in paths}
+    return [part._replace(name=names.get(number, part.name)) for number, part in enumerate(sets)]
+
+
+def _with_controls(sets: list[ReplySet]) -> list[ReplySet]:
+    """NAME.CONDITION.jsonl is a control of NAME, if NAME's own file was given too."""
+    originals = {part.name.removesuffix(f".{ORIGINAL}") for part in sets if part.is_file}
+    renamed = []
+    for part in sets:
+        system, _, condition = part.name.rpartition(".")
+        is_control = system in originals and condition in _CONDITIONS_IN_NAMES
+        renamed.append(part._replace(name=system, condition=condition) if is_control else part)
+    return renamed
+
+
+def name_runs(sets: Sequence[ReplySet], stated: Sequence[Sequence[Stated]]) -> list[list[RunName]]:
+    """The system and the condition of every row of every set, from what the rows state."""
+    stated = [
+        [row if row.condition else Stated(row.system, part.condition or ORIGINAL, row.item) for row in rows]
+        for part, rows in zip(sets, stated, strict=True)
+    ]
+    sets = _with_parts([_without_condition(part, rows) for part, rows in zip(sets, stated, strict=True)], stated)
+    shared = _shared_names(sets, stated)
+    runs = []
+    for part, rows in zip(sets, stated, strict=True):
+        systems = {"": part.name}
+        stated_systems = {row.system for row in rows} - {""}
+        for system in stated_systems:
+            if part.is_named or (system in shared and len(stated_systems) == 1):
+                systems[system] = part.name
+            else:
+                systems[system] = f"{system} ({part.name})" if system in shared else system
+        runs.append([(systems[row.system], row.condition) for row in rows])
+    return runs
+
+
+def _without_condition(part: ReplySet, rows: Sequence[Stated]) -> ReplySet:
+    """A file's name may end in the condition that its rows state."""
+    conditions = {row.condition for row in rows} - {ORIGINAL}
+    if len(conditions) == 1 and not part.is_named:
+        (condition,) = conditions
+        if part.name.endswith(tuple(mark + condition for mark in "._-")):
+            return part._replace(name=part.name[: -len(condition) - 1])
+    return part
+
+
+def _with_parts(sets: list[ReplySet], stated: Sequence[Sequence[Stated]]) -> list[ReplySet]:
+    """The files of one folder that share no item under any condition are the parts of one system."""
+    folders: dict[Path, dict[str, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
+    members = {}
+    for number, (part, rows) in enumerate(zip(sets, stated, strict=True)):
+        if part.folder is not None and rows and not part.is_named:
+            members[number] = part.content.parent
+            folders[part.content.parent][part.name].update((row.condition, row.item) for row in rows)
+    whole = {
+        folder
+        for folder, items in folders.items()
+        if len(items) > 1 and sum(map(len, items.values())) == len(set().union(*items.values()))
+    }
+    # Two folders of one name are still two systems.
+    names = {members[number]: str(sets[number].folder) for number in members if members[number] in whole}
+    n_folders = Counter(names.values())
+    names = {folder: name if n_folders[name] == 1 else str(folder) for folder, name in names.items()}
+    return [
+        part._replace(name=names.get(members[number], part.name)) if number in members else part
+        for number, part in enumerate(sets)
+    ]
+
+
+def _shared_names(sets: Sequence[ReplySet], stated: Sequence[Sequence[Stated]]) -> set[str]:
+    """The systems under whose name two sets answer the same item. These are two runs, and must not be merged."""
+    first_set: dict[Stated, int] = {}
+    shared: set[str] = set()
+    for number, (part, rows) in enumerate(zip(sets, stated, strict=True)):
+        for row in rows if len(sets) > 1 else ():
+            system = part.name if part.is_named else row.system or part.name
+            first = first_set.setdefault(row._replace(system=system), number)
+            if first == number or system in shared:
+                continue
+            where = [str(one.content) if one.is_file else "rows in memory" for one in (sets[first], part)]
+            if sets[first].name == part.name or not (sets[first].is_file and part.is_file):
+                raise InputError(
+                    f"a second run of {system} under {row.condition}, in {' and '.join(dict.fromkeys(where))}; "
+                    "give each run a system name of its own"
+                )
+            warn(f"{' and '.join(where)} both call their system {excerpt(system)}, so each is named after its file")
+            shared.add(system)
+    return shared
