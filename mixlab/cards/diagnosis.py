@@ -56,7 +56,7 @@ class Diagnosis:
     scores: pd.DataFrame
     errors: pd.DataFrame
     about: dict[str, Any]
-    _matchings: dict[str, Matching]
+    _evaluations: dict[str, Matching]
     _misbinding: pd.DataFrame
     _deaf: Deaf
     _verdicts: Verdicts
@@ -139,7 +139,7 @@ class Diagnosis:
     @cached_property
     def bands(self) -> pd.DataFrame:
         """Agreement and bias of the frequency profile in each band."""
-        return band_table(self._matchings, self._bootstrap)
+        return band_table(self._evaluations, self._bootstrap)
 
     def scenes_needed(self, difference: float = 0.02) -> pd.DataFrame:
         """How many scenes it takes to detect `difference` in each headline score, with power 0.8 at level 0.05."""
@@ -173,16 +173,16 @@ class Diagnosis:
         """One scene's timelines, cards and errors for one system, as tables. `mixlab.view_scene` draws them."""
         system = self.system_named(system)
         errors = self.errors[(self.errors["system"] == system) & (self.errors["eid"] == eid)]
-        return scene_detail(self._matchings[system], eid, system, errors.reset_index(drop=True))
+        return scene_detail(self._evaluations[system], eid, system, errors.reset_index(drop=True))
 
     @property
     def systems(self) -> list[str]:
         """The systems' names."""
-        return list(self._matchings)
+        return list(self._evaluations)
 
     @property
     def _scenes(self) -> Sequence[Scene]:
-        return self._matchings[self.systems[0]].scenes
+        return self._evaluations[self.systems[0]].scenes
 
     def system_named(self, system: str | None) -> str:
         """Check a system's name. It may be left out when there is only one."""

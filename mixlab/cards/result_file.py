@@ -42,13 +42,13 @@ class Scores:
     summary: pd.DataFrame
     scores: pd.DataFrame
     results: dict[str, Any]
-    _matching: Matching = field(compare=False)
+    _evaluation: Matching = field(compare=False)
     _verdicts: Verdicts = field(compare=False)
 
     @cached_property
     def per_card(self) -> pd.DataFrame:
         """A row per matched card: ``eid``, ``modality``, ``reference``, ``prediction`` and a column per field."""
-        rows = per_card_rows(self._matching)
+        rows = per_card_rows(self._evaluation)
         names = pd.DataFrame(rows, columns=["eid", "modality", "reference", "prediction"])
         return names.join(pd.DataFrame([row["scores"] for row in rows], dtype=float))
 
@@ -58,7 +58,7 @@ class Scores:
         if verdicts:
             self._verdicts.export(verdicts)
         if per_card:
-            write_jsonl(per_card, per_card_rows(self._matching))
+            write_jsonl(per_card, per_card_rows(self._evaluation))
         write_json(out, self.results)
 
     def __repr__(self) -> str:
