@@ -10,8 +10,9 @@ import io
 import os
 import pkgutil
 import sys
+import textwrap
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from importlib import import_module
 from typing import Any, NoReturn
 
@@ -20,18 +21,76 @@ from mixlab.cli import commands
 from mixlab.io.errors import MixlabError, MixlabWarning
 from mixlab.io.home import expand_word
 
+# How `mixlab --help` lists the commands.
+JOBS = {
+    "Start here": ("evaluate", "benchmarks"),
+    "One step at a time": ("fetch", "run", "controls"),
+    "Score one kind of reply in full": ("score", "diagnose", "grade", "answers", "events"),
+    "Check a benchmark": ("health", "audit", "repair"),
+    "Build a benchmark": ("build", "validate", "questions", "stimuli"),
+    "Measure perception and realism": ("psychometric", "probe", "distance", "listening"),
+    "Redraw the papers": ("reproduce",),
+}
+# The words that every command accepts, and the older flags for which each can stand.
+COMMON_FLAGS = {
+    "--benchmark": ("--dataset", "--questions", "--stimuli", "--references", "--reference"),
+    "--replies": ("--predictions", "--runs", "--estimates"),
+}
+_HELP_COLUMNS = 100
+
+
+class _Parser(argparse.ArgumentParser):
+    """Accepts the common flags, but only in full, so that ``--re`` or ``--b`` still abbreviates what it did."""
+
+    def __init__(self, **options: Any) -> None:
+        super().__init__(**options)
+        self.older_flag: dict[str, str] = {}
+
+    def accept_common_flags(self) -> None:
+        """Give each common flag that the command lacks to the first of its older flags that the command has."""
+        actions = {flag: action for action in self._actions for flag in action.option_strings}
+        for common, older_flags in COMMON_FLAGS.items():
+            older = next((flag for flag in older_flags if flag in actions), None)
+            if older and common not in actions:
+                self.older_flag[common] = older
+                actions[older].option_strings = [common, *actions[older].option_strings]  # for the help alone
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        words = (word.partition("=") for word in (sys.argv[1:] if args is None else args))
+        renamed = [self.older_flag.get(flag, flag) + equals + value for flag, equals, value in words]
+        return super().parse_known_args(renamed, namespace)
+
 
 def build_parser() -> argparse.ArgumentParser:
     """The parser of every command."""
-    parser = argparse.ArgumentParser(prog="mixlab", description="Did the model listen?")
+    parser = _Parser(prog="mixlab", formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"mixlab {__version__}")
-    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    subparsers = parser.add_subparsers(metavar="COMMAND", required=True, help="see mixlab COMMAND --help")
+    summaries = {}
     for entry in pkgutil.iter_modules(commands.__path__):
         module = import_module(f"{commands.__name__}.{entry.name}")
-        subparser = subparsers.add_parser(entry.name, help=module.__doc__, description=module.__doc__)
+        summaries[entry.name] = str(module.__doc__).partition("\n")[0]
+        subparser = subparsers.add_parser(entry.name, description=module.__doc__)
         module.add_arguments(subparser)
+        subparser.accept_common_flags()
         subparser.set_defaults(run=module.run)
+    parser.description = _overview(summaries)
     return parser
+
+
+def _overview(summaries: Mapping[str, str]) -> str:
+    lines = [
+        "Did the model listen?\n",
+        "  mixlab evaluate --benchmark NAME_OR_PATH (--model MODEL | --replies FILE...) --out DIR",
+    ]
+    for job, names in JOBS.items():
+        lines.append(f"\n{job}:")
+        for name in filter(summaries.__contains__, names):
+            lead = f"    {name:<14}"
+            lines += textwrap.wrap(
+                summaries[name], _HELP_COLUMNS, initial_indent=lead, subsequent_indent=" " * len(lead)
+            )
+    return "\n".join(lines)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

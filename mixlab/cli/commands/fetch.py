@@ -7,6 +7,7 @@ from mixlab.io.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("name", nargs="?", metavar="NAME", help="such as mmau; see --list")
+    parser.add_argument("--benchmark", metavar="NAME", help="the same, as other commands take it")
     parser.add_argument("--list", action="store_true", help="describe the sets and download nothing")
     parser.add_argument("--out", default="data", metavar="DIR", help="the set goes into DIR/NAME (default data)")
     parser.add_argument("--mirror", metavar="URL", help="ask URL/HOST/PATH in place of https://HOST/PATH")
@@ -16,6 +17,7 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.io.errors import require_choice
     from mixlab.questions.sources import SOURCES, fetch
 
+    arguments.name = arguments.name or arguments.benchmark
     if not arguments.list and not arguments.name:
         raise InputError(f"name a set: {', '.join(SOURCES)}")
     names = [arguments.name.lower().replace("_", "-")] if arguments.name else list(SOURCES)
