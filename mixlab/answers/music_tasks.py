@@ -211,9 +211,14 @@ def _tags(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
     return score_rows(answers, dict(pd.DataFrame(metrics | {"unparsed": ~found.any(axis=1)}).items()))
 
 
+def read_techniques(text: str) -> list[tuple[str, str, str]]:
+    """Each (start, end, technique) of a text, as written."""
+    return _TECHNIQUE.findall(text)
+
+
 def _techniques(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
     texts = _texts(answers)
-    triples = [[_TECHNIQUE.findall(text) for text in pair] for pair in texts]
+    triples = [[read_techniques(text) for text in pair] for pair in texts]
     if vocabulary is None:
         vocabulary = sorted({name.strip("'\" ").lower() for truth, _ in triples for _, _, name in truth})
     lexicon, cells = lexicon_of(vocabulary), []

@@ -49,7 +49,7 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> 
     answers, rows, n_split = as_answers(answers), [], 0
     for position, (reply, reference) in enumerate(zip(answers["reply"], answers["reference"], strict=True)):
         try:
-            gains = _gains(reference)
+            gains = gains_of(reference)
         except (ValueError, TypeError, RecursionError):
             raise reference_error(answers, position, f"gains must be numbers from 0 up: {excerpt(reference)}") from None
         ranked = _names(_ranking_in(reply))
@@ -92,7 +92,8 @@ def _names(cell: Any) -> list[str]:
     return list(map(_name, bulleted or entries))  # prose around a list, or points under a number, take no place
 
 
-def _gains(reference: Any) -> dict[str, float]:
+def gains_of(reference: Any) -> dict[str, float]:
+    """Each relevant item's gain, under the name by which replies are matched."""
     if isinstance(reference, str) and reference.lstrip().startswith("{"):
         reference = json.loads(reference)
     if not isinstance(reference, dict):

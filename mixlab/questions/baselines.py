@@ -150,6 +150,8 @@ def _cross_validated(questions: pd.DataFrame, right: list[list[int]], seed: int)
     scores = np.full(sizes.sum(), np.nan)
     is_keyed = questions["answer"].to_numpy() >= 0
     groups = _linked_groups(questions)
+    if len(set(groups[is_keyed])) < MIN_CLASSIFIER_GROUPS:  # a few templates link everything, and mark no twins
+        groups = questions["clip"].to_numpy()
     if len(set(groups[is_keyed])) >= MIN_CLASSIFIER_GROUPS:
         from sklearn.feature_extraction import DictVectorizer
         from sklearn.linear_model import LogisticRegression

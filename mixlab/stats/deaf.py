@@ -50,6 +50,12 @@ class _Sums(NamedTuple):
         return ratio(self.numerators.sum(axis=0), self.denominators.sum(axis=0))
 
     @property
+    def extremes(self) -> np.ndarray:
+        """The lowest and the highest score of any cluster, shaped (2, systems)."""
+        values = ratio(self.numerators, self.denominators)
+        return np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
+
+    @property
     def influence(self) -> np.ndarray:
         """How far each cluster moves each score, to first order. The squares sum to the score's variance."""
         return np.asarray((self.numerators - self.scores * self.denominators) / self.denominators.sum(axis=0))
@@ -183,15 +189,17 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
     if not bootstrap.resamples or len(deaf.numerators) < 2:
         return row
 
-    values = ratio(sign * deaf.numerators, deaf.denominators)
-    is_share = sign == 1 and np.nanmin(values) >= 0 and np.nanmax(values) <= 1
-    span = _span(sums)
-    low, high = _bounds_of_maximum(scores, deaf.influence, span, best, bootstrap.confidence)
+    least, most = deaf.extremes
+    is_share = sign == 1 and least.min() >= 0 and most.max() <= 1
+    # A share that has been 0 or 1 throughout may yet turn out otherwise. A uniform guess's credit is exact.
+    spans = np.where(is_share & ((most == 0) | (least == 1)), 1.0, most - least)
+    low, high = _bounds_of_maximum(scores, deaf.influence, spans, best, bootstrap.confidence)
     low, high = np.clip([low, high], 0, 1) if is_share else sorted([sign * low, sign * high])
     row |= {"deaf_low": low, "deaf_high": high}
     if system.denominators.any():
+        spans = np.maximum(most - least, np.ptp(system.extremes) or 1.0)
         leads, influence = scores - system.scores, deaf.influence - system.influence
-        low, high = _bounds_of_maximum(leads, influence, span, best, bootstrap.confidence)
+        low, high = _bounds_of_maximum(leads, influence, spans, best, bootstrap.confidence)
         low, high = np.clip([low, high], -1, 1) if is_share and 0 <= system.scores[0] <= 1 else (low, high)
         row |= {"above_deaf_low": -high, "above_deaf_high": -low, "beats_deaf": bool(high < 0)}
     return row
@@ -215,23 +223,17 @@ def _choose(without_folds: np.ndarray, scores: np.ndarray, among: np.ndarray) ->
     return int(among[choices.max()])
 
 
-def _span(sums: _Sums) -> float:
-    """The range of the clusters' own scores, which says how far an unseen cluster might lie; 1 if they all agree."""
-    values = ratio(sums.numerators, sums.denominators)
-    return float(np.nanmax(values) - np.nanmin(values)) or 1.0
-
-
 def _bounds_of_maximum(
-    estimates: np.ndarray, influence: np.ndarray, span: float, chosen: int, confidence: float
+    estimates: np.ndarray, influence: np.ndarray, spans: np.ndarray, chosen: int, confidence: float
 ) -> tuple[float, float]:
     """An interval for the largest of several true values.
 
     The upper bound holds if that of the truly largest does. The lower one must hold for every close rival at once,
-    so it is a Bonferroni bound. Two made-up clusters, `span` away on either side, keep a sample with little or no
+    so it is a Bonferroni bound. Two made-up clusters, `spans` away on either side, keep a sample with little or no
     spread from looking certain, as in Bonett and Price (2012).
     """
     n_clusters = len(influence)
-    errors = np.sqrt(np.sum(influence**2, axis=0) * n_clusters / (n_clusters - 1) + 2 * (span / n_clusters) ** 2)
+    errors = np.sqrt(np.sum(influence**2, axis=0) * n_clusters / (n_clusters - 1) + 2 * (spans / n_clusters) ** 2)
     tail = (1 - confidence) / 2
     margins = stdtrit(n_clusters - 1, 1 - tail) * errors
     n_rivals = np.count_nonzero(estimates + margins >= np.max(estimates - margins))
