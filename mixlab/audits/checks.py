@@ -16,7 +16,7 @@ from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
 from mixlab.io.markup import format_score
-from mixlab.questions import official
+from mixlab.questions import catalog
 from mixlab.questions.choices import read_choice
 from mixlab.questions.grading import Grades
 from mixlab.questions.loading import question_problems
@@ -139,8 +139,8 @@ def check_grader(questions: pd.DataFrame, rule: str) -> list[Finding]:
     keyed = questions[questions["answer"] >= 0]
     benchmark = keyed["benchmark"].iloc[0]
     readers: dict[str, Any] = {"tolerant": lambda reply, options, _key: read_choice(reply, options)}
-    for name in {benchmark, rule} & official.RULES.keys():
-        readers[name] = official.official_rule(name)
+    for name in {benchmark, rule} & catalog.RULES.keys():
+        readers[name] = catalog.official_rule(name)
     findings = []
     for name, read in sorted(readers.items()):
         outcomes = []

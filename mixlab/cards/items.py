@@ -20,7 +20,7 @@ from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path, cache_folder
 from mixlab.io.json_objects import is_number
 from mixlab.io.records import download_split, files_in_folder, read_records
-from mixlab.questions.layouts import Columns
+from mixlab.questions.catalog import Columns, media_paths
 from mixlab.questions.loading import load_questions
 
 
@@ -96,12 +96,11 @@ class Benchmark:
     def find(self, name: str, item: Item) -> Path:
         """A file by the path that the benchmark gives, or under the audio root by its tail or with a suffix added."""
         written = Path(name.replace("\\", "/"))
-        tails = [Path(*written.parts[start:]) for start in range(len(written.parts))]
-        places = [self._roots[0] / tail for tail in tails] if len(self._roots) > 1 else []
-        places.append(self.folder / written)
-        if item.question.get("benchmark") == "sonicbench":  # its paths start beside json/ and probe_json/
-            inner = self.folder.resolve()
-            places += [each.parent / written for each in (inner, inner.parent) if each.name in ("json", "probe_json")]
+        places = []
+        for path in map(Path, media_paths(item.question, written.as_posix())):
+            tails = [Path(*path.parts[start:]) for start in range(len(path.parts))]
+            places += [self._roots[0] / tail for tail in tails] if len(self._roots) > 1 else []
+            places.append(self.folder / path)
         for suffix in ("", ".wav", ".flac", ".mp3"):
             if found := next((f"{place}{suffix}" for place in places if os.path.isfile(f"{place}{suffix}")), None):
                 if (rival := self._written_as.setdefault(found, written)) != written and len(self._roots) > 1:

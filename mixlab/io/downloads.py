@@ -1,89 +1,222 @@
-"""Downloading a file whole or not at all, and taking files out of an archive safely."""
+"""Getting a public set from its origin, whole or not at all. pooch and the hub's client do the transfers."""
 
-import http.client
+import os
 import shutil
 import tarfile
-import urllib.error
-import urllib.request
 import zlib
-from collections.abc import Callable
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
+from typing import Any, NamedTuple
 
-from mixlab._version import __version__
-from mixlab.io.errors import InputError, MixlabError, excerpt
-from mixlab.io.files import PathLike, atomic_path, file_digest, public_url
+from mixlab.io.errors import InputError, MixlabError
+from mixlab.io.files import PathLike, digest, file_digest, public_url, write_json
 from mixlab.io.progress import progress
 
-MAX_DOWNLOAD_BYTES = 4 * 1024**3
-MAX_UNPACKED_BYTES = 8 * 1024**3
+FORMAT_VERSION = 1
+RECEIPT = ".fetched.json"
+HUB_SETS = "https://huggingface.co/datasets/"
+MAX_DOWNLOAD_BYTES = 8 * 1024**3
+MAX_UNPACKED_BYTES = 16 * 1024**3
 MAX_ARCHIVE_ENTRIES = 100_000
 TIMEOUT_SECONDS = 30  # of silence
-
-_CHUNK_BYTES = 1 << 18
 
 
 class DownloadError(MixlabError):
     """A file that did not arrive whole."""
 
 
-def download(url: str, path: PathLike, *, sha256: str | None = None) -> None:
-    """Save `url` as `path`, which is left as it was unless the whole file arrives with the right checksum."""
-    if not url.startswith(("http://", "https://")):
+class Source(NamedTuple):
+    """A public set.
+
+    `url` is the folder of its files (it ends in ``/``), a ``.tar.gz`` that holds them, or a hub data set's page.
+    In the last two, a name in `files` may be a pattern, and is matched against the end of each path.
+    """
+
+    url: str
+    revision: str | None  # None where no fixed one is known
+    files: Mapping[str, str | None]  # a name or a pattern -> its SHA-256, where known
+    licence: str
+    credit: str
+    size: str = "size not known"  # of the download, for a person to read
+
+
+def files_of(source: Source, folder: PathLike) -> list[Path]:
+    """The set's files in `folder`, or an empty list if any is missing."""
+    matches = [sorted(Path(folder).glob(pattern)) for pattern in source.files]
+    return sorted(path for paths in matches for path in paths) if all(matches) else []
+
+
+def download(source: Source, folder: PathLike, *, mirror: str | None = None) -> list[Path]:
+    """Put a set's files in `folder`, unless they are there already, check them and return them.
+
+    A `mirror` is a server to ask instead, which holds ``https://HOST/PATH`` as ``MIRROR/HOST/PATH``.
+    """
+    target = Path(folder)
+    if files := files_of(source, target):
+        if changed := _changed_file(source, target):
+            cause = f"its SHA-256 is not {source.files[changed]}, so it is another version"
+            raise InputError(f"{cause}; delete it to download it again", target / changed)
+        return files
+    if mirror is not None and not mirror.startswith(("http://", "https://")):
         raise InputError("a download needs an address that begins with http:// or https://")
-    request = urllib.request.Request(url, headers={"User-Agent": f"mixlab/{__version__}"})
-    with atomic_path(path) as temporary, open(temporary, "wb") as file:
+    # Files gather beside the target, where they outlive an interruption.
+    staged = target.with_name(f".{target.name}-{digest([source.url, source.revision])[:12]}")
+    try:
+        staged.mkdir(parents=True, exist_ok=True)
+        revision = _gather(source, staged, mirror)
+        _move_in(source, staged, target)
+    except DownloadError as error:
+        raise DownloadError(f"{error}. {_by_hand(source, target)}") from None
+    except OSError as error:
+        raise InputError(f"cannot be written: {error.strerror}", target) from None
+    finally:
+        if staged.is_dir() and not any(staged.iterdir()):
+            staged.rmdir()
+    files = files_of(source, target)
+    receipt = {
+        "format_version": FORMAT_VERSION,
+        "url": source.url,
+        "revision": revision,
+        "sha256": {path.relative_to(target).as_posix(): file_digest(path) for path in files},
+        "licence": source.licence,
+        "credit": source.credit,
+    }
+    write_json(target / RECEIPT, receipt)
+    return files
+
+
+def _changed_file(source: Source, folder: Path) -> str | None:
+    known = ((name, sha256) for name, sha256 in source.files.items() if sha256)
+    return next((name for name, sha256 in known if file_digest(folder / name) != sha256), None)
+
+
+def _gather(source: Source, staged: Path, mirror: str | None) -> str | None:
+    """Bring the files into `staged`, and return their revision."""
+    url = _mirrored(source.url, mirror)
+    if url.endswith("/"):
+        for name, sha256 in source.files.items():
+            _retrieve(url + name, staged / name, sha256)
+    elif url.endswith(".tar.gz"):
+        archive = staged / "archive"
+        _retrieve(url, archive, None)
         try:
-            with urllib.request.urlopen(request, timeout=TIMEOUT_SECONDS) as response:
-                fault = _copy(response, file.write, Path(path).name)
-        except (OSError, http.client.HTTPException, ValueError) as error:
-            is_status = isinstance(error, urllib.error.HTTPError)
-            fault = str(error if is_status else getattr(error, "reason", error)) or type(error).__name__
-        file.flush()
-        if not fault and sha256 and (found := file_digest(temporary)) != sha256:
-            fault = f"its SHA-256 is {found}, not the expected {sha256}"
-        if fault:
-            raise DownloadError(f"cannot download {public_url(url)} ({fault})")
+            _unpack(archive, source, staged)
+        except BaseException:
+            shutil.rmtree(staged)
+            raise
+    else:
+        return _snapshot(source, staged, mirror)
+    return source.revision
 
 
-def _copy(response: http.client.HTTPResponse, write: Callable[[bytes], object], label: str) -> str:
-    """Copy a response's body, and return what was wrong with it, if anything."""
-    if response.headers.get_content_type() == "text/html":
-        return "the server sent a web page"
-    promised, size = response.length, 0
-    with progress(None, label, total=promised, unit="B") as bar:
-        bar.unit_scale = True
-        while max(size, promised or 0) <= MAX_DOWNLOAD_BYTES and (chunk := response.read(_CHUNK_BYTES)):
-            write(chunk)
-            size += len(chunk)
-            bar.update(len(chunk))
-    if max(size, promised or 0) > MAX_DOWNLOAD_BYTES:
-        return f"it is larger than the limit of {MAX_DOWNLOAD_BYTES:,} bytes"
-    return f"it broke off after {size:,} bytes" if not size or size < (promised or 0) else ""
+def _mirrored(url: str, mirror: str | None) -> str:
+    return url if mirror is None else f"{mirror.rstrip('/')}/{url.removeprefix('https://')}"
 
 
-def safe_relative(name: str, source: object) -> PurePosixPath:
-    """A name from an archive or a server as a path that cannot leave its folder on any system."""
-    path = PurePosixPath(name)
-    if path.is_absolute() or ".." in path.parts or any(mark in name for mark in "\\:\0"):
-        raise InputError(f"the entry {excerpt(name)} would be written outside its folder", source)
-    return path
+def _retrieve(url: str, path: Path, sha256: str | None) -> None:
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel("WARNING")
+    with progress(None, path.name, unit="B") as bar:
+        bar.unit_scale, bar.total = True, 1  # pooch asks whether there is a bar, which tqdm answers from its total
+        downloader = pooch.HTTPDownloader(bar, 1 << 18, timeout=TIMEOUT_SECONDS, hooks={"response": _check_headers})
+        try:
+            pooch.retrieve(url, sha256, path.name, path.parent, downloader=downloader)
+        except (requests.RequestException, ValueError) as error:
+            raise DownloadError(f"cannot download {public_url(url)} ({_cause(error)})") from None
 
 
-def unpack(archive: PathLike, folder: PathLike, rename: Callable[[PurePosixPath], str | None]) -> list[Path]:
-    """Write the plain files of a tar archive to which `rename` gives a name. Links and devices are never made."""
-    written, size = [], 0
+def _cause(error: Exception) -> str:
+    """A transfer's fault in a few words. The clients' own texts repeat the address, with any password in it."""
+    if (response := getattr(error, "response", None)) is not None:
+        return f"the server answered {response.status_code}"
+    if "IncompleteRead" in str(error):
+        return "it broke off"
+    return str(error).partition(" Deleted")[0] if type(error) is ValueError else type(error).__name__
+
+
+def _check_headers(response: Any, **_: object) -> None:
+    if response.status_code != 200:
+        return
+    if response.headers.get("Content-Type", "").startswith("text/html"):  # a login page or a portal
+        raise ValueError("the server sent a web page")
+    if response.headers.get("Content-Length") == "0":
+        raise ValueError("the server sent an empty file")
+    if int(response.headers.get("Content-Length", 0)) > MAX_DOWNLOAD_BYTES:
+        raise ValueError(f"it is larger than the limit of {MAX_DOWNLOAD_BYTES:,} bytes")
+
+
+def _unpack(archive: Path, source: Source, folder: Path) -> None:
+    """Write the wanted plain files. pooch's own unpacking trusts an archive's paths before Python 3.12."""
+    size = 0
     try:
         with tarfile.open(archive, "r|*") as entries:
             for count, entry in enumerate(entries, 1):
                 size += entry.size
                 if count > MAX_ARCHIVE_ENTRIES or size > MAX_UNPACKED_BYTES:
                     limit = f"{MAX_ARCHIVE_ENTRIES:,} entries or {MAX_UNPACKED_BYTES:,} bytes"
-                    raise InputError(f"unpacks to more than the limit of {limit}", archive)
-                name = rename(PurePosixPath(entry.name)) if entry.isfile() else None
-                if name and (content := entries.extractfile(entry)):
-                    written.append(Path(folder, safe_relative(name, archive)))
-                    with atomic_path(written[-1]) as temporary, open(temporary, "wb") as file:
-                        shutil.copyfileobj(content, file)
+                    raise DownloadError(f"{source.url} unpacks to more than the limit of {limit}")
+                if entry.isfile() and (name := _local_name(entry.name, source)):
+                    entries.extract(entry.replace(name=name), folder, filter="data")
     except (tarfile.TarError, EOFError, zlib.error) as error:
-        raise InputError(f"not a whole tar archive ({error})", archive) from None
-    return written
+        raise DownloadError(f"{source.url} cannot be unpacked ({error})") from None
+
+
+def _snapshot(source: Source, staged: Path, mirror: str | None) -> str:
+    """Download from the hub, all at one commit, and return that commit."""
+    import huggingface_hub
+
+    name = source.url.removeprefix(HUB_SETS)
+    # The user's token is for the hub alone.
+    server: dict[str, Any] = {"endpoint": _mirrored("https://huggingface.co", mirror), "token": False} if mirror else {}
+    patterns = [*source.files, *(f"*/{pattern}" for pattern in source.files)]
+    try:
+        hub = huggingface_hub.HfApi(**server)
+        commit = str(hub.dataset_info(name, revision=source.revision, timeout=TIMEOUT_SECONDS).sha)
+        snapshot = staged / f".{digest(commit)[:12]}"
+        huggingface_hub.snapshot_download(
+            name, repo_type="dataset", revision=commit, allow_patterns=patterns, local_dir=snapshot, **server
+        )
+        # Where the hub fails half way, its client may return the folder as it stands.
+        listed = hub.list_repo_files(name, repo_type="dataset", revision=commit)
+    except Exception as error:  # the hub client lets its transport's own errors through
+        raise DownloadError(f"cannot download {source.url} ({_cause(error)})") from None
+    wanted = {path: local for path in listed if (local := _local_name(path, source))}
+    if absent := [path for path in wanted if not (snapshot / path).is_file()]:
+        raise DownloadError(f"cannot download {absent[0]} from {source.url}")
+    for path, local in wanted.items():
+        (staged / local).parent.mkdir(parents=True, exist_ok=True)
+        os.replace(snapshot / path, staged / local)
+    return commit
+
+
+def _local_name(name: str, source: Source) -> str | None:
+    """The end of a path that fits one of the source's patterns, wherever the origin keeps it."""
+    path = PurePosixPath(name)
+    if ".." in path.parts or path.name.startswith("._"):  # the latter are macOS's notes on files
+        return None
+    fitting = (pattern for pattern in source.files if path.match(pattern))
+    return next(("/".join(path.parts[-1 - pattern.count("/") :]) for pattern in fitting), None)
+
+
+def _move_in(source: Source, staged: Path, target: Path) -> None:
+    try:
+        for pattern in source.files:
+            if not any(staged.glob(pattern)):
+                raise DownloadError(f"{source.url} holds no {pattern}")
+        if changed := _changed_file(source, staged):
+            raise DownloadError(f"the SHA-256 of {changed} is not the expected {source.files[changed]}")
+        for path in files_of(source, staged):
+            destination = target / path.relative_to(staged)
+            destination.parent.mkdir(parents=True, exist_ok=True)
+            os.replace(path, destination)
+    finally:
+        shutil.rmtree(staged)
+
+
+def _by_hand(source: Source, target: Path) -> str:
+    first, *others = source.files
+    if source.url.endswith("/") and not others:
+        return f"To get it by hand, save {source.url}{first} as {target / first}"
+    return f"To get it by hand, take {', '.join(source.files)} from {source.url} and put them in {target}"

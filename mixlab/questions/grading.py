@@ -12,17 +12,17 @@ from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
-from mixlab.questions import official
+from mixlab.questions import catalog
 from mixlab.questions.choices import Reading, explain_choice
 from mixlab.questions.loading import as_questions, some_ids
 from mixlab.questions.replies import REPLY_COLUMNS, Replies, pair_replies, read_replies
-from mixlab.questions.table import category_columns, chance, plain, right_options, score_rows
+from mixlab.questions.table import category_columns, chance, plain, right_options, score_rows, with_one_spelling
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
 from mixlab.stats.summary import summarize
 
 FORMAT_VERSION = 1
-RULES = ("tolerant", "official", *official.RULES)
+RULES = ("tolerant", "official", *catalog.RULES)
 MAX_CATEGORY_VALUES = 200  # a column with more is an identifier, and gets no breakdown
 
 _RUN = ["system", "condition"]
@@ -123,6 +123,7 @@ def grade(
     elif unkeyed and questions is None:
         warn(f"{len(unkeyed)} question(s) have no usable key and count as wrong: {some_ids(unkeyed)}")
     categories = [name for name in category_columns(items) if name not in REPLY_COLUMNS]
+    items = with_one_spelling(items, categories)
     _warn_of_endings(items)
     items = _read_choices(items, rule)
     scores = _scores(items, categories)
@@ -145,7 +146,7 @@ def _warn_of_endings(items: pd.DataFrame) -> None:
 
 def _read_choices(items: pd.DataFrame, rule: str) -> pd.DataFrame:
     names = {name: name if rule == "official" else rule for name in items["benchmark"].unique()}
-    rules = {} if rule == "tolerant" else {key: official.official_rule(name) for key, name in names.items()}
+    rules = {} if rule == "tolerant" else {key: catalog.official_rule(name) for key, name in names.items()}
     rows = []
     columns = items[["reply", "options", "answer", "answer_text", "benchmark"]]
     for reply, options, answer, key, benchmark in progress(columns.to_numpy(), "Reading replies", unit="reply"):

@@ -12,8 +12,9 @@ import pandas as pd
 from mixlab.io.cells import LETTERS, Row, id_of, list_of, options_of, read_rows, suffix_of, text_of
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest, write_json, write_jsonl
+from mixlab.questions.catalog import RECORDS
 from mixlab.questions.layouts import EXPECTED_COLUMNS, FORMAT_VERSION, KEY_ROLES, Columns, names_in, recognise
-from mixlab.questions.table import COLUMNS, OPTIONAL_COLUMNS, category_columns, plain
+from mixlab.questions.table import COLUMNS, OPTIONAL_COLUMNS, category_columns, plain, with_one_spelling
 
 MAX_TEXT_CHARS = 100_000  # a question with its options
 REPEAT_MARK = "#repeat"
@@ -21,7 +22,6 @@ REPEAT_MARK = "#repeat"
 _IDS_IN_A_WARNING = 30
 _NEARLY_ALL = 0.9
 _LETTER_KEY = re.compile(r"\(?([A-Za-z])(?:[.):](?:\s.*)?)?", re.DOTALL)
-_SONIC_FILE = re.compile(r"[a-z]+_(recog|comparison)\.json")
 # Names that the tables of replies, scores and audits use for themselves.
 _TAKEN = {*COLUMNS, *OPTIONAL_COLUMNS, "system", "condition", "item", "cluster", "metric", "reply", "choice", "status"}
 _TAKEN |= {"trial", "how", "correct", "chance", "score", "low", "high", "numerator", "denominator", "n", "value"}
@@ -60,6 +60,7 @@ def load_questions(
     if len(left_out) == len(parsed):
         raise InputError("it holds no multiple-choice question", source)
     questions = as_table([question for question in parsed if question["options"]])
+    questions = with_one_spelling(questions, category_columns(questions))
     for problem, group in question_problems(questions).groupby("problem", sort=False):
         warn(f"{source}: {problem} in {len(group)} question(s): {some_ids(group['id'].tolist())}")
     return questions if details is None else _with_details(questions, details)
@@ -75,9 +76,12 @@ def as_questions(questions: PathLike | pd.DataFrame) -> pd.DataFrame:
 
 
 def _files(source: PathLike) -> list[PathLike]:
-    """SonicBench is a folder of 24 files."""
-    found = sorted(Path(source).rglob("*.json")) if Path(source).is_dir() else []
-    return [path for path in found if _SONIC_FILE.fullmatch(path.name)] or [source]
+    """The files of a benchmark that is a folder of them, or else the source as it is."""
+    paths = sorted(Path(source).rglob("*")) if Path(source).is_dir() else []
+    for record in RECORDS.values():
+        if record.file_pattern and (files := [path for path in paths if re.fullmatch(record.file_pattern, path.name)]):
+            return list(files)
+    return [source]
 
 
 def some_ids(ids: Sequence[str]) -> str:
@@ -134,7 +138,8 @@ def _options(row: Row, roles: dict[str, list[str]], key: str, benchmark: str) ->
         options = options_of(first) or []
     if "distractors" in roles:
         options = [option for option in (key, *options) if option.strip()]
-    if benchmark == "mmau-pro" and (len(options) < 2 or row.get("category") in ("open", "instruction following")):
+    is_open = RECORDS[benchmark].is_open if benchmark else None
+    if is_open and is_open(row, options):
         return []
     if not 2 <= len(options) <= len(LETTERS):
         raise row.error(

@@ -4,17 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 
 from mixlab.io.cells import LETTERS
-from mixlab.io.errors import InputError, warn
 
 # (reply, options, the key's text) -> a position, or None
 Rule = Callable[[str, Sequence[str], str], int | None]
-
-_WHY_NONE = {
-    "mmau-pro": "MMAU-Pro's rule needs the nvidia/NV-Embed-v2 embedder, whose code mixlab does not run",
-    "hummusqa": "HumMusQA's rule needs Gemini to map replies to letters",
-    "musictheorybench": "MusicTheoryBench's own rule is not known to mixlab",
-    "wildscore": "WildScore's own rule is not known to mixlab",
-}
 
 
 def mmau(reply: str, options: Sequence[str], key: str) -> int | None:
@@ -33,14 +25,19 @@ def muchomusic(reply: str, options: Sequence[str], _key: str) -> int | None:
 
 
 def rul_muchomusic(reply: str, options: Sequence[str], _key: str) -> int | None:
-    """The last ``[[X]]``, the last letter after a cue, the earliest letter marked as an option, or quoted text."""
-    letters = LETTERS[: len(options)]
-    cue = r"(?i:answer is|answer:|choose|select|choice is)[\s:]{0,9}\(?"
-    for pattern in (rf"\[\[([{letters}])\]\]", rf"{cue}([{letters}])\b"):
-        if found := re.findall(pattern, reply):
-            return letters.index(found[-1])
-    marked = (i for i, letter in enumerate(letters) if re.search(rf"(?i:option) {letter}\b|\({letter}\)", reply))
-    return next(marked, _first_quoted(reply, options))
+    """The last ``[[X]]``, the last letter after a cue, the earliest letter marked as an option, or quoted text.
+
+    The owners look for A to E whatever the number of options, and a letter that no option has is wrong. After a cue
+    they ignore case, so "the answer is a drum" chooses A.
+    """
+    letters = LETTERS[: max(5, len(options))]
+    named = re.findall(rf"\[\[([{letters}])\]\]", reply)
+    named = named or re.findall(rf"(?:answer is|choo?se|select|guess is|I guess) ([{letters}])\b", reply, re.IGNORECASE)
+    named = named or sorted(re.findall(rf"(?:[Oo]ption |\((?=.\)))([{letters}])", reply), reverse=True)
+    if not named:
+        return _first_quoted(reply, options)
+    position = letters.find(named[-1].upper())
+    return position if 0 <= position < len(options) else None
 
 
 def sonicbench(reply: str, _options: Sequence[str], _key: str) -> int | None:
@@ -53,22 +50,3 @@ def sonicbench(reply: str, _options: Sequence[str], _key: str) -> int | None:
 
 def _first_quoted(text: str, options: Sequence[str]) -> int | None:
     return next((i for i, option in enumerate(options) if option.lower() in text.lower()), None)
-
-
-RULES: dict[str, Rule] = {
-    "mmau": mmau,
-    "mmar": mmau,
-    "muchomusic": muchomusic,
-    "rul-muchomusic": rul_muchomusic,
-    "sonicbench": sonicbench,
-}
-
-
-def official_rule(benchmark: str) -> Rule:
-    """The rule of a recognised benchmark."""
-    if benchmark not in RULES:
-        cause = _WHY_NONE.get(benchmark, "the questions are of no recognised benchmark, so they have no official rule")
-        raise InputError(f"{cause}; use the default rule, or name one of {', '.join(RULES)}")
-    if benchmark == "sonicbench":
-        warn("SonicBench publishes no scorer; its rule here is a reconstruction that accepts letters only")
-    return RULES[benchmark]

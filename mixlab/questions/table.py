@@ -11,7 +11,8 @@ One row per question:
 ``shuffled``
     True where the file lists the key apart from the distractors, so that the order of the options is mixlab's.
 ``audio``, ``clip``
-    A tuple of the media paths as written, and the name under which questions about one clip resample together.
+    A tuple of the media paths as written, and the recording that they are cut from. Questions about one recording
+    resample together.
 ``benchmark``
     The recognised layout, which decides the official rule.
 ``released_index``
@@ -23,17 +24,22 @@ Every other column is a category: text, or a tuple of texts where a question has
 """
 
 import json
+import re
 import unicodedata
+from collections import Counter
 from collections.abc import Sequence
 
 import pandas as pd
 
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest, to_plain
 from mixlab.io.tables import write_csv
 
 COLUMNS = ("id", "question", "options", "answer", "answer_text", "shuffled", "audio", "clip", "benchmark")
 OPTIONAL_COLUMNS = ("released_index", "caption")
+
+# Notes, chords, intervals and Roman numerals, whose case is their meaning: CM7 is not Cm7.
+_NOTATION = re.compile(r"(?:[A-Ga-g][#b♯♭]?)?[mM]?\d*|[#b♯♭]?[ivIV]+\d*")
 
 
 def category_columns(questions: pd.DataFrame) -> list[str]:
@@ -44,6 +50,32 @@ def category_columns(questions: pd.DataFrame) -> list[str]:
 def plain(text: str) -> str:
     """An option without what no reader would call a difference: spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFC", text).split()).removesuffix(".")
+
+
+def with_one_spelling(table: pd.DataFrame, categories: Sequence[str]) -> pd.DataFrame:
+    """Make one value, the commonest, of those that differ only in case, Unicode form, spacing or a full stop."""
+    for category in categories:
+        cells = table[category].tolist()
+        values = (value for cell in cells for value in (cell if isinstance(cell, tuple) else (cell,)))
+        commonest: dict[str, str] = {}
+        renamed: dict[object, str] = {}
+        for value, _ in Counter(value for value in values if isinstance(value, str)).most_common():
+            form = plain(unicodedata.normalize("NFKC", value))
+            usual = commonest.setdefault(form if _NOTATION.fullmatch(form) else form.casefold(), value)
+            if usual != value:
+                renamed[value] = usual
+        if renamed:
+            pairs = "; ".join(f"{value!r} as {usual!r}" for value, usual in renamed.items())
+            warn(f"the column {category} spells a value in several ways; counted {excerpt(pairs, 300)}")
+            respelled = [_respelled(cell, renamed) for cell in cells]
+            table = table.assign(**{category: pd.Series(respelled, table.index, dtype=object)})
+    return table
+
+
+def _respelled(cell: object, renamed: dict[object, str]) -> object:
+    if isinstance(cell, tuple):
+        return tuple(dict.fromkeys(renamed.get(value, value) for value in cell))
+    return renamed.get(cell, cell) if isinstance(cell, str) else cell
 
 
 def right_options(options: Sequence[str], answer: int) -> list[int]:

@@ -2,7 +2,7 @@
 
 import math
 import re
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,12 +11,12 @@ import pandas as pd
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike
 from mixlab.io.records import read_records
-from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIMENSIONS, GAP_SECONDS, TASKS, WORDING
+from mixlab.questions.sonic_rows import option_words, parse_sonic_row
+from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIMENSIONS, GAP_SECONDS, TASKS
 
 FORMAT_VERSION = 1
 MAX_PROMPT_CHARS = 10_000
 
-_OPTIONS = re.compile(r"\bA\. (\w+),? or B\. (\w+)|'A' for (\d+), 'B' for (\d+)")
 _NAMED_CLASS = re.compile(r"\bsound of (\w+)")
 # The released comparisons ask for either end of these scales: the words for the category A, then for the other.
 _ENDS = {
@@ -91,26 +91,24 @@ def _add(items: dict[str, dict[str, Any]], item: dict[str, Any]) -> None:
 
 
 def _item(row: dict[str, Any], attribute: str, task: str, root: Path) -> dict[str, Any]:
-    try:
-        turns = {turn["from"]: turn["value"] for turn in row["conversations"]}
-        voice = row["voice"] if isinstance(row["voice"], str) else row["voice"][0]
-        parts = PurePosixPath(voice.replace("\\", "/")).parts[-3:]
-        prompt, key = " ".join(turns["human"].replace("<audio>", "").split()), turns["gpt"].strip().upper()
-    except (KeyError, IndexError, TypeError, AttributeError):
-        raise InputError("an item needs 'voice', and 'conversations' with turns from 'human' and 'gpt'") from None
+    audio, prompt, key = parse_sonic_row(row.get("voice"), row.get("conversations"))
+    prompt = " ".join(prompt.split())
     if key not in ("A", "B"):
         raise InputError(f"the key must be A or B, not {excerpt(key)}")
-    if not parts or {"..", "/", "//"} & set(parts):
-        raise InputError(f"the audio must lie inside the folder, not at {excerpt(voice)}")
+    if not audio.parts or {"..", "/", "//"} & set(audio.parts):
+        raise InputError(f"the audio must lie inside the folder, not at {excerpt(str(audio))}")
     if len(prompt) > MAX_PROMPT_CHARS:
         raise InputError(f"the prompt is longer than {MAX_PROMPT_CHARS:,} characters")
-    offered, named = _OPTIONS.search(prompt), _NAMED_CLASS.search(prompt)
-    usual = WORDING.get(attribute, WORDING["front-back"])[0]
-    options = tuple(filter(None, offered.groups())) if offered else usual
+    named = _NAMED_CLASS.search(prompt)
     return {
-        **{"id": PurePosixPath(*parts).stem, "attribute": attribute, "dimension": DIMENSIONS[attribute], "task": task},
-        **{"path": str(root.joinpath(*parts)), "prompt": prompt, "key": key},
-        "options": options if task == "recognition" else (),
+        "id": audio.stem,
+        "attribute": attribute,
+        "dimension": DIMENSIONS[attribute],
+        "task": task,
+        "path": str(root / audio),
+        "prompt": prompt,
+        "key": key,
+        "options": option_words(prompt, attribute) if task == "recognition" else (),
         "asks": named[1] if named and attribute in CLASSES and task == "comparison" else "",
         "end": _end_asked_for(attribute, prompt) if task == "comparison" else 1,
         **_physical(row.get("physical")),

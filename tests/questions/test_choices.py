@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mixlab.questions import official
+from mixlab.questions import catalog
 from mixlab.questions.choices import read_choice
 
 OPTIONS = ["A flute", "kick drum", "Acoustic guitar", "Drums"]
@@ -152,13 +152,18 @@ def test_a_runaway_reply_does_not_hide_its_end(unit):
         ("rul-muchomusic", "[[C]] so the answer is B", 2),
         ("rul-muchomusic", "The answer is A. I choose B", 1),
         ("rul-muchomusic", "(D) rather than option B", 1),
+        ("rul-muchomusic", "My guess is C.", 2),
+        ("rul-muchomusic", "the answer is b", 1),
+        ("rul-muchomusic", "The answer is a kick drum", 0),
+        ("rul-muchomusic", "Answer: B", None),
+        ("rul-muchomusic", "kick drum [[E]]", None),
         ("sonicbench", "B?</think> a.", 0),
         ("sonicbench", "A sound like B", 1),
         ("sonicbench", "kick drum", None),
     ],
 )
 def test_official_rules_keep_their_flaws(rule, reply, expected):
-    assert official.RULES[rule](reply, OPTIONS, "kick drum") == expected
+    assert catalog.RULES[rule](reply, OPTIONS, "kick drum") == expected
 
 
 def test_declining_to_listen_is_not_the_answer_no():

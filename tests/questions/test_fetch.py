@@ -5,28 +5,36 @@ import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
+import huggingface_hub.constants
 import pytest
+import requests
 
 from mixlab.cli.main import main
 from mixlab.io import downloads
-from mixlab.io.errors import InputError
-from mixlab.questions.sources import SOURCES
+from mixlab.questions.catalog import SOURCES
 
 BODY = b'[{"question": "Q", "choices": ["a", "b"], "answer": "a"}]'
 MMAU = "/raw.githubusercontent.com/Sakshi113/MMAU/110127f/mmau-test-mini.json"
+COMMIT = "c" * 40
 REPLIES = "/github.com/qiuxins/SonicBench/archive/d9f621e.tar.gz"
 
 
 class Handler(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        if self.path not in self.server.files:
+    def do_HEAD(self):
+        body = self.server.files.get(self.path.partition("?")[0])
+        self.server.tokens.add(self.headers["Authorization"])
+        if body is None:
             return self.send_error(404)
         self.send_response(200)
-        for name, value in {"Content-Length": len(self.server.files[self.path]), **self.server.headers}.items():
+        hub_headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(body).hexdigest()}
+        for name, value in {"Content-Length": len(body), **hub_headers, **self.server.headers}.items():
             self.send_header(name, str(value))
         self.end_headers()
-        self.wfile.write(self.server.files[self.path])
+        return body
+
+    def do_GET(self):
+        self.server.asked.append(self.path)
+        self.wfile.write(self.do_HEAD() or b"")
 
     def log_message(self, *_):
         pass
@@ -36,12 +44,16 @@ class Handler(BaseHTTPRequestHandler):
 def server(tmp_path, monkeypatch):
     """A loopback mirror, with ``fetch(name)`` running the command against it."""
     monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("HF_TOKEN", "for-the-hub-alone")
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
     files = {"mmau-test-mini.json": hashlib.sha256(BODY).hexdigest()}
     monkeypatch.setitem(SOURCES, "mmau", SOURCES["mmau"]._replace(files=files))
     with HTTPServer(("127.0.0.1", 0), Handler) as mirror:
-        mirror.files, mirror.headers, mirror.asked = {}, {}, []
+        mirror.files, mirror.headers, mirror.asked, mirror.tokens = {}, {}, [], set()
         flags = ["--out", str(tmp_path / "data"), "--mirror", f"http://127.0.0.1:{mirror.server_port}"]
         mirror.fetch = lambda name: main(["fetch", name, *flags])
+        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", flags[-1])
         threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
         yield mirror
         mirror.shutdown()
@@ -78,7 +90,7 @@ def test_a_set_arrives_once_with_licence_and_credit(server, tmp_path, capsys):
     ("body", "headers", "cause"),
     [
         (None, {}, "404"),
-        (b"another version", {}, "SHA-256"),
+        (b"another version", {}, "SHA256"),
         (BODY, {"Content-Length": 999}, "broke off"),
         (BODY, {"Content-Length": 2**40}, "larger than the limit"),
         (BODY, {"Content-Type": "text/html"}, "web page"),
@@ -92,9 +104,9 @@ def test_a_bad_download_leaves_nothing(server, tmp_path, capsys, body, headers, 
 
 def test_without_a_network_it_says_which_file_to_put_where(server, tmp_path, capsys, monkeypatch):
     def no_network(*_, **__):
-        raise OSError("Network is unreachable")
+        raise requests.ConnectionError
 
-    monkeypatch.setattr(downloads.urllib.request, "urlopen", no_network)
+    monkeypatch.setattr(requests, "get", no_network)
     target = tmp_path / "data/mmau/mmau-test-mini.json"
     assert server.fetch("mmau") == 1 and f"save https:/{MMAU} as {target}" in capsys.readouterr().err
     target.parent.mkdir()
@@ -119,18 +131,26 @@ def test_a_cut_or_oversized_archive_leaves_nothing(server, tmp_path, monkeypatch
     assert server.fetch("sonicbench-replies") == 1 and written(tmp_path) == []
 
 
-def test_an_entry_cannot_leave_its_folder(tmp_path):
-    (tmp_path / "a.tar.gz").write_bytes(archive("../outside.txt"))
-    with pytest.raises(InputError, match="outside its folder"):
-        downloads.unpack(tmp_path / "a.tar.gz", tmp_path / "inside", str)
-    assert written(tmp_path) == ["a.tar.gz"]
+def test_an_entry_cannot_leave_its_folder(server, tmp_path):
+    server.files[REPLIES] = archive("../../Results/x/a.jsonl", "Results/../b.jsonl", "/Results/x/c.jsonl")
+    assert server.fetch("sonicbench-replies") == 0
+    assert written(tmp_path)[1:] == ["data/sonicbench-replies/Results/x/c.jsonl"]
+
+
+def list_on_hub(server, name, paths):
+    """Serve a hub data set's description and tree, and return the addresses of its files."""
+    tree = [{"type": "file", "path": path, "size": len(BODY), "oid": hashlib.sha1(BODY).hexdigest()} for path in paths]
+    about = json.dumps({"id": name, "sha": COMMIT, "siblings": [{"rfilename": path} for path in paths]}).encode()
+    api = f"/huggingface.co/api/datasets/{name}"
+    server.files |= {api: about, f"{api}/revision/{COMMIT}": about, f"{api}/tree/{COMMIT}": json.dumps(tree).encode()}
+    return [f"/huggingface.co/datasets/{name}/resolve/{COMMIT}/{path}" for path in paths]
 
 
 def test_a_hub_set_is_read_at_the_commit_that_was_listed(server, tmp_path):
-    listing = {"sha": "abc", "siblings": [{"rfilename": name} for name in ("README.md", "csv/all.csv")]}
-    server.files["/huggingface.co/api/datasets/GM77/WildScore"] = json.dumps(listing).encode()
-    server.files["/huggingface.co/datasets/GM77/WildScore/resolve/abc/csv/all.csv"] = BODY
+    server.files[list_on_hub(server, "GM77/WildScore", ["README.md", "csv/all.csv"])[1]] = BODY
     assert server.fetch("wildscore") == 0 and written(tmp_path)[1:] == ["data/wildscore/all.csv"]
+    assert json.loads((tmp_path / "data/wildscore/.fetched.json").read_text())["revision"] == COMMIT
+    assert server.tokens == {None}
 
 
 def test_the_checksums_are_those_of_the_real_files(shared):
@@ -143,9 +163,7 @@ def test_the_checksums_are_those_of_the_real_files(shared):
 
 def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_path):
     names = ["json/pitch_recog.json", "pitch/task_recog/pitch_single_000.wav", "probe_json/pitch_recog/eval.json"]
-    listing = {"sha": "abc", "siblings": [{"rfilename": name} for name in ("README.md", *names)]}
-    server.files["/huggingface.co/api/datasets/YirongSun/SonicBench"] = json.dumps(listing).encode()
-    urls = [f"/huggingface.co/datasets/YirongSun/SonicBench/resolve/abc/{name}" for name in names]
+    urls = list_on_hub(server, "YirongSun/SonicBench", [*names, "README.md"])
     server.files |= dict.fromkeys(urls[:2], BODY)
     assert server.fetch("sonicbench-audio") == 1 and not (tmp_path / "data/sonicbench-audio").exists()
     server.files[urls[2]] = BODY

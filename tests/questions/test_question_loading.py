@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from mixlab.io.cells import options_of
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
+from mixlab.questions.catalog import media_paths
 from mixlab.questions.demo import demo_questions
 from mixlab.questions.loading import load_questions, question_problems, write_questions
 from mixlab.questions.table import sample_questions
@@ -146,7 +147,7 @@ def test_samples_are_nested_and_blind_to_row_order():
         ("rul_muchomusic/RUL-MuchoMusic.json", "rul-muchomusic", 1187, 1187, None),
         ("rul_muchomusic/rulistening.csv", "rul-muchomusic", 1187, 1187, None),
         ("mmau/mmau-test-mini.json", "mmau", 1000, 1000, "duplicate options in 27 "),
-        ("mmar/MMAR-meta.jsonl", "mmar", 1000, 1000, "empty option in 4 "),
+        ("mmar/MMAR-meta.jsonl", "mmar", 1000, 911, "empty option in 4 "),
         ("mmau_pro/mmau_pro_rows.csv", "mmau-pro", 7, 7, "1 open question|not among the options in 1 "),
         ("hummusqa/hummusqa_head.csv", "hummusqa", 13, 5, None),
         ("sonicbench/json_rebuilt", "sonicbench", 2400, 2400, None),
@@ -188,3 +189,18 @@ def test_one_faulty_key_does_not_turn_texts_into_positions(tmp_path, options, ke
     keys = [key, options[2]] * 10 + [stray]
     with pytest.raises(InputError, match=r"is ambiguous; map its column to \w+ or to answer_text"):
         load(tmp_path, [row(f"q{i}", options, each) for i, each in enumerate(keys)])
+
+
+def test_spellings_of_a_category_are_one_value_but_chords_keep_their_case(tmp_path):
+    spellings = ["café", "café", "CAFÉ", "cafe\u0301", "\uff43afé.", "CM7", "Cm7"]
+    rows = [row(number, ODD, "NA") | {"genre": genre} for number, genre in enumerate(spellings)]
+    with pytest.warns(MixlabWarning, match="genre spells a value in several ways"):
+        assert load(tmp_path, rows)["genre"].tolist() == ["café"] * 5 + ["CM7", "Cm7"]
+
+
+def test_muchomusic_names_its_audio_as_the_owners_and_their_downloader_do(shared):
+    folder = shared / "data/qa/muchomusic"
+    questions = load_questions(folder / "muchomusic_rebuilt.csv").to_dict("records")
+    assert {question["audio"][0] for question in questions} >= {"musiccaps/audio/[MIexFfOsuJs]-[30-40].wav"}
+    for question, prompt in zip(questions, json.loads((folder / "muchomusic_prompts.json").read_text()), strict=True):
+        assert prompt["audio_path"].removeprefix("data/") in media_paths(question, question["audio"][0])

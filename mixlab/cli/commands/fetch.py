@@ -15,7 +15,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.io.errors import require_choice
-    from mixlab.questions.sources import SOURCES, fetch
+    from mixlab.questions.catalog import SOURCES
+    from mixlab.questions.sources import fetch
 
     arguments.name = arguments.name or arguments.benchmark
     if not arguments.list and not arguments.name:
@@ -25,7 +26,7 @@ def run(arguments: argparse.Namespace) -> None:
         require_choice("the data set", name, tuple(SOURCES))
         source = SOURCES[name]
         checked = "checked by SHA-256" if all(source.files.values()) else "no checksum is known"
-        print(f"{name}: {source.url}\n  revision: {source.revision or 'not pinned'}; {checked}")
+        print(f"{name}: {source.url} ({source.size})\n  revision: {source.revision or 'not pinned'}; {checked}")
         print(f"  licence: {source.licence}\n  credit: {source.credit}", flush=True)
     if not arguments.list:
         files = fetch(names[0], arguments.out, mirror=arguments.mirror)
