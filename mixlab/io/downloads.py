@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, MixlabError
 from mixlab.io.files import PathLike, digest, file_digest, public_url, write_json
+from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 
 FORMAT_VERSION = 1
@@ -59,6 +60,7 @@ def download(source: Source, folder: PathLike, *, mirror: str | None = None) -> 
         return files
     if mirror is not None and not mirror.startswith(("http://", "https://")):
         raise InputError("a download needs an address that begins with http:// or https://")
+    check_outputs([], folders=[target])
     # Files gather beside the target, where they outlive an interruption.
     staged = target.with_name(f".{target.name}-{digest([source.url, source.revision])[:12]}")
     try:

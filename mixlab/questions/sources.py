@@ -26,4 +26,4 @@ def fetch(name: str, folder: PathLike = "data", *, mirror: str | None = None) ->
         The files. ``.fetched.json`` beside them records their checksums, origin, licence and credit.
     """
     require_choice("the data set", name, tuple(SOURCES))
-    return download(SOURCES[name], Path(folder, name).expanduser(), mirror=mirror)
+    return download(SOURCES[name], Path(folder, name), mirror=mirror)

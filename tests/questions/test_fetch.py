@@ -1,6 +1,7 @@
 import hashlib
 import io
 import json
+import socket
 import tarfile
 import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -43,6 +44,14 @@ class Handler(BaseHTTPRequestHandler):
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """A loopback mirror, with ``fetch(name)`` running the command against it."""
+    resolve = socket.getaddrinfo
+
+    def loopback_only(host, *arguments, **options):
+        if host != "127.0.0.1":
+            pytest.fail(f"the test asked for {host}")
+        return resolve(host, *arguments, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
     monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setenv("HF_TOKEN", "for-the-hub-alone")
     monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
@@ -53,7 +62,6 @@ def server(tmp_path, monkeypatch):
         mirror.files, mirror.headers, mirror.asked, mirror.tokens = {}, {}, [], set()
         flags = ["--out", str(tmp_path / "data"), "--mirror", f"http://127.0.0.1:{mirror.server_port}"]
         mirror.fetch = lambda name: main(["fetch", name, *flags])
-        monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", flags[-1])
         threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
         yield mirror
         mirror.shutdown()
