@@ -14,9 +14,10 @@ import numpy as np
 from mixlab.distances.embeddings import Embeddings, as_embeddings
 from mixlab.io.audio import MAX_AUDIO_SECONDS, list_audio, load_audio
 from mixlab.io.errors import InputError, ModelError, excerpt, require_choice, warn
-from mixlab.io.files import atomic_path, cache_folder, digest, file_digest
+from mixlab.io.files import digest, file_digest
 from mixlab.io.progress import progress
 from mixlab.io.workers import worker_pool
+from mixlab.models.arrays import ArrayCache
 from mixlab.models.encoders import WINDOW_SECONDS, Encoded, Encoder, Frames, encoder_frames, load_encoder
 from mixlab.models.loading import model_revision
 
@@ -71,8 +72,8 @@ def embed_audio(
     clips = _named_clips(audio)
     embedder = {**_identity(model, rate, cache_name), "pooling": pooling, "window_seconds": float(window_seconds)}
     is_cached = not callable(model) or cache_name is not None
-    folder = cache_folder() / "embeddings" / digest([CACHE_VERSION, embedder])[:16] if is_cached else None
-    keys, found, bad = _look_up(clips, folder)
+    cache = ArrayCache("embeddings", [CACHE_VERSION, embedder] if is_cached else None)
+    keys, found, bad = _look_up(clips, cache)
     _report_bad(bad, len(clips), skip_bad)
     missing = {key: name for name, key in keys.items() if key not in found}
     # The same groups here and on a cluster, since a batch's other members change a vector by rounding.
@@ -88,9 +89,7 @@ def embed_audio(
             found[key] = vectors
             if not np.isfinite(found[key]).all():
                 raise ModelError(f"{missing[key]}: the model {embedder['model']!r} gave values that are not finite")
-            if folder:
-                with atomic_path(folder / f"{key}.npy") as temporary:
-                    np.save(temporary, found[key])
+            cache.add(key, found[key])
     embeddings = as_embeddings({name: found[key] for name, key in keys.items()})
     return replace(embeddings, embedder=embedder, skipped=tuple(bad))
 
@@ -131,7 +130,7 @@ def _identity(model: str | Embedder, rate: int, cache_name: str | None) -> dict[
     return {"model": os.fspath(model), "revision": model_revision(os.fspath(model))}
 
 
-def _look_up(clips: dict[str, Any], folder: Path | None) -> tuple[dict[str, str], dict[str, np.ndarray], list[str]]:
+def _look_up(clips: dict[str, Any], cache: ArrayCache) -> tuple[dict[str, str], dict[str, np.ndarray], list[str]]:
     """Each good clip's content key, the vectors already stored, and a message for each bad clip.
 
     Every new clip is decoded here once, so that a bad one is named before the slow work and not in the middle of it.
@@ -140,7 +139,7 @@ def _look_up(clips: dict[str, Any], folder: Path | None) -> tuple[dict[str, str]
     for name, clip in progress(clips.items(), "Checking audio", unit="clip"):
         try:
             key = _content_key(clip, name)
-            if folder and (stored := _stored(folder / f"{key}.npy")) is not None:
+            if (stored := cache.get(key, ndim=2)) is not None:
                 found[key] = stored
             elif isinstance(clip, str | os.PathLike):
                 load_audio(clip)
@@ -158,13 +157,6 @@ def _content_key(clip: Any, name: str) -> str:
             raise InputError((error.strerror or str(error)).lower(), clip) from None
     samples, rate = load_audio(clip, name=f"clip {name}")
     return digest([hashlib.sha256(samples.tobytes()).hexdigest(), samples.shape, rate])
-
-
-def _stored(path: Path) -> np.ndarray | None:
-    try:
-        return as_embeddings(np.load(path)).vectors
-    except (OSError, ValueError, EOFError):  # absent or damaged: embed it again
-        return None
 
 
 def _report_bad(bad: list[str], n_clips: int, skip_bad: bool) -> None:

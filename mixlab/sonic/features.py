@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,10 +9,12 @@ import pandas as pd
 
 from mixlab.io.audio import audio_info
 from mixlab.io.errors import InputError, ModelError, excerpt
-from mixlab.io.files import atomic_path, cache_folder, digest, file_digest
+from mixlab.io.files import file_digest
 from mixlab.io.progress import progress
+from mixlab.models.arrays import ArrayCache
 from mixlab.models.encoders import Encoded, Encoder, Frames, encoder_frames, load_encoder
 from mixlab.models.loading import model_revision
+from mixlab.models.mel import mel_bank
 from mixlab.sonic.attributes import GAP_SECONDS
 
 LOG_MEL = "log-mel"
@@ -31,22 +32,21 @@ def item_features(items: pd.DataFrame, model: str | FrameFunction, *, device: st
 
     A pair is encoded whole, as a model would hear it, and its frames are then pooled clip by clip.
     """
-    folder = None
+    identity = None
     if not callable(model):
         revision = "" if model == LOG_MEL else model_revision(os.fspath(model))
-        folder = cache_folder() / "features" / digest([CACHE_VERSION, os.fspath(model), revision])[:16]
+        identity = [CACHE_VERSION, os.fspath(model), revision]
+    cache = ArrayCache("features", identity)
     seconds = [_seconds(path) for path in items["path"]]
     rows = list(zip(items["path"], items["task"], strict=True))
-    files = [folder / f"{file_digest(path)}-{task}.npy" if folder else None for path, task in rows]
-    found = {i: values for i, file in enumerate(files) if file and (values := _stored(file)) is not None}
+    keys = [f"{file_digest(path)}-{task}" for path, task in rows]
+    found = {i: values for i, key in enumerate(keys) if (values := cache.get(key, ndim=3)) is not None}
     if missing := [i for i in range(len(rows)) if i not in found]:
         encoder = _encoder(model, device)
         stream = encoder_frames((rows[i][0] for i in missing), encoder, all_layers=True, batch_size=1)
         for i, frames in zip(progress(missing, "Extracting features", unit="item"), stream, strict=True):
             found[i] = _pooled(frames, seconds[i], *rows[i])
-            if file := files[i]:
-                with atomic_path(file) as temporary:
-                    np.save(temporary, found[i])
+            cache.add(keys[i], found[i])
     return [found[i] for i in range(len(rows))]
 
 
@@ -54,9 +54,8 @@ def log_mel(samples: np.ndarray, rate: int) -> np.ndarray:
     """The log power in 80 triangular mel bands, shaped (frames, bands), with the level left as it is."""
     padded = np.pad(samples, _MEL_WINDOW // 2)
     frames = np.lib.stride_tricks.sliding_window_view(padded, _MEL_WINDOW)[::_MEL_HOP] * np.hanning(_MEL_WINDOW)
-    mels = np.log1p(np.fft.rfftfreq(2 * _MEL_WINDOW, 1 / rate) / 700)
-    centres, step = np.linspace(0, mels[-1], _MEL_BANDS + 2, retstep=True)
-    bank = np.maximum(0, 1 - np.abs(mels[:, None] - centres[1:-1]) / step)
+    hz = np.fft.rfftfreq(2 * _MEL_WINDOW, 1 / rate)
+    bank = mel_bank(hz, 0.0, hz[-1], _MEL_BANDS + 2)[:, 1:-1]  # without the half triangles at the ends
     return np.asarray(np.log10(np.abs(np.fft.rfft(frames, 2 * _MEL_WINDOW)) ** 2 @ bank + 1e-6))
 
 
@@ -65,13 +64,6 @@ def _seconds(path: str) -> float:
     if not 2 * GAP_SECONDS <= info.frames / info.rate <= MAX_ITEM_SECONDS:
         raise InputError(f"an item lasts 1 to {MAX_ITEM_SECONDS} s, not {info.frames / info.rate:.2f} s", path)
     return info.frames / info.rate
-
-
-def _stored(path: Path) -> np.ndarray | None:
-    try:
-        return np.asarray(np.load(path))
-    except (OSError, ValueError, EOFError):  # absent or damaged: extract it again
-        return None
 
 
 def _encoder(model: str | FrameFunction, device: str | None) -> Encoder:

@@ -4,6 +4,7 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
+from mixlab.models.mel import mel_bank
 from mixlab.scenes.describing import BAND_LIMITS_HZ, FULL_SCALE_DB
 
 RATE = 24_000
@@ -17,9 +18,7 @@ _FLOOR = 1e-9
 def _filters() -> np.ndarray:
     """Triangles on the mel scale, then the ten bands of a card."""
     hz = fft.rfftfreq(_WINDOW, 1 / RATE)
-    mel = np.log1p(hz / 700)
-    centres, step = np.linspace(mel[2], mel[-12], N_MELS, retstep=True)
-    triangles = np.maximum(0, 1 - np.abs(mel[:, None] - centres) / step)
+    triangles = mel_bank(hz, hz[2], hz[-12], N_MELS)
     bands = (hz[:, None] >= BAND_LIMITS_HZ[:-1]) & (hz[:, None] < BAND_LIMITS_HZ[1:])
     return np.hstack([triangles, bands]).astype(np.float32)
 
