@@ -50,15 +50,13 @@ def main():
     pass_per_option(network, tokenizer, items[0])
     expected, baseline = timed(lambda: [pass_per_option(network, tokenizer, item) for item in items])
     print(f"one pass per option: {baseline:.1f} CPU s for {len(items)} questions")
-    for label in ("mixlab", "mixlab without oneDNN"):
-        with tempfile.TemporaryDirectory() as folder:
-            probe = probes.TextProbe(arguments.model, device="cpu", store=Path(folder, "store.jsonl"))
-            probe([("Warm", [" up"])])
-            rows, seconds = timed(lambda probe=probe: measure(items, probe, variant="text-sum"))
-        pairs = zip(rows, expected, strict=True)
-        gap = max(abs(a - b) for row, sums in pairs for a, b in zip(row["log_probabilities"], sums, strict=True))
-        print(f"{label}: {seconds:.1f} CPU s, {baseline / seconds:.1f} times faster; largest difference {gap:.1e}")
-        probes._use_onednn = lambda network: None
+    with tempfile.TemporaryDirectory() as folder:
+        probe = probes.TextProbe(arguments.model, device="cpu", store=Path(folder, "store.jsonl"))
+        probe([("Warm", [" up"])])
+        rows, seconds = timed(lambda: measure(items, probe, variant="text-sum"))
+    pairs = zip(rows, expected, strict=True)
+    gap = max(abs(a - b) for row, sums in pairs for a, b in zip(row["log_probabilities"], sums, strict=True))
+    print(f"mixlab: {seconds:.1f} CPU s, {baseline / seconds:.1f} times faster; largest difference {gap:.1e}")
 
 
 if __name__ == "__main__":

@@ -121,8 +121,6 @@ class TextProbe:
             network = network.to(self.device or best_device()).eval()
         except (RuntimeError, AssertionError) as error:
             raise ModelError(f"cannot move {self.model} to its device ({excerpt(str(error), 160)})") from None
-        if network.device.type == "cpu" and self.dtype == "float32":
-            _use_onednn(network)
         if self._config.is_encoder_decoder:
             start = (network.generation_config.decoder_start_token_id, *_start_token(self._tokenizer))
             return partial(likelihoods.encoder_decoder, network, start=start)
@@ -163,20 +161,3 @@ def _stored_as(prompt: str, endings: Sequence[str]) -> dict[str, Any]:
 def _is_worth_showing(record: logging.LogRecord) -> bool:
     """Every sound flan-t5 checkpoint draws a notice that its separate output weights are kept separate."""
     return "so we will NOT tie them" not in record.getMessage()
-
-
-def _use_onednn(network: Any) -> None:
-    """Multiply through oneDNN where this torch has it: still float32, and twice MKL's speed on AMD processors."""
-    import torch
-
-    def linear(layer: Any, values: Any) -> Any:
-        return torch.ops.mkldnn._linear_pointwise(values, layer.weight, layer.bias, "none", [], "")
-
-    try:
-        with torch.inference_mode():
-            linear(torch.nn.Linear(2, 2), torch.ones(1, 2))
-    except (AttributeError, RuntimeError):
-        return
-    for layer in network.modules():
-        if type(layer) is torch.nn.Linear:
-            layer.forward = partial(linear, layer)
