@@ -12,7 +12,8 @@ from mixlab.answers.pairing import Answers
 from mixlab.io.errors import InputError, ModelError, require_choice
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.json_objects import is_number
-from mixlab.models.chat import Request, System, ask_all, object_in, openai_chat, transformers_chat
+from mixlab.models.backends import load_system
+from mixlab.models.chat import Request, System, ask_all, object_in
 from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, sentence_encoder
 from mixlab.models.store import ReplyStore
 
@@ -96,7 +97,7 @@ def rubric_judge(
         The share of failed verdicts above which scoring raises `ModelError`.
     """
     if isinstance(model, str):
-        model = openai_chat(model, base_url=base_url, api_key_env=api_key_env) if base_url else transformers_chat(model)
+        model = load_system(model, base_url=base_url, api_key_env=api_key_env)
     settle = functools.partial(_marks, model, ReplyStore(model.identity, store))
 
     def judge(references: Sequence[Sequence[str]], captions: Sequence[str]) -> dict[str, list[float]]:

@@ -30,7 +30,7 @@ def write_candidates(
     questions : DataFrame
         A question table. Its ``caption``, if it has one, tells the writer what is true of the clip.
     chat : System
-        From `openai_chat` or `transformers_chat`.
+        From `load_model`.
     n : int
         Candidates wanted for each question. They are asked for twelve at a time, showing those already written.
     store : path-like, optional

@@ -4,6 +4,7 @@ import argparse
 from typing import TYPE_CHECKING, Any
 
 from mixlab.cli.options import add_bootstrap_arguments
+from mixlab.models.backends import BACKENDS
 
 if TYPE_CHECKING:
     from mixlab.cards.judging import Judge
@@ -23,7 +24,7 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("judge").add_argument
     add(
         "--judge-backend",
-        choices=("embedding", "openai", "transformers", "vllm", "replay", "exact"),
+        choices=("embedding", *BACKENDS, "replay", "exact"),
         help="default embedding; with a --judge model vllm, with --base-url openai, with --verdicts replay",
     )
     add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")

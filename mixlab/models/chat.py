@@ -1,8 +1,6 @@
 """Chat models behind one shape, and the loop that puts requests to them through the reply store."""
 
 import functools
-import os
-import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,11 +13,11 @@ from mixlab.io.files import digest
 from mixlab.io.json_objects import PastLimitError, read_object
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
-from mixlab.models.endpoints import Endpoints, RequestFailedError
-from mixlab.models.loading import best_device, load_pretrained, loading, model_revision, versions
+from mixlab.models.media import media_of, text_of
 from mixlab.models.store import ReplyStore
 
 MAX_WORKERS = 1_000
+MAX_BATCH_SIZE = 4_096
 
 # ``messages`` and ``max_tokens``. Any other key only tells requests apart in the store.
 Request = Mapping[str, Any]
@@ -76,7 +74,7 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
     clip stay together, but for a reserve that keeps every worker busy to the end. After an error or an interrupt
     nothing new starts, and what is under way is finished.
     """
-    queue = deque(jobs)
+    queue = deque(sorted(jobs, key=_length, reverse=True) if chat.batch_size > 1 else jobs)
     follow_ups: deque[Job] = deque()
     waiting: dict[str, list[Job]] = {}
     failures: dict[str, Reply] = {}
@@ -120,6 +118,12 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
         _in_threads(next_batch, ask, settle, 2 * chat.workers, stop)
     while batch := next_batch():
         settle(ask(batch))
+
+
+def _length(job: Job) -> tuple[float, int]:
+    """Requests of like length need little padding. The longest go first, so a lack of memory shows at once."""
+    seconds = sum(part.seconds for part in media_of(job.request))
+    return seconds, sum(len(text_of(message)) for message in job.request["messages"])
 
 
 def _in_threads(
@@ -192,97 +196,7 @@ def check_workers(workers: int) -> None:
         raise InputError(f"workers must be at least 1 and at most {MAX_WORKERS:,}, not {workers}")
 
 
-def openai_chat(
-    model: str,
-    *,
-    base_url: str | Sequence[str] | None = None,
-    api_key_env: str = "OPENAI_API_KEY",
-    workers: int = 8,
-    timeout: float = 120.0,
-    retries: int = 3,
-    extra_body: Mapping[str, Any] | None = None,
-) -> System:
-    """Any OpenAI-compatible server, through the official client, which retries and honours Retry-After.
-
-    Several base URLs share the work; the first stands for them all in the reply store. `api_key_env` names the
-    environment variable that holds the key, `timeout` is in seconds, and `extra_body` adds to or overrides the fields
-    of each request, where None removes one.
-    """
-    check_workers(workers)
-    if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
-        raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
-    endpoints = Endpoints(model, base_url, api_key_env, timeout=timeout, retries=retries, extra_body=extra_body or {})
-
-    def complete_one(request: Request) -> Reply:
-        try:
-            found = endpoints.complete(request["messages"], request["max_tokens"])
-        except RequestFailedError as error:
-            return Reply(str(error), "failed")
-        return Reply(*as_reply(found.text, found.finish_reason, found.refusal)[:2], *found.tokens)
-
-    identity: dict[str, Any] = {"backend": "openai", "model": model, "server": endpoints.names[0]}
-    identity |= {"extra_body": dict(extra_body)} if extra_body else {}
-    return System(identity, lambda batch: [complete_one(request) for request in batch], workers=workers)
-
-
-def transformers_chat(model: str) -> System:
-    """A local chat model, decoding greedily: in float32 on a CPU, in its own precision on a GPU."""
-    device = best_device()
-    dtype = "float32" if device == "cpu" else "auto"
-
-    @functools.cache
-    def load() -> tuple[Any, Any]:
-        tokenizer = load_pretrained("AutoTokenizer", model, padding_side="left")
-        if not tokenizer.chat_template:
-            raise ModelError(f"{model!r} has no chat template; choose an instruction-tuned model")
-        tokenizer.pad_token = tokenizer.pad_token or tokenizer.eos_token
-        return tokenizer, load_pretrained("AutoModelForCausalLM", model, dtype=dtype).to(device).eval()
-
-    def complete(batch: Sequence[Request]) -> list[Reply]:
-        tokenizer, network = load()
-        inputs = tokenizer.apply_chat_template(
-            [request["messages"] for request in batch],
-            add_generation_prompt=True,
-            padding=True,
-            return_dict=True,
-            return_tensors="pt",
-        ).to(device)
-        limit = max(request["max_tokens"] for request in batch)
-        output = network.generate(**inputs, max_new_tokens=limit, do_sample=False, pad_token_id=tokenizer.pad_token_id)
-        ends = network.generation_config.eos_token_id
-        stops = {tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])}
-        replies = []
-        for request, row in zip(batch, output[:, inputs["input_ids"].shape[1] :].tolist(), strict=True):
-            tokens = row[: request["max_tokens"]]
-            text = tokenizer.decode(tokens, skip_special_tokens=True)
-            replies.append(as_reply(text, "stop" if stops.intersection(tokens) else "length"))
-        return replies
-
-    identity = {"backend": "transformers", "model": model, "revision": model_revision(model), "dtype": dtype}
-    return System(identity, complete, batch_size=4 if device == "cpu" else 16)
-
-
-def vllm_chat(model: str) -> System:
-    """A model served by vLLM inside this process. Needs a GPU and the ``vllm`` extra."""
-    if not versions("vllm"):
-        raise ModelError(
-            f"running {model!r} with vLLM needs a GPU and the vllm extra (pip install '.[vllm]' in the checkout); "
-            "without them choose --judge-backend transformers, openai or embedding"
-        )
-    revision = model_revision(model)
-
-    @functools.cache
-    def load() -> Any:
-        with loading(model):
-            import vllm
-
-            return vllm.LLM(model=model, revision=None if os.path.isdir(model) else revision)
-
-    def complete(batch: Sequence[Request]) -> list[Reply]:
-        import vllm
-
-        settings = [vllm.SamplingParams(temperature=0, max_tokens=request["max_tokens"]) for request in batch]
-        results = load().chat([request["messages"] for request in batch], settings, use_tqdm=False)
-        return [as_reply(result.outputs[0].text, result.outputs[0].finish_reason) for result in results]
-
-    return System({"backend": "vllm", "model": model, "revision": revision}, complete, batch_size=256)
+def check_batch_size(batch_size: int) -> None:
+    """Refuse a number of requests decoded together that is out of range."""
+    if not 1 <= batch_size <= MAX_BATCH_SIZE:
+        raise InputError(f"the batch size must be at least 1 and at most {MAX_BATCH_SIZE:,}, not {batch_size}")

@@ -10,6 +10,8 @@ from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import public_url
+from mixlab.models.chat import Reply, Request, System, as_reply, check_workers
+from mixlab.models.families import hearing_by_name
 from mixlab.models.media import Media, part_encoder
 
 REST_SECONDS = 30.0  # for which a server that failed is passed over, if there is another
@@ -179,3 +181,41 @@ class Endpoints:
 
     def _without_key(self, text: str) -> str:
         return text.replace(self._key, "***") if len(self._key) >= 8 else text
+
+
+def openai_chat(
+    model: str,
+    *,
+    base_url: str | Sequence[str] | None = None,
+    api_key_env: str = "OPENAI_API_KEY",
+    workers: int = 8,
+    timeout: float = 120.0,
+    retries: int = 3,
+    extra_body: Mapping[str, Any] | None = None,
+) -> System:
+    """Any OpenAI-compatible server, through the official client, which retries and honours Retry-After.
+
+    Several base URLs share the work; the first stands for them all in the reply store. `api_key_env` names the
+    environment variable that holds the key, `timeout` is in seconds, and `extra_body` adds to or overrides the fields
+    of each request, where None removes one.
+    """
+    check_workers(workers)
+    if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
+        raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
+    endpoints = Endpoints(model, base_url, api_key_env, timeout=timeout, retries=retries, extra_body=extra_body or {})
+
+    def complete_one(request: Request) -> Reply:
+        try:
+            found = endpoints.complete(request["messages"], request["max_tokens"])
+        except RequestFailedError as error:
+            return Reply(str(error), "failed")
+        return Reply(*as_reply(found.text, found.finish_reason, found.refusal)[:2], *found.tokens)
+
+    identity: dict[str, Any] = {"backend": "openai", "model": model, "server": endpoints.names[0]}
+    identity |= {"extra_body": dict(extra_body)} if extra_body else {}
+    return System(
+        identity,
+        lambda batch: [complete_one(request) for request in batch],
+        workers=workers,
+        hearing=hearing_by_name(model),
+    )

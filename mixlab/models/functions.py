@@ -50,9 +50,10 @@ def import_function(place: str) -> Callable[..., Any]:
     return function
 
 
-def function_chat(function: Callable[..., str | None], *, workers: int = 1, revision: str | None = None) -> System:
+def function_chat(model: str | Callable[..., Any], *, workers: int = 1, revision: str | None = None) -> System:
     """Call ``function(prompt, samples, rate)``, with None for both without audio, and ``images=`` if there are any."""
     check_workers(workers)
+    function = model if callable(model) else import_function(model)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
 
     def complete(request: Request) -> Reply:

@@ -1,5 +1,6 @@
 """Finding and loading transformers models, with one message when that fails."""
 
+import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import metadata
@@ -7,7 +8,9 @@ from pathlib import Path
 from typing import Any
 
 from mixlab.io.errors import MixlabError, ModelError
-from mixlab.io.files import digest
+from mixlab.io.files import digest, read_text
+
+_REASON_CHARS = 600  # the hub says what to do only after a line of status and one of address
 
 
 @contextmanager
@@ -18,11 +21,23 @@ def loading(model: str) -> Iterator[None]:
     except MixlabError:
         raise
     except Exception as error:
-        reason = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        if _is_gated(error):
+            raise ModelError(
+                f"the model {model!r} is gated: accept its terms at https://huggingface.co/{model}, "
+                "then please log in (hf auth login, or set HF_TOKEN)"
+            ) from error
+        reason = " ".join(str(error).split())[:_REASON_CHARS] or type(error).__name__
         raise ModelError(
             f"cannot load the model {model!r} ({reason}). Give a Hugging Face id or a local folder; "
             "the first use of an id needs the network"
         ) from error
+
+
+def _is_gated(error: BaseException | None) -> bool:
+    """transformers and vLLM wrap the hub's error in their own."""
+    from huggingface_hub.errors import GatedRepoError
+
+    return error is not None and (isinstance(error, GatedRepoError) or _is_gated(error.__cause__))
 
 
 @contextmanager
@@ -55,6 +70,26 @@ def model_revision(model: str) -> str:
         if not isinstance(config, str):
             config = huggingface_hub.hf_hub_download(model, "config.json")
     return Path(config).parent.name
+
+
+def model_file(model: str, name: str) -> dict[str, Any]:
+    """One of a model's JSON files, read without importing torch. Empty if the model has no such file."""
+    with loading(model):
+        path = Path(model, name) if Path(model).is_dir() else _hub_file(model, name)
+        return dict(json.loads(read_text(path))) if path and path.is_file() else {}
+
+
+def _hub_file(model: str, name: str) -> Path | None:
+    import huggingface_hub
+
+    revision = model_revision(model)
+    cached = huggingface_hub.try_to_load_from_cache(model, name, revision=revision)
+    if cached is not None:  # the cache also remembers that a file does not exist
+        return Path(cached) if isinstance(cached, str) else None
+    try:
+        return Path(huggingface_hub.hf_hub_download(model, name, revision=revision))
+    except huggingface_hub.errors.EntryNotFoundError:
+        return None
 
 
 def load_pretrained(class_name: str, model: str, **options: Any) -> Any:

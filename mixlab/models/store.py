@@ -8,7 +8,6 @@ from typing import Any
 
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike, cache_folder, digest
-from mixlab.io.home import expand_home
 
 FORMAT_VERSION = 1
 _LINE_START = b'{"mixlab_store": '
@@ -29,26 +28,28 @@ class ReplyStore:
 
     def __init__(self, identity: Mapping[str, Any], path: PathLike | None = None) -> None:
         self.identity = dict(identity)
-        self._identity_key = digest(self.identity)
-        name = re.sub(r"[^\w.-]+", "_", str(self.identity["model"]))[-60:]
-        default = cache_folder() / "replies" / f"{name}-{self._identity_key[:12]}.jsonl"
-        self.path = default if path is None else Path(expand_home(path))
+        self.path = _default_path(self.identity) if path is None else Path(path)
+        self._identity_keys = [digest(self.identity)]
         self._replies: dict[str, Any] = {}
         self._line_is_open = False
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch()  # an unwritable store should fail before anything is paid for
-            self._load()
+            self._load(self.path, self.identity)
+            self._load_unbatched(in_same_file=path is not None)
         except OSError as error:
             raise InputError(f"cannot be used as a reply store: {error.strerror}", self.path) from None
 
     def get(self, request: Mapping[str, Any]) -> Any:
         """The stored reply to `request`, or None."""
-        return self._replies.get(self._key(request))
+        for identity_key in self._identity_keys:
+            if (reply := self._replies.get(digest([identity_key, request]))) is not None:
+                return reply
+        return None
 
     def add(self, request: Mapping[str, Any], reply: Any) -> None:
         """Append a reply, which must be JSON-like and not None. It outlives a kill once this returns."""
-        key = self._key(request)
+        key = digest([self._identity_keys[0], request])
         row = {"mixlab_store": FORMAT_VERSION, "key": key, "model": self.identity, "request": request}
         line = json.dumps({**row, "reply": reply}).encode() + b"\n"
         if self._line_is_open:
@@ -64,18 +65,25 @@ class ReplyStore:
             raise InputError("cannot be written: the disk is full", self.path)
         self._replies[key] = reply
 
-    def _key(self, request: Mapping[str, Any]) -> str:
-        return digest([self._identity_key, request])
+    def _load_unbatched(self, *, in_same_file: bool) -> None:
+        """Add the replies that a local model gave when runs decoded one request at a time."""
+        unbatched = _unbatched(self.identity)
+        path = self.path if in_same_file else _default_path(unbatched)
+        n_replies = len(self._replies)
+        if unbatched != self.identity and path.is_file():
+            self._load(path, unbatched)
+        if len(self._replies) > n_replies:
+            self._identity_keys.append(digest(unbatched))
 
-    def _load(self) -> None:
+    def _load(self, path: Path, identity: Mapping[str, Any]) -> None:
         damaged = []
-        with open(self.path, "rb") as file:
+        with open(path, "rb") as file:
             for number, line in enumerate(file, 1):
-                self._line_is_open = not line.endswith(b"\n")
+                self._line_is_open |= path == self.path and not line.endswith(b"\n")
                 start = line.strip()[: len(_LINE_START)]
                 is_ours = _LINE_START.startswith(start)
                 if number == 1 and not is_ours:
-                    raise InputError("not a mixlab reply store; name a new file or an earlier store", self.path, 1)
+                    raise InputError("not a mixlab reply store; name a new file or an earlier store", path, 1)
                 try:
                     row = json.loads(line)
                     version, key, reply = row["mixlab_store"], row["key"], row["reply"]
@@ -85,8 +93,20 @@ class ReplyStore:
                         damaged.append(number)
                     continue
                 if version != FORMAT_VERSION:
-                    raise InputError(f"store format {version} needs a newer mixlab", self.path, number)
-                if row.get("model") == self.identity:
+                    raise InputError(f"store format {version} needs a newer mixlab", path, number)
+                if row.get("model") == identity:
                     self._replies.setdefault(key, reply)
         if damaged:
-            warn(f"{self.path}: skipped {len(damaged)} damaged line(s), the first at line {damaged[0]}")
+            warn(f"{path}: skipped {len(damaged)} damaged line(s), the first at line {damaged[0]}")
+
+
+def _default_path(identity: Mapping[str, Any]) -> Path:
+    name = re.sub(r"[^\w.-]+", "_", str(identity["model"]))[-60:]
+    return cache_folder() / "replies" / f"{name}-{digest(identity)[:12]}.jsonl"
+
+
+def _unbatched(identity: dict[str, Any]) -> dict[str, Any]:
+    """The identity under which such runs stored a local model's replies, alone or behind a transcriber."""
+    if identity.get("backend") == "cascade":
+        return identity | {"reader": _unbatched(identity["reader"])}
+    return identity | {"batch_size": 1} if identity.get("backend") == "transformers" else identity

@@ -188,7 +188,7 @@ def test_the_repair_command_goes_from_a_writer_to_a_file(tmp_path, monkeypatch, 
     listed = Reply("1. harp\n2. lute\n3. horn\n4. gong", "complete")
     monkeypatch.setattr("mixlab.audits.perceptual_index.TextProbe", StandIn)
     monkeypatch.setattr(
-        "mixlab.models.chat.openai_chat", lambda model, **_: System({"model": model}, lambda _: [listed])
+        "mixlab.models.endpoints.openai_chat", lambda model, **_: System({"model": model}, lambda _: [listed])
     )
     write_questions(tmp_path / "q.jsonl", demo_questions()[0][:2])
     paths = ["--questions", str(tmp_path / "q.jsonl"), "--out", str(tmp_path / "r.jsonl"), "--resamples", "50"]

@@ -11,7 +11,8 @@ from pathlib import Path
 import pytest
 
 from mixlab import InputError, MixlabWarning, ModelError, Question, load_judge
-from mixlab.models.chat import ask_all, openai_chat, transformers_chat
+from mixlab.models.backends import load_system
+from mixlab.models.chat import ask_all
 from mixlab.models.store import ReplyStore
 from tests.card_rows import prediction, quietly, random_benchmark, read_rows, scene, score, source, write_rows
 from tests.judge_server import judge_server
@@ -197,18 +198,18 @@ def test_official_prompts_come_from_the_authors_package(monkeypatch):
 
 def test_vllm_gets_greedy_batches(monkeypatch, tmp_path):
     """Against a stand-in: vLLM needs a GPU."""
-    monkeypatch.setattr("mixlab.models.chat.versions", lambda *_: {})
+    monkeypatch.setattr("mixlab.models.vllm_engine.versions", lambda *_: {})
     with pytest.raises(ModelError, match="vllm extra"):
         load_judge(model=str(tmp_path))
 
     def chat(conversations, settings, use_tqdm):
         assert settings == [{"temperature": 0, "max_tokens": 512}] * 2
-        reply = types.SimpleNamespace(text='{"similarity": 0.7}', finish_reason="stop")
-        return [types.SimpleNamespace(outputs=[reply]) for _ in conversations]
+        reply = types.SimpleNamespace(text='{"similarity": 0.7}', finish_reason="stop", token_ids=[1])
+        return [types.SimpleNamespace(outputs=[reply], prompt_token_ids=[1]) for _ in conversations]
 
     stand_in = types.SimpleNamespace(SamplingParams=dict, LLM=lambda **_: types.SimpleNamespace(chat=chat))
     monkeypatch.setitem(sys.modules, "vllm", stand_in)
-    monkeypatch.setattr("mixlab.models.chat.versions", lambda *_: {"vllm": "0"})
+    monkeypatch.setattr("mixlab.models.vllm_engine.versions", lambda *_: {"vllm": "0"})
     assert load_judge(model=str(tmp_path))([PAIR, PAIR._replace(prediction="cat")]) == [{"similarity": 0.7}] * 2
 
 
@@ -266,7 +267,7 @@ def served(hub_model):
 def test_a_real_model_says_the_same_locally_in_a_batch_and_behind_a_server(served):
     asked = ["What is the capital of France?", "Write a long story about the keeper of a lighthouse in a storm."]
     requests = [{"messages": [{"role": "user", "content": text}], "max_tokens": 12} for text in asked]
-    chats = transformers_chat(SMALL_MODEL), openai_chat(SMALL_MODEL, base_url=served, workers=1)
+    chats = load_system(SMALL_MODEL), load_system(SMALL_MODEL, base_url=served, workers=1)
     local, remote = ([reply[:2] for reply in ask_all(chat, requests, ReplyStore(chat.identity))] for chat in chats)
     assert local == remote
     assert "Paris" in local[0][0] and [status for _, status in local] == ["complete", "cut off"]

@@ -118,7 +118,7 @@ def test_score_and_diagnose_count_replies_that_did_not_end_well(tmp_path):
     with pytest.warns(MixlabWarning, match="were (cut off|never)"):
         counts = mixlab.score(scenes, out, judge="exact", bootstrap=QUICK).results["warnings"]
         about = mixlab.diagnose(scenes, out, judge="exact", bootstrap=QUICK).about
-    assert counts == about["warnings"]["p"] == {"failed_replies": 1, "cut_off_replies": 1}
+    assert counts == about["warnings"]["stand-in"] == {"failed_replies": 1, "cut_off_replies": 1}
 
 
 @pytest.mark.parametrize(

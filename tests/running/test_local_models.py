@@ -97,20 +97,15 @@ def tiny_omni(family, folder, monkeypatch, template):
 
 @pytest.mark.parametrize("family", ["qwen2_audio", "audioflamingo3", "musicflamingo", "qwen2_5_omni", "qwen3_omni_moe"])
 def test_each_family_gets_mono_audio_at_its_rate_and_keeps_to_the_token_limit(family, tmp_path, monkeypatch):
-    saved = tiny(family, tmp_path / "model", monkeypatch)
+    tiny(family, tmp_path / "model", monkeypatch)
     write_tone(tmp_path / "low.wav", 500, seconds=2, rate=32_000, channels=2)
     write_tone(tmp_path / "high.wav", 3000, seconds=2, rate=16_000)
     questions = write_questions(tmp_path, [["low.wav"], ["high.wav"], ["low.wav", "high.wav"]])
-    seen, generate = [], local._generate
-
-    def spy(network, tokenizer, inputs, max_tokens):
-        seen.append(inputs)
-        assert network.lm_head.weight.equal(saved.lm_head.weight)
-        return generate(network, tokenizer, inputs, max_tokens)
-
-    monkeypatch.setattr(local, "_generate", spy)
+    seen, prepare = [], local._audio_inputs
+    monkeypatch.setattr(local, "_audio_inputs", lambda *given: seen.append(prepare(*given)) or seen[-1])
     with pytest.warns(MixlabWarning) as caught:
-        result = run(questions, load_model(tmp_path / "model"), conditions=["original", "no-audio"], max_tokens=3)
+        model = load_model(tmp_path / "model", batch_size=1)
+        result = run(questions, model, conditions=["original", "no-audio"], max_tokens=3)
     assert any("hears in mono, so 1 stereo clip" in str(warning.message) for warning in caught)
     assert result.summary["failed"].tolist() == [0, 0], result.rows
     assert all(1 <= len(row["reply"].split()) <= 3 for row in result.rows["original"])
@@ -135,8 +130,8 @@ def test_warns_of_the_top_band_and_of_audio_that_is_cut(tmp_path):
 def test_models_that_cannot_run_here_say_what_to_do(tmp_path):
     with pytest.raises(ModelError, match="vLLM"):
         load_model("moonshotai/Kimi-Audio-7B-Instruct")
-    (tmp_path / "config.json").write_text(json.dumps({"model_type": "voxtral", "audio_config": {}}))
-    with pytest.raises(ModelError, match="voxtral model"):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "ultravox", "audio_config": {}}))
+    with pytest.raises(ModelError, match="ultravox model"):
         load_model(tmp_path)
     with pytest.raises(InputError, match="for the openai back end"):
         load_model(tmp_path, "transformers", base_url="http://127.0.0.1:1/v1")

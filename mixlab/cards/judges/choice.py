@@ -12,20 +12,13 @@ from mixlab.cards.judges.prompts import official_prompts, own_prompts
 from mixlab.cards.judging import MAX_FAILURE_RATE, Judge, Question, Verdict
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
-from mixlab.models.chat import openai_chat, transformers_chat, vllm_chat
+from mixlab.models import backends
 from mixlab.models.loading import versions
 from mixlab.models.sentences import DEFAULT_MODEL
 
 PAPER_JUDGE = "meta-llama/Meta-Llama-3-8B-Instruct"
 PAPER_PROMPT_VERSION = "v6.1"
-BACKENDS = ("embedding", "openai", "transformers", "vllm", "replay", "exact")
-
-_PACKAGES = {
-    "embedding": ("torch", "transformers"),
-    "transformers": ("torch", "transformers"),
-    "openai": ("openai",),
-    "vllm": ("vllm",),
-}
+BACKENDS = ("embedding", *backends.BACKENDS, "replay", "exact")
 
 # A judge, a back end's or a model's name, or a function from a list of questions to a list of verdicts.
 JudgeLike = Judge | str | Callable[[Sequence[Question]], Sequence[Verdict | None]] | None
@@ -40,6 +33,7 @@ def load_judge(
     base_url: str | None = None,
     api_key_env: str = "OPENAI_API_KEY",
     workers: int = 8,
+    extra_body: Mapping[str, Any] | None = None,
     store: PathLike | None = None,
     attempts: int = 2,
     max_tokens: int = MAX_TOKENS,
@@ -49,7 +43,7 @@ def load_judge(
 
     Parameters
     ----------
-    backend : {"embedding", "openai", "transformers", "vllm", "replay", "exact"}, optional
+    backend : {"embedding", "openai", "transformers", "vllm", "python", "replay", "exact"}, optional
         Left out, it is ``replay`` with `verdicts`, ``openai`` with `base_url`, ``vllm`` with a `model` or the
         official prompts (as in the official scorer), and otherwise ``embedding``. Given alone, either of the first two
         arguments may be a back end, a model, or both, as in ``"openai:gpt-4o"``.
@@ -61,6 +55,8 @@ def load_judge(
         A chat judge's wording. The official one needs the authors' package.
     base_url, api_key_env, workers
         For ``openai``: the server, the environment variable with the key, and the requests in flight.
+    extra_body : mapping, optional
+        For ``openai``: further fields of each request. None removes one, as in ``{"temperature": None}``.
     store : path-like, optional
         The file that keeps the model's replies. By default one in the cache folder.
     attempts : int
@@ -82,7 +78,8 @@ def load_judge(
         verdicts = model
     if backend is None:
         is_chat = model or prompts == "official"
-        backend = "replay" if verdicts else "openai" if base_url else "vllm" if is_chat else "embedding"
+        default = "vllm" if is_chat else "embedding"
+        backend = "replay" if verdicts else backends.choose_backend(model or "", base_url, default)
     require_choice("the judge's back end", backend, BACKENDS)
     _refuse_unused(backend, verdicts, base_url, prompts)
     if min(attempts, max_tokens) < 1 or not 0 <= max_failure_rate <= 1:
@@ -93,17 +90,18 @@ def load_judge(
         return replay_judge(verdicts)
     if backend == "embedding":
         judge = embedding_judge(model or DEFAULT_MODEL, store=store)
+        packages = backends.BACKENDS["transformers"].packages
     else:
         wording = official_prompts() if prompts == "official" else own_prompts()
-        model = model or PAPER_JUDGE
-        if backend == "openai":
-            chat = openai_chat(model, base_url=base_url, api_key_env=api_key_env, workers=workers)
-        else:
-            chat = transformers_chat(model) if backend == "transformers" else vllm_chat(model)
+        row = backends.BACKENDS[backend]
+        server = {"base_url": base_url, "api_key_env": api_key_env, "workers": workers}
+        settings: dict[str, Any] = server if "base_url" in row.settings else {}
+        chat = backends.load_system(model or PAPER_JUDGE, backend, extra_body=extra_body, **settings)
+        packages = row.packages
         judge = chat_judge(
             chat, wording, store=store, attempts=attempts, max_tokens=max_tokens, max_failure_rate=max_failure_rate
         )
-    return replace(judge, info={**judge.info, "versions": versions(*_PACKAGES[backend])})
+    return replace(judge, info={**judge.info, "versions": versions(*packages)})
 
 
 def _backend_and_model(name: str, *, is_served: bool) -> tuple[str | None, str | None]:
@@ -111,7 +109,7 @@ def _backend_and_model(name: str, *, is_served: bool) -> tuple[str | None, str |
     backend, _, model = name.partition(":")
     if backend.lower() in BACKENDS:
         return backend.lower(), model or None
-    if is_served:
+    if is_served or backends.choose_backend(name) == "python":
         return None, name
     if "/" not in name and not os.path.isdir(name):
         raise InputError(

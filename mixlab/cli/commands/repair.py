@@ -6,6 +6,7 @@ from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
 from mixlab.io.markup import format_score
 from mixlab.io.outputs import check_outputs
+from mixlab.models.backends import BACKENDS, choose_backend, load_system
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,7 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     origin = group.add_mutually_exclusive_group()
     origin.add_argument("--pools", metavar="FILE", help="candidates by question id")
     origin.add_argument("--writer", metavar="M", help="a chat model that writes the candidates")
-    group.add_argument("--writer-backend", choices=("openai", "transformers"), default="openai", help="default openai")
+    group.add_argument("--writer-backend", choices=BACKENDS, help="default openai, or python for file.py:function")
     group.add_argument("--base-url", metavar="URL", help="the writer's OpenAI-compatible server")
     group.add_argument("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="default OPENAI_API_KEY")
     group.add_argument("--candidates", type=int, default=24, metavar="N", help="written per question (default 24)")
@@ -33,7 +34,6 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.audits.candidates import write_candidates
     from mixlab.audits.repair import check_roles, repair
     from mixlab.io.files import write_json
-    from mixlab.models.chat import openai_chat, transformers_chat
     from mixlab.models.text_probe import DEFAULT_PROBE
     from mixlab.questions.loading import check_question_path, write_questions
 
@@ -43,10 +43,8 @@ def run(arguments: argparse.Namespace) -> None:
     model = arguments.model or DEFAULT_PROBE
     if arguments.writer:
         check_roles(arguments.measure_with, [model, *arguments.filter_with])  # before anything is paid for
-        if arguments.writer_backend == "openai":
-            chat = openai_chat(arguments.writer, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
-        else:
-            chat = transformers_chat(arguments.writer)
+        backend = arguments.writer_backend or choose_backend(arguments.writer, arguments.base_url, default="openai")
+        chat = load_system(arguments.writer, backend, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
         pools = write_candidates(questions, chat, n=arguments.candidates)
     settings = {name: getattr(arguments, name) for name in ("measure_with", "filter_with", "threshold", "seed")}
     result = repair(questions, pools, model=model, n_distractors=arguments.distractors, bootstrap=bootstrap, **settings)

@@ -8,6 +8,7 @@ from typing import Any
 from mixlab.cli.options import print_table
 from mixlab.cli.question_options import columns_from
 from mixlab.io.errors import InputError
+from mixlab.models.backends import BACKENDS
 
 _CONTROLS = {
     "no-audio": "the prompt alone",
@@ -32,7 +33,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dry-run", action="store_true", help="check the files, and count requests and audio minutes")
     add("--store", metavar="FILE", help="where raw replies are appended (default: in the cache folder)")
     add = parser.add_argument_group("model").add_argument
-    add("--backend", choices=("openai", "transformers", "python", "listener"), help="openai with --base-url")
+    add("--backend", choices=(*BACKENDS, "listener"), help="openai with --base-url")
     add("--model", required=True, metavar="M", help="a served name, hub id, folder, file.py:function or train.jsonl")
     add("--system", metavar="NAME", help="its name in tables (default: the model's)")
     add("--revision", metavar="NAME", help="your name for this version of it; another one asks everything again")
