@@ -9,13 +9,14 @@ import hashlib
 import io
 import os
 import threading
-from collections import OrderedDict
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import soundfile
+from cachetools import LRUCache, cached
+from PIL import Image
 
 from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio
 from mixlab.io.errors import InputError
@@ -25,7 +26,6 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 MAX_IMAGE_BYTES = 64 * 1024**2
 GAP_SECONDS = 1.0  # between clips that are joined for a model that takes only one
 _KEPT_BYTES = 512 * 1024**2  # of encoded parts
-_IMAGE_MARKS = {b"\x89PNG": "png", b"\xff\xd8\xff": "jpeg", b"GIF8": "gif", b"RIFF": "webp"}
 
 
 class Media(dict[str, Any]):
@@ -117,10 +117,11 @@ def text_of(message: Mapping[str, Any]) -> str:
 
 
 def _image_type(data: bytes, name: object) -> str:
-    for mark, kind in _IMAGE_MARKS.items():
-        if data.startswith(mark):
-            return kind
-    raise InputError("not a PNG, JPEG, GIF or WebP image", name)
+    try:
+        with Image.open(io.BytesIO(data), formats=("PNG", "JPEG", "GIF", "WEBP")) as image:
+            return "jpeg" if image.format == "MPO" else str(image.format).lower()  # MPO is a camera's JPEG
+    except (OSError, Image.DecompressionBombError):
+        raise InputError("not a PNG, JPEG, GIF or WebP image of ordinary size", name) from None
 
 
 def encode_part(media: Media) -> bytes:
@@ -138,21 +139,5 @@ def encode_part(media: Media) -> bytes:
 
 def part_encoder() -> Callable[[Media], bytes]:
     """`encode_part` with a bounded memory, so that the requests about one clip encode it once, in any threads."""
-    kept: OrderedDict[str, bytes] = OrderedDict()
-    lock, stripes, size = threading.Lock(), [threading.Lock() for _ in range(256)], 0
-
-    def encode(media: Media) -> bytes:
-        nonlocal size
-        with stripes[int(media.key[:2], 16)]:
-            with lock:
-                if media.key in kept:
-                    kept.move_to_end(media.key)
-                    return kept[media.key]
-            part = encode_part(media)
-            with lock:
-                kept[media.key], size = part, size + len(part)
-                while size > _KEPT_BYTES and len(kept) > 1:
-                    size -= len(kept.popitem(last=False)[1])
-            return part
-
-    return encode
+    cache: LRUCache[str, bytes] = LRUCache(_KEPT_BYTES, getsizeof=len)
+    return cached(cache, key=lambda media: media.key, condition=threading.Condition())(encode_part)

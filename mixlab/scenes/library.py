@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
@@ -164,18 +164,24 @@ def index_recordings(root: str, recordings: Sequence[Recording], run: Mapper) ->
         status = None if built_in else Path(root, recording.path).stat()
         state = (status.st_size, status.st_mtime_ns) if status else synthetic.VERSION
         notes.append(folder / f"{digest([INDEX_VERSION, root, recording.path, recording.type, state])}.json")
-    missing = [(note, r) for note, r in zip(notes, recordings, strict=True) if not note.is_file()]
+    indexed = [_with_note(recording, note) for recording, note in zip(recordings, notes, strict=True)]
+    missing = [index for index, recording in enumerate(indexed) if recording is None]
     if missing:
-        results = run(partial(_analyse, root), ((r.path, r.type) for _, r in missing))
-        for result, (note, _) in zip(progress(results, "Finding events", total=len(missing)), missing, strict=True):
-            write_json(note, result)
-    found = (json.loads(note.read_bytes()) for note in notes)
-    return [
-        replace(
-            recording, **result | {"events": tuple(map(tuple, result["events"])), "extent": tuple(result["extent"])}
-        )
-        for recording, result in zip(recordings, found, strict=True)
-    ]
+        results = run(partial(_analyse, root), ((recordings[index].path, recordings[index].type) for index in missing))
+        for result, index in zip(progress(results, "Finding events", total=len(missing)), missing, strict=True):
+            write_json(notes[index], result)
+            indexed[index] = _with_note(recordings[index], notes[index])
+    return cast(list[Recording], indexed)
+
+
+def _with_note(recording: Recording, note: Path) -> Recording | None:
+    """The recording with what the cache knows of it, or None if the entry is missing or damaged."""
+    try:
+        result = json.loads(note.read_bytes())
+        result |= {"events": tuple(map(tuple, result["events"])), "extent": tuple(result["extent"])}
+        return replace(recording, **result)
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
 
 
 def _analyse(root: str, task: tuple[str, str]) -> dict[str, Any]:

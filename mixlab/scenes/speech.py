@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import jiwer
+
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.progress import progress
 from mixlab.models.audio_tools import Heard, Transcriber
@@ -25,13 +27,8 @@ def words(text: str) -> list[str]:
 
 def word_error_rate(reference: str, heard: str) -> float | None:
     """Substitutions, deletions and insertions per reference word; None if the reference has no words."""
-    wanted, found = words(reference), words(heard)
-    costs = list(range(len(found) + 1))
-    for i, word in enumerate(wanted, 1):
-        above, costs = costs, [i]
-        for j, other in enumerate(found, 1):
-            costs.append(min(above[j] + 1, costs[-1] + 1, above[j - 1] + (word != other)))
-    return costs[-1] / len(wanted) if wanted else None
+    reference_words, heard_words = " ".join(words(reference)), " ".join(words(heard))
+    return jiwer.wer(reference_words, heard_words) if reference_words else None
 
 
 def gates_passed(reference: Heard, heard: Heard, max_wer: float) -> int:
