@@ -16,16 +16,19 @@ import soxr
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path
 
-AUDIO_SUFFIXES = (".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64")
-# Listed with the rest so that they are refused by name, instead of going missing from a set.
-UNSUPPORTED_SUFFIXES = (".m4a", ".aac", ".wma", ".webm")
+AUDIO_SUFFIXES = (
+    *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64"),
+    *(".m4a", ".aac", ".wma", ".webm"),
+)
 MAX_AUDIO_SECONDS = 3 * 3_600
 MAX_AUDIO_SAMPLES = 2**30  # over all channels: 4 GiB as float32
 MAX_CHANNELS = 64
 MAX_RATE = 768_000
 
 _SHORT_DATA = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
-_UNKNOWN_LENGTH = 0x7FFF0000  # programs that write to a pipe put a number from here up in the header
+_PLACEHOLDER_BYTES = 999_999_999  # programs that write to a pipe put a size from here up in the header
+_UNKNOWN_FRAMES = 2**63 - 1
+_MP3_PADDING_FRAMES = 4 * 1_152  # the most that an encoder's delay and padding add
 
 
 class Audio(NamedTuple):
@@ -36,7 +39,7 @@ class Audio(NamedTuple):
 
 
 class AudioInfo(NamedTuple):
-    """What a file's header says."""
+    """A clip's length in frames, its rate in Hz and its number of channels."""
 
     frames: int
     rate: int
@@ -49,9 +52,9 @@ def load_audio(source: Any, *, rate: int | None = None, mono: bool = False, name
     Parameters
     ----------
     source : path-like, bytes, (array, rate) or Hugging Face audio value
-        A WAV, FLAC, Ogg, MP3 or AIFF file or its bytes; an array and its rate in Hz; a mapping with ``array`` and
-        ``sampling_rate``, or with ``bytes`` or ``path``; or a decoder with ``get_all_samples``. Arrays may have their
-        channels first or last. Arrays of 8, 16 or 32-bit integers are scaled as PCM.
+        A WAV, FLAC, Ogg, MP3, AIFF or M4A file or its bytes; an array and its rate in Hz; a mapping with ``array``
+        and ``sampling_rate``, or with ``bytes`` or ``path``; or a decoder with ``get_all_samples``. Arrays may have
+        their channels first or last. Arrays of 8, 16 or 32-bit integers are scaled as PCM.
     rate : int, optional
         Resample to this rate, in Hz.
     mono : bool
@@ -82,9 +85,18 @@ def load_audio(source: Any, *, rate: int | None = None, mono: bool = False, name
 
 
 def audio_info(path: PathLike) -> AudioInfo:
-    """Read a file's length, rate and channel count without decoding it."""
+    """Read a file's length, rate and channel count, from its header where that can be trusted."""
     with _opened(path, path) as file:
-        return AudioInfo(file.frames, file.samplerate, file.channels)
+        if file is not None:
+            return AudioInfo(file.frames, file.samplerate, file.channels)
+    blocks = [AudioInfo(len(samples), rate, samples.shape[1]) for samples, rate in _ffmpeg_blocks(path, path)]
+    return blocks[0]._replace(frames=sum(block.frames for block in blocks))
+
+
+def plain_format(data: bytes, name: object = None) -> tuple[str, str] | None:
+    """A file's format and subtype in libsndfile's words, or None if a server that uses libsndfile would misread it."""
+    with _opened(data, name) as file:
+        return None if file is None else (file.format, file.subtype)
 
 
 def list_audio(folder: PathLike) -> list[Path]:
@@ -104,7 +116,7 @@ def list_audio(folder: PathLike) -> list[Path]:
             continue
         visited.add(real)
         folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        wanted = (name for name in names if name.lower().endswith(AUDIO_SUFFIXES + UNSUPPORTED_SUFFIXES))
+        wanted = (name for name in names if name.lower().endswith(AUDIO_SUFFIXES))
         found.extend(Path(parent, name) for name in wanted if not name.startswith("."))
     if not found:
         raise InputError(f"holds no audio files ({', '.join(AUDIO_SUFFIXES)})", folder)
@@ -152,10 +164,13 @@ def _is_path(source: Any) -> bool:
 def _decode(source: Any, name: object) -> Audio:
     if _is_path(source) or isinstance(source, bytes):
         with _opened(source, name) as file:
-            _require_size(file.frames, file.channels, file.samplerate, name)
-            samples = file.read(file.frames, dtype="float32", always_2d=True)
-            _require_size(len(samples), file.channels, file.samplerate, name)
-            return Audio(samples, file.samplerate)
+            if file is not None:
+                _require_size(file.frames, file.channels, file.samplerate, name)
+                samples = file.read(file.frames, dtype="float32", always_2d=True)
+                _require_size(len(samples), file.channels, file.samplerate, name)
+                return Audio(samples, file.samplerate)
+        blocks = list(_ffmpeg_blocks(source, name))
+        return Audio(np.concatenate([block.samples for block in blocks]), blocks[0].rate)
     if hasattr(source, "get_all_samples"):
         decoded = source.get_all_samples()
         return _from_array(np.asarray(decoded.data).T, decoded.sample_rate, name)
@@ -172,22 +187,53 @@ def _decode(source: Any, name: object) -> Audio:
 
 
 @contextmanager
-def _opened(source: PathLike | bytes, name: object) -> Iterator[soundfile.SoundFile]:
+def _opened(source: PathLike | bytes, name: object) -> Iterator[soundfile.SoundFile | None]:
+    """The file in libsndfile, or None where that cannot open it or gets its length wrong."""
     try:
         if not (len(source) if isinstance(source, bytes) else os.stat(source).st_size):
             raise InputError("the file is empty", name)
         if not isinstance(source, bytes):
-            open(source, "rb").close()  # libsndfile says only "System error" of a folder or a locked file
-        with soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source) as file:
-            short = _SHORT_DATA.search(file.extra_info)
-            if short and int(short[2]) + 1 < int(short[1]) < _UNKNOWN_LENGTH:
-                raise InputError(f"the file is cut off: it holds {short[2]} of {short[1]} bytes of audio", name)
-            yield file
+            open(source, "rb").close()  # neither decoder says why a folder or a locked file cannot be read
     except OSError as error:
         raise InputError((error.strerror or str(error)).lower(), name) from None
-    except soundfile.LibsndfileError as error:
-        reason = error.error_string.rstrip(".")
-        raise InputError(f"not readable as WAV, FLAC, Ogg, MP3 or AIFF audio ({reason})", name) from None
+    try:
+        file = soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+    except soundfile.LibsndfileError:
+        yield None
+        return
+    with file:
+        short = _SHORT_DATA.search(file.extra_info)
+        if short and int(short[2]) + 1 < int(short[1]) < _PLACEHOLDER_BYTES:
+            raise InputError(f"the file is cut off: it holds {short[2]} of {short[1]} bytes of audio", name)
+        try:
+            yield file if _has_right_length(file, source, name) else None
+        except soundfile.LibsndfileError as error:
+            raise InputError(f"not readable as audio ({error.error_string.rstrip('.')})", name) from None
+
+
+def _has_right_length(file: soundfile.SoundFile, source: PathLike | bytes, name: object) -> bool:
+    if file.format != "MP3":
+        # Written to a pipe, these state no length.
+        return (file.format, file.frames) not in (("FLAC", _UNKNOWN_FRAMES), ("WAV", 0), ("WAVEX", 0))
+    from mixlab.io.ffmpeg import packet_seconds
+
+    # Without a Xing header libsndfile guesses the length from the first frame's bit rate, and stops there.
+    try:
+        return abs(packet_seconds(source, name) * file.samplerate - file.frames) <= _MP3_PADDING_FRAMES
+    except InputError:
+        return True
+
+
+def _ffmpeg_blocks(source: PathLike | bytes, name: object) -> Iterator[Audio]:
+    from mixlab.io.ffmpeg import decoded_blocks
+
+    frames = 0
+    for samples, rate in decoded_blocks(source, name):
+        frames += len(samples)
+        _require_size(frames, samples.shape[1], rate, name)
+        yield Audio(samples, rate)
+    if not frames:
+        raise InputError("the audio is empty, or not readable", name)
 
 
 def _from_array(array: Any, rate: Any, name: object) -> Audio:
@@ -221,7 +267,7 @@ def _checked_rate(rate: Any, name: object) -> int:
 def _require_size(frames: int, channels: int, rate: int, name: object) -> None:
     if not frames or not channels:
         raise InputError("the audio is empty", name)
-    if frames == 2**63 - 1:
+    if frames == _UNKNOWN_FRAMES:
         raise InputError("the file does not state its length; it is cut off or was never closed", name)
     if channels > MAX_CHANNELS:
         raise InputError(f"has {channels:,} channels; the limit is {MAX_CHANNELS}", name)

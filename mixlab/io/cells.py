@@ -78,7 +78,7 @@ def _unwrapped(source: PathLike, record: Record) -> list[Record]:
                 objects[:] = [found]
                 return dict(found)
 
-            json.JSONDecoder(object_pairs_hook=keep).raw_decode(read_text(source).lstrip("\ufeff \t\n"))
+            json.JSONDecoder(object_pairs_hook=keep).raw_decode(read_text(source).lstrip())
             pairs = objects[0]
         return [(f"entry {key}", {"id": key, **cells}) for key, cells in pairs]
     lists = [

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import hashlib
+import io
 import json
 import math
 import os
@@ -11,48 +12,63 @@ import uuid
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from itertools import islice
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+import charset_normalizer
+
 from mixlab.io import limits
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, warn
 from mixlab.io.home import expand_home
 
 PathLike = str | os.PathLike[str]
 
-# UTF-32's little-endian mark begins with UTF-16's, so it is tried first.
-_BYTE_ORDER_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
-_UTF8_SEQUENCE = re.compile(rb"[\xc2-\xdf][\x80-\xbf]|[\xe0-\xf4][\x80-\xbf]{2}")
-_CHUNK_BYTES = 1 << 24
+_CHUNK_BYTES = 1 << 20
+_UNCOUNTED_BYTES = 1 << 28  # a gzip file that unpacks to more is measured before it is kept
+_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
+_OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc_jp", "gb18030", "cp950", "cp949"]
+_OTHER_SCRIPT_WORD = re.compile(rb"[\xa1-\xff][\x80-\xff]{4,}|(?:[\x81-\x83][\x40-\xfc]){3,}")
+_STRAY_MARK = re.compile(r"(?<![^\n}\]])\ufeff+")  # at the start, or where files were joined
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def read_text(path: PathLike) -> str:
-    """Return a file's text with ``\\n`` line ends.
+    """Return a file's text with ``\\n`` line ends and no byte-order marks.
 
-    The file may be gzipped, and in UTF-8, UTF-16, UTF-32 or Windows-1252, with or without a byte-order mark.
+    The file may be gzipped. Any encoding but UTF-8, UTF-16 and UTF-32 is a guess, and is named in a warning.
     """
-    data = _read_bytes(path)
-    encoding = _encoding_of(data)
+    text = _decoded(_read_bytes(path), path)
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return _STRAY_MARK.sub("", text) if "\ufeff" in text else text
+
+
+def _decoded(data: bytes, path: PathLike) -> str:
+    head = data[:200]
+    if head.count(0) > len(head) / 4 or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        # With a threshold, the library would turn down sound text for being untidy.
+        match = charset_normalizer.from_bytes(data, cp_isolation=_WIDE_ENCODINGS, threshold=math.inf).best()
+        if match is None:
+            raise InputError("not valid text; the file is cut off or binary", path)
+        return str(match)
     try:
-        text = data.decode(encoding)
+        return data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        # A file with some sound UTF-8 is damaged or mixed; one with none comes from a Windows program.
-        if encoding != "utf-8" or b"\0" in data or _UTF8_SEQUENCE.search(data):
-            line = data[: error.start].decode(encoding, errors="replace").count("\n") + 1
-            raise InputError(
-                f"not valid {encoding.upper()} text; the file is cut off, binary or in mixed encodings",
-                path,
-                line,
-            ) from None
-        text = data.decode("cp1252", errors="replace")
-    return text.replace("\r\n", "\n").replace("\r", "\n") if "\r" in text else text
+        line = error.object.count(b"\n", 0, error.start) + 1
+    # Read as a code page, damaged UTF-8 would have every sound accent garbled.
+    lenient = data.decode(errors="replace")
+    n_damaged, n_not_ascii = lenient.count("\ufffd"), len(lenient) - len(lenient.encode("ascii", "ignore"))
+    if b"\0" in data or 2 * n_damaged <= n_not_ascii:
+        raise InputError("not valid UTF-8 text; the file is cut off, binary or in mixed encodings", path, line)
+    # On a few accents in Latin text the library's guess is more often wrong than right, so it sees other scripts only.
+    words = b" ".join(_OTHER_SCRIPT_WORD.findall(data))
+    match = charset_normalizer.from_bytes(words, cp_isolation=_OTHER_SCRIPTS).best()
+    encoding = match.encoding if match and 3 * len(words) > n_not_ascii else "cp1252"
+    name = encoding.replace("cp125", "Windows-125")
+    warn(f"{os.fspath(path)}, line {line}: not Unicode, so it was read as {name}; if that is wrong, save it as UTF-8")
+    return data.decode(encoding, errors="replace")
 
 
 def _read_bytes(path: PathLike) -> bytes:
@@ -61,30 +77,25 @@ def _read_bytes(path: PathLike) -> bytes:
         with open(path, "rb") as file:
             if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
                 raise too_large
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2)[:2] == b"\x1f\x8b" else file
-            chunks, size = [], 0
-            while chunk := stream.read(_CHUNK_BYTES):
-                size += len(chunk)
-                if size > limits.MAX_FILE_BYTES:
-                    raise too_large
-                chunks.append(chunk)
+            data = b"".join(_chunks(file, too_large))
+        if not data.startswith(b"\x1f\x8b"):
+            return data
+        unpacked = _chunks(gzip.GzipFile(fileobj=io.BytesIO(data)), too_large)
+        start = list(islice(unpacked, _UNCOUNTED_BYTES // _CHUNK_BYTES))
+        return gzip.decompress(data) if sum(map(len, unpacked)) else b"".join(start)
     except (EOFError, gzip.BadGzipFile, zlib.error):
         raise InputError("the gzip file is cut off or damaged", path) from None
     except OSError as error:
         raise InputError((error.strerror or str(error)).lower(), path) from None
-    return b"".join(chunks)
 
 
-def _encoding_of(data: bytes) -> str:
-    for mark, encoding in _BYTE_ORDER_MARKS:
-        if data.startswith(mark):
-            return encoding
-    # Unmarked UTF-16 shows as a zero in every other byte.
-    head = data[:200]
-    for offset, encoding in ((1, "utf-16-le"), (0, "utf-16-be")):
-        if head[offset::2].count(0) > len(head) / 4 and 0 not in head[1 - offset :: 2]:
-            return encoding
-    return "utf-8"
+def _chunks(stream: io.BufferedIOBase, too_large: InputError) -> Iterator[bytes]:
+    size = 0
+    while chunk := stream.read(_CHUNK_BYTES):
+        size += len(chunk)
+        if size > limits.MAX_FILE_BYTES:
+            raise too_large
+        yield chunk
 
 
 @contextmanager
@@ -116,9 +127,9 @@ def write_text(path: PathLike, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
-def valid_text(text: str) -> str:
-    """Replace lone surrogates, as half an emoji leaves, with "?". Tokenizers, fonts and UTF-8 refuse them."""
-    return text if text.isascii() else text.encode(errors="replace").decode()
+def valid_text(text: str, mark: str = "?") -> str:
+    """Replace lone surrogates, as half an emoji leaves. Tokenizers, fonts and UTF-8 refuse them."""
+    return text if text.isascii() else _SURROGATE.sub(mark, text)
 
 
 def write_json(path: PathLike, value: Any) -> None:

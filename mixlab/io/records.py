@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.files import PathLike, read_text, valid_text
 
 # A row with its place: a line number, or "row N" where the format has no lines.
 Record = tuple[int | str, dict[str, Any]]
@@ -21,8 +21,7 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _DATA_SUFFIXES = (".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".ndjson", ".json", ".json.gz")
 _TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
-_GAP = re.compile(r"[\s\ufeff]*")  # joined files can hold a byte-order mark in the middle
-_SURROGATES = re.compile(r"\\\\|\\ud[89ab]\w\w\\ud[c-f]\w\w|(\\ud[89a-f]\w\w)", re.IGNORECASE)
+_GAP = re.compile(r"\s*")
 _DECODER = json.JSONDecoder()
 
 
@@ -81,8 +80,7 @@ def _read_table(path: Path, expected: Sequence[str]) -> Iterator[Record]:
 def _read_json(path: Path) -> Iterator[Record]:
     """Read objects that follow one another, or one array of them. The content decides, not the suffix."""
     text = read_text(path)
-    if "\\ud" in text or "\\uD" in text:  # half an emoji, as a cut-off reply leaves, cannot be stored or printed
-        text = _SURROGATES.sub(lambda escape: r"\ufffd" if escape[1] else escape[0], text)
+    has_surrogates = "\\ud" in text or "\\uD" in text
     position = _skip_gap(text, 0)
     in_array = text.startswith("[", position)
     if in_array:
@@ -92,6 +90,9 @@ def _read_json(path: Path) -> Iterator[Record]:
         line += text.count("\n", counted_to, position)
         counted_to = position
         row, end = _decode_row(text, position, path, line)
+        if has_surrogates and "\\ud" in text[position:end].lower():
+            # Stored replies and verdicts are found by text with this mark in it.
+            row = json.loads(valid_text(json.dumps(row, ensure_ascii=False), "\ufffd"))
         yield line, row
         position = _skip_gap(text, end)
         if text.startswith(",", position):

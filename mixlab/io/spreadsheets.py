@@ -111,7 +111,7 @@ def _find_header(rows: list[Row], spelling: dict[str, str]) -> tuple[int, int]:
 
 
 def _text_rows(path: PathLike, spelling: dict[str, str]) -> list[Row]:
-    text = read_text(path).replace("\n\ufeff", "\n")
+    text = read_text(path)
     if "\0" in text:
         raise InputError("not a text table; save it as CSV or .xlsx", path)
     if text.startswith("```"):  # pasted from a chat, with its fence

@@ -18,13 +18,14 @@ import soundfile
 from cachetools import LRUCache, cached
 from PIL import Image
 
-from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio
+from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio, plain_format
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, digest, file_digest
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 MAX_IMAGE_BYTES = 64 * 1024**2
 GAP_SECONDS = 1.0  # between clips that are joined for a model that takes only one
+_SENT_AS_IS: dict[object, bytes] = {("WAV", "PCM_16"): b"wav", ("MP3", "MPEG_LAYER_III"): b"mp3"}
 _KEPT_BYTES = 512 * 1024**2  # of encoded parts
 
 
@@ -130,8 +131,7 @@ def encode_part(media: Media) -> bytes:
     if media.info is None:
         kind = _image_type(data, media.name).encode()
         return b'{"type":"image_url","image_url":{"url":"data:image/%s;base64,%s"}}' % (kind, base64.b64encode(data))
-    with soundfile.SoundFile(io.BytesIO(data)) as file:
-        form = {("WAV", "PCM_16"): b"wav", ("MP3", "MPEG_LAYER_III"): b"mp3"}.get((file.format, file.subtype))
+    form = _SENT_AS_IS.get(plain_format(data, media.name))
     if form is None:
         data, form = as_wav(*load_audio(data, name=media.name)), b"wav"
     return b'{"type":"input_audio","input_audio":{"data":"%s","format":"%s"}}' % (base64.b64encode(data), form)

@@ -1,11 +1,13 @@
+import io
 from types import SimpleNamespace
 
+import av
 import numpy as np
 import pytest
 import soundfile
 
 from mixlab.io import audio
-from mixlab.io.audio import audio_info, list_audio, load_audio, write_audio
+from mixlab.io.audio import audio_info, list_audio, load_audio, plain_format, write_audio
 from mixlab.io.errors import InputError
 
 
@@ -99,3 +101,67 @@ def test_listing_is_sorted_recursive_and_skips_hidden_files(tmp_path):
     (tmp_path / "none").mkdir()
     with pytest.raises(InputError, match="holds no audio"):
         list_audio(tmp_path / "none")
+
+
+def encoded(path, codec, *, piped=False, **options):
+    """`stereo` as FFmpeg writes it. Into a pipe it cannot go back to put the length in the header."""
+    with open(path, "wb") as file:
+        target = SimpleNamespace(write=file.write, name=str(path)) if piped else file
+        with av.open(target, "w", options=options) as container:
+            frame = av.AudioFrame.from_ndarray(stereo().astype("f4").reshape(1, -1), format="flt", layout="stereo")
+            frame.rate, frame.pts = 32_000, 0
+            stream = container.add_stream(codec, rate=32_000)
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def assert_whole(path):
+    samples, rate = load_audio(path)
+    assert rate == 32_000 and len(samples) == pytest.approx(64_000, abs=3_000)
+    assert np.abs(np.fft.rfft(samples[-40_000:-8_000], axis=0)).argmax(axis=0).tolist() == [440, 1000]
+    assert audio_info(path) == (len(samples), 32_000, 2)
+    assert len(load_audio(path.read_bytes()).samples) == len(samples)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec", "piped"),
+    [("a.m4a", "aac", False), ("a.m4a", "alac", False), ("a.flac", "flac", True), ("a.wav", "pcm_s16le", True)],
+)
+def test_m4a_and_piped_files_are_read_whole(tmp_path, name, codec, piped):
+    assert_whole(encoded(tmp_path / name, codec, piped=piped))
+
+
+def test_an_mp3_without_a_length_header_is_read_whole(tmp_path):
+    file = io.BytesIO()
+    samples = stereo()
+    samples[:4000] += 0.4 * np.random.default_rng(0).uniform(-1, 1, (4000, 2))  # so that the first frames are large
+    soundfile.write(file, samples, 32_000, format="MP3", bitrate_mode="VARIABLE", compression_level=0.4)
+    with av.open(io.BytesIO(file.getvalue())) as container:
+        (tmp_path / "a.mp3").write_bytes(b"".join(map(bytes, container.demux())))
+    assert soundfile.info(tmp_path / "a.mp3").frames < 50_000
+    assert_whole(tmp_path / "a.mp3")
+    assert plain_format((tmp_path / "a.mp3").read_bytes()) is None
+    assert plain_format(file.getvalue()) == ("MP3", "MPEG_LAYER_III")
+
+
+def test_an_mp3_beside_an_appledouble_file_is_read(tmp_path):
+    write_audio(tmp_path / "a.mp3", stereo(), 32_000)
+    (tmp_path / "._a.mp3").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X".ljust(4096, b"\0"))
+    assert_whole(tmp_path / "a.mp3")
+
+
+@pytest.mark.parametrize("size", [0, 1_000_000_000, 2_000_000_000, 0xFFFFFFFF])
+def test_a_placeholder_for_a_wav_files_size_is_passed_over(tmp_path, size):
+    write_audio(tmp_path / "a.wav", stereo(), 32_000)
+    data = (tmp_path / "a.wav").read_bytes()
+    (tmp_path / "a.wav").write_bytes(data[:40] + size.to_bytes(4, "little") + data[44:])
+    assert_whole(tmp_path / "a.wav")
+
+
+def test_a_cut_m4a_file_and_a_playlist_are_refused(tmp_path):
+    path = encoded(tmp_path / "a.m4a", "aac")
+    (tmp_path / "list.m4a").write_text("ffconcat version 1.0\nfile a.m4a\n")
+    (tmp_path / "cut.m4a").write_bytes(path.read_bytes()[:9000])
+    for name in ("list.m4a", "cut.m4a"):
+        with pytest.raises(InputError, match=f"{name}: not readable"):
+            load_audio(tmp_path / name)

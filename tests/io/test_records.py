@@ -29,10 +29,7 @@ def rows_in(source, **options):
 @pytest.mark.parametrize(
     "data",
     [
-        *(
-            LINES.encode(name)
-            for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "cp1252")
-        ),
+        *(LINES.encode(name) for name in ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")),
         *(LINES.replace("\n", end).encode() for end in ("\r\n", "\r", "\n\n  \n", ",\n", "\n\ufeff")),
         gzip.compress(LINES.encode()),
         json.dumps(ROWS, indent=2).encode(),

@@ -1,0 +1,58 @@
+"""Decoding through PyAV, for the audio that libsndfile cannot read, or reads to the wrong length."""
+
+import io
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import av
+import numpy as np
+
+from mixlab.io.errors import InputError
+from mixlab.io.files import PathLike
+
+# No playlists, which would have FFmpeg open other files and addresses.
+_OPTIONS = {"format_whitelist": "mp3,flac,wav,mov,aac,matroska,asf"}
+_MISSING_SECONDS = 0.5  # of an M4A file's stated length, before it counts as cut off
+
+
+def decoded_blocks(source: PathLike | bytes, name: object) -> Iterator[tuple[np.ndarray, int]]:
+    """Yield float32 blocks shaped (frames, channels), each with the rate in Hz."""
+    with _audio_stream(source, name) as stream:
+        as_float = av.AudioResampler(format="flt")
+        seconds = 0.0
+        for packet in stream.container.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError:
+                if stream.container.format.name == "mp3":
+                    continue  # a tag between or after the MP3 frames
+                raise
+            for block in (block for frame in frames for block in as_float.resample(frame)):
+                seconds += block.samples / block.rate
+                yield block.to_ndarray().reshape(block.samples, -1), block.rate
+        stated = float((stream.duration or 0) * stream.time_base)
+        if "m4a" in stream.container.format.name and seconds < stated - _MISSING_SECONDS:
+            raise InputError(f"the file is cut off: it holds {seconds:.1f} of {stated:.1f} s of audio", name)
+
+
+def packet_seconds(source: PathLike | bytes, name: object) -> float:
+    """The length of all the packets, encoder padding included. Nothing is decoded."""
+    with _audio_stream(source, name) as stream:
+        return float(sum(packet.duration or 0 for packet in stream.container.demux(stream)) * stream.time_base)
+
+
+@contextmanager
+def _audio_stream(source: PathLike | bytes, name: object) -> Iterator[Any]:
+    try:
+        with (
+            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
+            av.open(file, "r", options=_OPTIONS, metadata_errors="ignore") as container,
+        ):
+            if not container.streams.audio:
+                raise InputError("not readable as audio: it has no sound track", name)
+            yield container.streams.audio[0]
+    except InputError:
+        raise
+    except (av.FFmpegError, OSError, ValueError):
+        raise InputError("not readable as audio: damaged, cut off or of an unknown format", name) from None
