@@ -88,6 +88,18 @@ def noise_like(clip: Media, seed: int) -> Media:
     return Media({"noise_like": clip.key, "seed": seed}, content, clip.info, f"noise like {clip.name}")
 
 
+def excerpt_of(clip: Media, start: float, end: float) -> Media:
+    """The part of a clip between two times in seconds; the clip itself if that is all of it."""
+    frames, rate, channels = clip.info or (0, 1, 0)
+    first, last = round(start * rate), min(round(end * rate), frames)
+    if first <= 0 and last == frames:
+        return clip
+    if not 0 <= first < last:
+        raise InputError(f"lasts {clip.seconds:g} s, so it has nothing from {start:g} to {end:g} s", clip.name)
+    identity, info = {"excerpt_of": clip.key, "frames": [first, last]}, AudioInfo(last - first, rate, channels)
+    return Media(identity, lambda: as_wav(clip.audio().samples[first:last], rate), info, f"part of {clip.name}")
+
+
 def as_wav(samples: np.ndarray, rate: int) -> bytes:
     """A 16-bit WAV file. Samples past full scale are brought down together, not clipped."""
     file = io.BytesIO()

@@ -113,6 +113,20 @@ def grade(
     bootstrap = bootstrap or Bootstrap()
     questions = None if questions is None else as_questions(questions)
     read = read_replies(replies, columns=reply_columns, prefer_extracted=rule != "tolerant")
+    items, categories, unkeyed = graded_items(read, questions, rule, exclude_unkeyed=exclude_unkeyed)
+    scores = _scores(items, categories)
+    settings = {
+        **{"rule": rule, "reply_columns": sorted({reply["column"] for reply in read}), "unkeyed": unkeyed},
+        **{"n_excluded": len(unkeyed) if exclude_unkeyed else 0, "bootstrap": asdict(bootstrap)},
+    }
+    tables = _breakdowns(scores, categories, bootstrap), _positions(items, bootstrap), _comparisons(scores, bootstrap)
+    return Grades(_summary(items, scores, bootstrap), items, scores, *tables, settings)
+
+
+def graded_items(
+    read: list[dict[str, Any]], questions: pd.DataFrame | None, rule: str, *, exclude_unkeyed: bool = False
+) -> tuple[pd.DataFrame, list[str], list[str]]:
+    """``Grades.items`` for what `read_replies` gave, with its category columns and the ids that have no key."""
     paired = pair_replies(read, questions, own_keys=rule != "tolerant")
     items = pd.DataFrame(paired, dtype=object).drop(columns="caption", errors="ignore")
     unkeyed = list(dict.fromkeys(items["id"][items["answer"] < 0])) if len(items) else []
@@ -125,14 +139,8 @@ def grade(
     categories = [name for name in category_columns(items) if name not in REPLY_COLUMNS]
     items = with_one_spelling(items, categories)
     _warn_of_endings(items)
-    items = _read_choices(items, rule)
-    scores = _scores(items, categories)
-    settings = {
-        **{"rule": rule, "reply_columns": sorted({reply["column"] for reply in read}), "unkeyed": unkeyed},
-        **{"n_excluded": len(unkeyed) if exclude_unkeyed else 0, "bootstrap": asdict(bootstrap)},
-    }
-    tables = _breakdowns(scores, categories, bootstrap), _positions(items, bootstrap), _comparisons(scores, bootstrap)
-    return Grades(_summary(items, scores, bootstrap), items, scores, *tables, settings)
+    items = read_choices(items, rule)
+    return items, categories, unkeyed
 
 
 def _warn_of_endings(items: pd.DataFrame) -> None:
@@ -144,7 +152,8 @@ def _warn_of_endings(items: pd.DataFrame) -> None:
         )
 
 
-def _read_choices(items: pd.DataFrame, rule: str) -> pd.DataFrame:
+def read_choices(items: pd.DataFrame, rule: str) -> pd.DataFrame:
+    """Add what each reply chose under a rule: ``choice``, ``how``, ``status``, ``correct`` and ``chance``."""
     names = {name: name if rule == "official" else rule for name in items["benchmark"].unique()}
     rules = {} if rule == "tolerant" else {key: catalog.official_rule(name) for key, name in names.items()}
     rows = []
