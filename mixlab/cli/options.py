@@ -12,7 +12,8 @@ def add_bootstrap_arguments(parser: argparse.ArgumentParser) -> None:
     """Add ``--resamples``, ``--interval`` and ``--seed``."""
     group = parser.add_argument_group("95% intervals")
     group.add_argument("--resamples", type=int, default=10_000, metavar="N", help="default 10000; 0 for none")
-    group.add_argument("--interval", choices=("percentile", "bca"), default="percentile", help="default percentile")
+    methods = ("covering", "percentile", "bca")
+    group.add_argument("--interval", choices=methods, default="covering", help="default covering")
     group.add_argument("--seed", type=int, default=0, help="seed of everything random (default 0)")
 
 

@@ -132,7 +132,7 @@ def measure_distances(
 
 def check_draws(bootstrap: Bootstrap, permutations: int) -> None:
     """Refuse draws that these distances cannot make."""
-    if bootstrap.method != "percentile":
+    if bootstrap.method == "bca":
         raise InputError(f"FAD and KAD have intervals of their own, from halves; {bootstrap.method} does not apply")
     if not isinstance(permutations, Integral) or not 0 <= permutations <= MAX_DRAWS or bootstrap.resamples > MAX_DRAWS:
         raise InputError(f"resamples and permutations must each be from 0 to {MAX_DRAWS:,} for FAD and KAD")

@@ -9,21 +9,24 @@ from dataclasses import dataclass
 from numbers import Integral
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+from scipy.special import ndtr, ndtri, stdtrit
 from threadpoolctl import threadpool_limits
 
 from mixlab.io import limits
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.progress import progress
+from mixlab.stats import covering
+from mixlab.stats.covering import TIE, ratio
 
-METHODS = ("percentile", "bca")
+__all__ = ["METHODS", "Bootstrap", "Statistic", "intervals", "jackknife", "ratio", "ratios", "resampled_sums"]
+
+METHODS = ("covering", "percentile", "bca")
 
 # Maps sums of shape (draws, columns) to statistics of shape (draws, statistics); NaN where undefined.
 Statistic = Callable[[np.ndarray], np.ndarray]
 
 _COUNTS_PER_BATCH = 1_000_000
 _MIN_BATCH = 64  # below this the matrix product waits for memory
-_TIE = 1e-12  # sums taken in another order differ by rounding, and still count as equal
 
 
 @dataclass(frozen=True)
@@ -34,8 +37,9 @@ class Bootstrap:
     ----------
     resamples : int
         Number of resamples; 0 leaves the intervals out.
-    method : {"percentile", "bca"}
-        Plain percentiles, or bias-corrected and accelerated ones.
+    method : {"covering", "percentile", "bca"}
+        The default keeps its coverage near 0 and 1 and with few clusters, and draws nothing for scores, differences
+        and gains. The others are the bootstrap's plain percentiles, and its bias-corrected and accelerated ones.
     confidence : float
         Coverage aimed at, between 0 and 1.
     seed : int
@@ -43,7 +47,7 @@ class Bootstrap:
     """
 
     resamples: int = 10_000
-    method: str = "percentile"
+    method: str = "covering"
     confidence: float = 0.95
     seed: int = 0
 
@@ -56,11 +60,16 @@ class Bootstrap:
         if not isinstance(self.seed, Integral) or self.seed < 0:
             raise InputError(f"the seed must be a whole number from 0 up, not {self.seed}")
 
+    @property
+    def is_covering(self) -> bool:
+        """Whether intervals are wanted, by the covering method."""
+        return self.method == "covering" and self.resamples > 0
 
-def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """Divide elementwise, with NaN where the denominator is zero."""
-    undefined = np.full(np.broadcast_shapes(np.shape(numerator), np.shape(denominator)), np.nan)
-    return np.divide(numerator, denominator, out=undefined, where=np.abs(denominator) > _TIE)
+
+def ratios(sums: np.ndarray) -> np.ndarray:
+    """Scores from sums laid out as all the numerators, then all the denominators."""
+    numerators, denominators = np.hsplit(sums, 2)
+    return ratio(numerators, denominators)
 
 
 def resampled_sums(values: np.ndarray, resamples: int, seed: int) -> np.ndarray:
@@ -101,21 +110,36 @@ def intervals(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Return the estimate, the lower and the upper bound of each statistic.
 
-    `values` has a row per cluster. Resamples in which a statistic is undefined are left out of its interval.
+    `values` has a row per cluster. Resamples in which a statistic is undefined are left out of its interval. Under the
+    covering method `ratios` has a closed form. Any other statistic gets the span of its percentile and BCa intervals,
+    widened for few clusters, and no interval with under five clusters or no spread.
     """
     estimate = statistic(values.sum(axis=0, keepdims=True))[0]
+    if bootstrap.is_covering and statistic is ratios:
+        return estimate, *covering.bounds(covering.linearise(*np.hsplit(values, 2)), bootstrap.confidence)
     bounds = np.full((2, len(estimate)), np.nan)
     if bootstrap.resamples and len(values) > 1:
         draws = statistic(resampled_sums(values, bootstrap.resamples, bootstrap.seed))
-        left_out = jackknife(values, statistic) if bootstrap.method == "bca" else None
+        left_out = draws[:0] if bootstrap.method == "percentile" else jackknife(values, statistic)
         for column in np.flatnonzero(~np.isnan(estimate)):
-            defined = _defined(draws[:, column])
-            if len(defined):
-                levels = np.array([1 - bootstrap.confidence, 1 + bootstrap.confidence]) / 2
-                if left_out is not None:
-                    levels = _bca_levels(levels, estimate[column], defined, _defined(left_out[:, column]))
-                bounds[:, column] = np.quantile(defined, levels)
+            if len(defined := _defined(draws[:, column])):
+                bounds[:, column] = _quantiles(estimate[column], defined, _defined(left_out[:, column]), bootstrap)
     return estimate, bounds[0], bounds[1]
+
+
+def _quantiles(estimate: float, draws: np.ndarray, left_out: np.ndarray, bootstrap: Bootstrap) -> np.ndarray:
+    levels = np.array([1 - bootstrap.confidence, 1 + bootstrap.confidence]) / 2
+    if bootstrap.method == "percentile":
+        return np.quantile(draws, levels)
+    if bootstrap.method == "bca":
+        return np.quantile(draws, _bca_levels(levels, estimate, draws, left_out))
+    n_clusters = len(left_out)
+    if n_clusters < covering.MIN_CLUSTERS or np.ptp(draws) < TIE:
+        return np.full(2, np.nan)
+    # A t interval is this much wider than the percentiles of a mean.
+    levels = ndtr(stdtrit(n_clusters - 1, levels) * np.sqrt(n_clusters / (n_clusters - 1)))
+    candidates = np.quantile(draws, [*levels, *_bca_levels(levels, estimate, draws, left_out)])
+    return np.array([candidates.min(), candidates.max()])
 
 
 def _defined(values: np.ndarray) -> np.ndarray:
@@ -124,8 +148,8 @@ def _defined(values: np.ndarray) -> np.ndarray:
 
 def _bca_levels(levels: np.ndarray, estimate: float, draws: np.ndarray, left_out: np.ndarray) -> np.ndarray:
     """Efron and Tibshirani (1993), equations 14.10, 14.14 and 14.15. Ties count half, as in SciPy."""
-    below = (np.mean(draws < estimate - _TIE) + np.mean(draws <= estimate + _TIE)) / 2
-    if not 0 < below < 1 or len(left_out) < 2 or np.ptp(left_out) < _TIE:
+    below = (np.mean(draws < estimate - TIE) + np.mean(draws <= estimate + TIE)) / 2
+    if not 0 < below < 1 or len(left_out) < 2 or np.ptp(left_out) < TIE:
         return levels
     influence = left_out.mean() - left_out
     acceleration = np.sum(influence**3) / (6 * np.sum(influence**2) ** 1.5)

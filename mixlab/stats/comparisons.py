@@ -5,13 +5,17 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtr
+from scipy.special import ndtri, stdtr, stdtrit
 
 from mixlab.io.errors import InputError
+from mixlab.stats import covering
 from mixlab.stats.bootstrap import Bootstrap, Statistic, intervals, jackknife, ratio, resampled_sums
 from mixlab.stats.summary import (
     ClusterSums,
+    ScoreTables,
+    as_score_table,
     cluster_sums,
+    explain_missing,
     group_codes,
     interval_columns,
     key_columns,
@@ -22,7 +26,7 @@ _DECIMALS = 12  # scores that differ by rounding alone are equal
 
 
 def compare(
-    scores: pd.DataFrame,
+    scores: ScoreTables,
     by: str | Sequence[str] = (),
     *,
     between: str = "system",
@@ -34,7 +38,7 @@ def compare(
     Parameters
     ----------
     scores, by, bootstrap
-        As for `summarize`. Both sides of a difference see the same resampled clusters.
+        As for `summarize`. Differences are paired on the clusters that both sides have.
     between : str
         The column whose values are compared, such as ``"system"`` or ``"condition"``.
     baseline : str, optional
@@ -47,6 +51,7 @@ def compare(
         and ``high``, ``n_clusters`` (of the smaller side), ``standard_error`` (jackknife), ``p`` (two-sided
         t test) and ``p_holm``, corrected over the pairs of the group.
     """
+    scores, bootstrap = as_score_table(scores), bootstrap or Bootstrap()
     sums = cluster_sums(scores, [*key_columns(scores, by), between])
     family, first, second = _pairs(sums, between, baseline)
 
@@ -55,7 +60,12 @@ def compare(
         return each[:, first] - each[:, second]
 
     n_clusters = np.minimum(sums.n_clusters[first], sums.n_clusters[second])
-    bounds = intervals(sums.stacked, differences, bootstrap or Bootstrap())
+    if bootstrap.is_covering:
+        sides = sums.linearised()
+        paired = covering.difference(sides.take(first), sides.take(second))
+        bounds = (paired.estimate, *covering.bounds(paired, bootstrap.confidence))
+    else:
+        bounds = intervals(sums.stacked, differences, bootstrap)
     error = np.where(n_clusters > 1, _standard_error(sums.stacked, differences), np.nan)
     differing = np.count_nonzero(
         (sums.numerators[:, first] != sums.numerators[:, second])
@@ -70,7 +80,8 @@ def compare(
     names, each = sums.groups[between].to_numpy(), ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
     table = sums.groups.iloc[first].drop(columns=between).reset_index(drop=True)
     table = table.assign(a=names[first], b=names[second], score_a=each[first], score_b=each[second])
-    return table.assign(**interval_columns(bounds, n_clusters, "difference"), standard_error=error, p=p, p_holm=p_holm)
+    table = table.assign(**interval_columns(bounds, n_clusters, "difference"), standard_error=error, p=p, p_holm=p_holm)
+    return explain_missing(table, "difference", bootstrap)
 
 
 def holm(p: np.ndarray) -> np.ndarray:
@@ -110,13 +121,15 @@ def _p_values(difference: np.ndarray, error: np.ndarray, n_clusters: np.ndarray,
     return np.minimum(1.0, np.maximum(2 * stdtr(np.maximum(n_clusters - 1, 1), -t), 0.5 ** (differing - 1.0)))
 
 
-def rank(scores: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
-    """Rank the systems of each group, with the range of ranks that resampling gives.
+def rank(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """Rank the systems of each group, with the range of ranks that each may truly have.
 
     Parameters
     ----------
     scores, by, bootstrap
-        As for `summarize`. Rank intervals are always percentile intervals.
+        As for `summarize`. By default the ranges of a group hold all at once: a system is placed above another only
+        if `compare` tells them apart after Holm's correction. With "percentile" or "bca" they are percentiles of the
+        resampled ranks, which are too narrow for close systems.
 
     Returns
     -------
@@ -125,7 +138,7 @@ def rank(scores: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Boots
         and ``rank_high`` (ties span all their places), and ``p_best``, the share of resamples in first place.
         A group in which some system rests on a single cluster gets no intervals.
     """
-    bootstrap = bootstrap or Bootstrap()
+    scores, bootstrap = as_score_table(scores), bootstrap or Bootstrap()
     sums = cluster_sums(scores, [*key_columns(scores, by), "system"])
     score = ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
     draws = ratios(resampled_sums(sums.stacked, bootstrap.resamples, bootstrap.seed)).round(_DECIMALS)
@@ -138,14 +151,37 @@ def rank(scores: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Boots
         if complete.empty or sums.n_clusters[members].min() < 2:
             continue
         best, worst = (complete.rank(axis=1, method=method, ascending=False) for method in ("min", "max"))
-        columns["rank_low"][members] = best.quantile(tail, interpolation="lower")
-        columns["rank_high"][members] = worst.quantile(1 - tail, interpolation="higher")
+        if bootstrap.is_covering:
+            low, high = _rank_sets(sums.numerators[:, members], sums.denominators[:, members], bootstrap.confidence)
+        else:
+            low = best.quantile(tail, interpolation="lower").to_numpy()
+            high = worst.quantile(1 - tail, interpolation="higher").to_numpy()
+        columns["rank_low"][members], columns["rank_high"][members] = low, high
         columns["p_best"][members] = ((best == 1) / worst).mean()
     return sums.groups.assign(score=score, **columns)
 
 
+def _rank_sets(numerators: np.ndarray, denominators: np.ndarray, confidence: float) -> tuple[np.ndarray, np.ndarray]:
+    """Each system's best and worst rank, from how many others are surely above it and surely below."""
+    n_systems = numerators.shape[1]
+    score = ratio(numerators.sum(axis=0), denominators.sum(axis=0))
+    left_out = jackknife(np.hstack([numerators, denominators]), ratios)
+    n_clusters = np.count_nonzero(denominators, axis=0)
+    p = np.ones((n_systems, n_systems))
+    for system in range(n_systems):  # a row at a time, since all pairs at once would fill the memory
+        error = np.sqrt((len(left_out) - 1) * (left_out - left_out[:, [system]]).var(axis=0))
+        differs = (numerators != numerators[:, [system]]) | (denominators != denominators[:, [system]])
+        fewer = np.minimum(n_clusters, n_clusters[system])
+        p[system] = _p_values(score - score[system], error, fewer, differs.sum(axis=0))
+    pairs = np.triu_indices(n_systems, 1)
+    is_apart = np.zeros(p.shape, dtype=bool)
+    is_apart[pairs] = holm(p[pairs]) < 1 - confidence
+    beats = (is_apart | is_apart.T) & (score[:, None] > score)
+    return 1 + beats.sum(axis=0), n_systems - beats.sum(axis=1)
+
+
 def clusters_needed(
-    scores: pd.DataFrame,
+    scores: ScoreTables,
     difference: float,
     by: str | Sequence[str] = (),
     *,
@@ -172,6 +208,8 @@ def clusters_needed(
     """
     if not (difference > 0 and 0 < power < 1 and 0 < alpha < 1):
         raise InputError("the difference must be positive, and power and alpha between 0 and 1")
+    scores = as_score_table(scores)
+    key_columns(scores, "system")
     if scores["system"].nunique() > 1:
         table = compare(scores, by, bootstrap=Bootstrap(resamples=0))
         table = table.loc[:, :"b"].assign(error=table["standard_error"])
@@ -185,10 +223,8 @@ def clusters_needed(
     return table.assign(difference=difference, clusters_needed=needed, detectable=detectable)
 
 
-def trend(
-    scores: pd.DataFrame, against: str, by: str | Sequence[str] = (), *, confidence: float = 0.95
-) -> pd.DataFrame:
-    """Regress each score on a numeric column, with cluster-robust errors.
+def trend(scores: ScoreTables, against: str, by: str | Sequence[str] = (), *, confidence: float = 0.95) -> pd.DataFrame:
+    """Regress each score on a numeric column, with jackknife errors over clusters.
 
     Rows are weighted by their denominators, so the line is fitted to the pooled score at each level.
 
@@ -205,24 +241,53 @@ def trend(
     -------
     DataFrame
         A row per group: ``intercept``, ``slope`` (score per unit), its ``low``, ``high`` and ``p``, and
-        ``n_clusters``. NaN with fewer than three clusters or two levels.
+        ``n_clusters``. NaN with fewer than three clusters or two levels. If an interval is withheld, a column
+        ``no_interval`` says why.
     """
-    from statsmodels.regression.linear_model import WLS
-
+    scores = as_score_table(scores)
     key_columns(scores, against)
     scored = scores[scores["denominator"] > 0]
+    levels = pd.to_numeric(scored[against], errors="coerce").to_numpy(dtype=float)
+    if not np.isfinite(levels).all():
+        raise InputError(f"a trend needs a number in every row of the column {against!r}")
     codes, groups = group_codes(scored, key_columns(scores, by))
-    rows = []
-    for _, group in scored.groupby(codes):
-        level, clusters = group[against].to_numpy(dtype=float), pd.factorize(group["cluster"])[0]
-        weight = group["denominator"].to_numpy(dtype=float)
-        value = ratio(group["numerator"].to_numpy(dtype=float), weight)
-        fitted = [np.nan] * 5
-        if clusters.max() >= 2 and np.ptp(level) > 0:
-            model = WLS(value, np.column_stack([np.ones_like(level), level]), weights=weight)
-            fit = model.fit(cov_type="cluster", cov_kwds={"groups": clusters}, use_t=True)
-            # A constant score has a slope and an error of pure rounding noise, whose ratio means nothing.
-            p = fit.pvalues[1] if np.ptp(value) > 10.0**-_DECIMALS else 1.0
-            fitted = [*fit.params, *fit.conf_int(1 - confidence)[1], p]
-        rows.append([*fitted, clusters.max() + 1])
-    return groups.join(pd.DataFrame(rows, columns=["intercept", "slope", "low", "high", "p", "n_clusters"]))
+    clusters = pd.factorize(scored["cluster"])[0]
+    numerators, denominators = scored[["numerator", "denominator"]].to_numpy(dtype=float).T
+    lines = [
+        _line(levels[rows], numerators[rows] / denominators[rows], denominators[rows], clusters[rows], confidence)
+        for rows in pd.Series(codes).groupby(codes).indices.values()
+    ]
+    table = pd.DataFrame(lines, columns=["intercept", "slope", "low", "high", "p", "n_clusters", "no_interval"])
+    reasons = table.pop("no_interval").astype(object).fillna("")
+    return groups.join(table.assign(no_interval=reasons) if reasons.ne("").any() else table)
+
+
+def _line(
+    level: np.ndarray, value: np.ndarray, weight: np.ndarray, cluster: np.ndarray, confidence: float
+) -> dict[str, float | str]:
+    """A weighted least-squares line. The usual clustered error is too small where a few clusters set the slope."""
+    cluster = np.unique(cluster, return_inverse=True)[1]
+    n_clusters = int(cluster.max()) + 1
+    if n_clusters < 3 or np.ptp(level) == 0:
+        return {"n_clusters": n_clusters}
+    centre, mean, span = np.average(level, weights=weight), np.average(value, weights=weight), np.ptp(level)
+    x, y = (level - centre) / span, value - mean
+    moments = np.column_stack([np.bincount(cluster, weight / weight.sum() * z) for z in (1, x, y, x * x, x * y)])
+
+    def slopes(sums: np.ndarray) -> np.ndarray:
+        total, sum_x, sum_y, sum_xx, sum_xy = sums.T
+        return ratio(total * sum_xy - sum_x * sum_y, total * sum_xx - sum_x**2) / float(span)
+
+    slope = slopes(moments.sum(axis=0, keepdims=True))[0]
+    line: dict[str, float | str] = {"intercept": mean - slope * centre, "slope": slope, "n_clusters": n_clusters}
+    error = np.sqrt(np.sum((jackknife(moments, slopes) - slope) ** 2) * (n_clusters - 1) / n_clusters)
+    if np.ptp(value) <= 10.0**-_DECIMALS:
+        return line | {"p": 1.0, "no_interval": "no spread"}
+    if np.isnan(error):
+        return line | {"no_interval": "the slope rests on one cluster"}
+    # Satterthwaite's count of the clusters that set the slope.
+    leverage = moments[:, 3]
+    freedom = np.clip(leverage.sum() ** 2 / np.sum(leverage**2), 1, n_clusters - 2)
+    margin = stdtrit(freedom, (1 + confidence) / 2) * error
+    p = 2 * stdtr(freedom, -abs(slope) / max(error, 10.0**-_DECIMALS))
+    return line | {"low": slope - margin, "high": slope + margin, "p": p}

@@ -6,14 +6,12 @@ import pandas as pd
 from mixlab.io.errors import InputError
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
-from mixlab.stats.summary import summarize
+from mixlab.stats.summary import ScoreTables, as_score_table, summarize
 
 _TIE = 1e-6  # embeddings are float32
 
 
-def sensitivity(
-    scores: pd.DataFrame, *, baseline: str = "faithful", bootstrap: Bootstrap | None = None
-) -> pd.DataFrame:
+def sensitivity(scores: ScoreTables, *, baseline: str = "faithful", bootstrap: Bootstrap | None = None) -> pd.DataFrame:
     """Compare each condition of a score table with the baseline condition, on the items that both have.
 
     Parameters
@@ -32,6 +30,7 @@ def sensitivity(
         ``low``, ``high`` and two-sided ``p``, and ``noticed``, the share of items on which the flawed answer scores
         lower, with ``noticed_low`` and ``noticed_high``. Ties count half, so a blind grader gets 0.5.
     """
+    scores = as_score_table(scores)
     keys = ["system", "metric", "item", "cluster"]
     items = scores.groupby([*keys, "condition"], sort=False, observed=True)[["numerator", "denominator"]].sum()
     items = items.reset_index().astype({"condition": str})

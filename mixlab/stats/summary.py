@@ -1,13 +1,26 @@
 """From a score table to scores with intervals."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import pandas as pd
 
 from mixlab.io.errors import InputError
-from mixlab.stats.bootstrap import Bootstrap, intervals, ratio
+from mixlab.stats.bootstrap import Bootstrap, intervals
+from mixlab.stats.bootstrap import ratios as ratios
+from mixlab.stats.covering import MIN_CLUSTERS, Linearised, linearise
+
+
+class HasScores(Protocol):
+    """A result that carries its score table."""
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The score table."""
+
+
+ScoreTables = pd.DataFrame | HasScores | Sequence[pd.DataFrame | HasScores] | Mapping[str, pd.DataFrame | HasScores]
 
 
 class ClusterSums(NamedTuple):
@@ -27,11 +40,43 @@ class ClusterSums(NamedTuple):
         """How many clusters each group's score rests on."""
         return np.count_nonzero(self.denominators, axis=0)
 
+    def linearised(self) -> Linearised:
+        """Each group's score, in the form that the covering intervals take."""
+        return linearise(self.numerators, self.denominators)
 
-def ratios(sums: np.ndarray) -> np.ndarray:
-    """Each group's score from sums laid out as `ClusterSums.stacked`."""
-    numerators, denominators = np.hsplit(sums, 2)
-    return ratio(numerators, denominators)
+
+def as_score_table(scores: ScoreTables) -> pd.DataFrame:
+    """One score table, from a table, a result that has one as ``.scores``, or a list or named mapping of those."""
+    if isinstance(scores, Mapping):
+        parts = [_one_table(part).assign(system=name) for name, part in scores.items()]
+    elif isinstance(scores, list | tuple):
+        parts = [_one_table(part) for part in scores]
+    else:
+        return _one_table(scores)
+    if not parts:
+        raise InputError("the list of scores is empty")
+    for part in parts:
+        key_columns(part, ())
+    shared = [name for name in parts[0] if all(name in part for part in parts)]
+    keys = [name for name in ("system", "condition", "metric", "cluster", "item") if name in shared]
+    distinct = pd.concat([part[keys].drop_duplicates() for part in parts])
+    if len(repeated := distinct[distinct.duplicated()]):
+        system = f"the system {repeated['system'].iloc[0]!r}" if "system" in keys else "one unnamed system"
+        raise InputError(
+            f"two of the tables score {system} on the same items, and would be pooled; "
+            "name them, as in {'a': scores_a, 'b': scores_b}"
+        )
+    return pd.concat(parts, ignore_index=True)
+
+
+def _one_table(scores: object) -> pd.DataFrame:
+    table = scores if isinstance(scores, pd.DataFrame) else getattr(scores, "scores", None)
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            "expected a score table, a result with .scores (from evaluate, score or grade), or a list of those; "
+            f"got {type(scores).__name__}"
+        )
+    return table
 
 
 def key_columns(scores: pd.DataFrame, by: str | Sequence[str]) -> list[str]:
@@ -55,8 +100,9 @@ def group_codes(table: pd.DataFrame, keys: list[str]) -> tuple[np.ndarray, pd.Da
     return codes, groups.assign(**{name: groups[name].tolist() for name in categorical})
 
 
-def cluster_sums(scores: pd.DataFrame, by: str | Sequence[str] = ()) -> ClusterSums:
+def cluster_sums(scores: ScoreTables, by: str | Sequence[str] = ()) -> ClusterSums:
     """Sum a score table per cluster and group. Clusters are sorted by name, so row order plays no part."""
+    scores = as_score_table(scores)
     keys = key_columns(scores, by)
     if scores.empty:
         raise InputError("the score table is empty")
@@ -80,34 +126,45 @@ def interval_columns(bounds: tuple[np.ndarray, ...], n_clusters: np.ndarray, nam
     return {name: estimate, "low": low, "high": high, "n_clusters": n_clusters}
 
 
-def summarize(
-    scores: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None
-) -> pd.DataFrame:
-    """Pool a score table and give each score a cluster-bootstrap interval.
+def explain_missing(table: pd.DataFrame, estimate: str, bootstrap: Bootstrap) -> pd.DataFrame:
+    """Add ``no_interval``, the reason, to a table in which an estimate from several clusters got no interval."""
+    is_missing = table[estimate].notna() & table["low"].isna() & (table["n_clusters"] > 1)
+    if not bootstrap.is_covering or not is_missing.any():
+        return table
+    reasons = np.where(table["n_clusters"] < MIN_CLUSTERS, f"fewer than {MIN_CLUSTERS} clusters", "no spread")
+    return table.assign(no_interval=np.where(is_missing, reasons, ""))
+
+
+def summarize(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """Pool a score table and give each score an interval for the sampling of clusters.
 
     Parameters
     ----------
-    scores : DataFrame
-        A score table, with at least ``cluster``, ``numerator`` and ``denominator``.
+    scores : DataFrame, result, or a list or mapping of those
+        A score table, with at least ``cluster``, ``numerator`` and ``denominator``, or a result that has one as
+        ``.scores``. A mapping's keys name the systems.
     by : str or sequence of str
         Grouping columns, beside ``system``, ``condition`` and ``metric``, which always count.
     bootstrap : Bootstrap, optional
-        By default a 95% percentile interval from 10,000 resamples with seed 0.
+        By default a 95% covering interval.
 
     Returns
     -------
     DataFrame
         A row per group: its keys, ``score`` (NaN if the denominator is 0), ``low`` and ``high`` (NaN with fewer
-        than two clusters), ``n_clusters``, and the summed ``numerator`` and ``denominator``.
+        than two clusters), ``n_clusters``, and the summed ``numerator`` and ``denominator``. If an interval is
+        withheld for any other reason, a column ``no_interval`` gives it.
 
     Notes
     -----
-    Equal to ``scipy.stats.bootstrap`` with the same seed, over the clusters sorted by name.
+    Percentile and BCa intervals equal ``scipy.stats.bootstrap`` with the same seed, over the clusters sorted by name.
     """
+    bootstrap = bootstrap or Bootstrap()
     sums = cluster_sums(scores, by)
-    bounds = intervals(sums.stacked, ratios, bootstrap or Bootstrap())
-    return sums.groups.assign(
+    bounds = intervals(sums.stacked, ratios, bootstrap)
+    table = sums.groups.assign(
         **interval_columns(bounds, sums.n_clusters, "score"),
         numerator=sums.numerators.sum(axis=0),
         denominator=sums.denominators.sum(axis=0),
     )
+    return explain_missing(table, "score", bootstrap)

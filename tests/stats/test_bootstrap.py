@@ -35,12 +35,12 @@ def test_intervals_equal_scipy(method, whole_numbers):
 
 def test_large_counts_stay_exact():
     denominator = np.full(50, 2**24 + 1)
-    result = summarize(table(denominator - np.arange(50), denominator), bootstrap=Bootstrap(2000)).iloc[0]
+    result = summarize(table(denominator - np.arange(50), denominator), bootstrap=Bootstrap(2000, "percentile")).iloc[0]
     expected = scipy_interval((np.arange(50),), lambda a, axis: 1 - a.mean(axis) / (2**24 + 1))
     assert (result["low"], result["high"]) == pytest.approx(expected, abs=1e-14)
 
 
-@pytest.mark.parametrize("method", ["percentile", "bca"])
+@pytest.mark.parametrize("method", ["covering", "percentile", "bca"])
 def test_coverage_with_correlated_items(method):
     """Items of a cluster share its difficulty. Resampling clusters covers the truth; resampling items does not."""
     rng = np.random.default_rng(2)
@@ -62,8 +62,8 @@ def test_row_order_plays_no_part_and_bounds_are_possible(pairs, random):
     shuffled = scores.iloc[random.sample(range(len(pairs)), len(pairs))]
     result = summarize(scores, bootstrap=Bootstrap(50))
     pd.testing.assert_frame_equal(result, summarize(shuffled, bootstrap=Bootstrap(50)))
-    each = scores["numerator"] / scores["denominator"]
-    assert each.min() - 1e-12 <= result["low"][0] <= result["high"][0] <= each.max() + 1e-12
+    assert 0 <= result["low"][0] <= result["score"][0] <= result["high"][0] <= 1
+    assert result["low"][0] < result["high"][0]
 
 
 def test_one_cluster_gets_no_interval_and_no_denominator_no_score():
@@ -95,7 +95,7 @@ def test_gain_interval_is_paired_and_equals_scipy():
     deaf = rng.uniform(0.2, 0.8, 60)
     model = deaf + rng.uniform(0, 0.1, 60)
     scores = pd.concat([table(model, 1, condition="model"), table(deaf, 1, condition="deaf")])
-    row = gain_over(scores, ["deaf", "absent"], bootstrap=Bootstrap(2000)).iloc[0]
+    row = gain_over(scores, ["deaf", "absent"], bootstrap=Bootstrap(2000, "percentile")).iloc[0]
     expected = scipy_interval((model, deaf), lambda m, d, axis: (m.mean(axis) - d.mean(axis)) / (1 - d.mean(axis)))
     assert (row["deaf_gain_low"], row["deaf_gain_high"]) == pytest.approx(expected, abs=1e-12)
     assert np.isnan(row["absent"])

@@ -14,7 +14,9 @@ def test_agreement_equals_scikit_learn_and_scipy():
     rng = np.random.default_rng(0)
     people = rng.integers(1, 6, 60)
     grader = (people + rng.integers(-1, 2, 60)).clip(1, 5)
-    table = grader_agreement(people, grader, level="ordinal", bootstrap=Bootstrap(100)).set_index("measure")
+    table = grader_agreement(people, grader, level="ordinal", bootstrap=Bootstrap(100, "percentile")).set_index(
+        "measure"
+    )
     measures = [metrics.accuracy_score, metrics.cohen_kappa_score, lambda a, b: stats.pearsonr(a, b)[0]]
     for name, measure in zip(table.index, measures, strict=False):
         settings = {"paired": True, "vectorized": False, "n_resamples": 100, "method": "percentile"}
