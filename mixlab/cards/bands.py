@@ -8,7 +8,7 @@ import pandas as pd
 from mixlab.cards.fields import BAND_STEPS
 from mixlab.cards.matching import Matching
 from mixlab.cards.vocabulary import BANDS_HZ
-from mixlab.stats.bootstrap import Bootstrap, intervals, ratio
+from mixlab.stats.bootstrap import Bootstrap, intervals, ratio, ratios
 from mixlab.stats.summary import interval_columns
 
 
@@ -37,6 +37,9 @@ def band_table(matchings: Mapping[str, Matching], bootstrap: Bootstrap) -> pd.Da
         return np.stack([agreement, agreement - mean, ratio(error, answered)], axis=1).reshape(len(totals), -1)
 
     bounds = np.array(intervals(sums.reshape(len(eids), -1), statistics, bootstrap))
+    if bootstrap.is_covering:  # agreement is a plain ratio, which has a closed form
+        agreed = sums[:, [1, 0]].reshape(len(eids), -1)
+        bounds[:, : agreed.shape[1] // 2] = intervals(agreed, ratios, bootstrap)
     n_clusters = np.count_nonzero(sums[:, 0], axis=0).ravel()
     table = pd.MultiIndex.from_product([list(matchings), map(int, BANDS_HZ)], names=["system", "band_hz"]).to_frame(
         index=False

@@ -32,7 +32,18 @@ from mixlab.stats.comparisons import holm
 FORMAT_VERSION = 1
 DEFAULT_PERMUTATIONS = 199
 _SIZE_TOLERANCE = 0.1
-_DIFFERENCE_COLUMNS = ["metric", "a", "b", "difference", "low", "high", "p", "paired_clips", "comparable"]
+_DIFFERENCE_COLUMNS = [
+    "metric",
+    "a",
+    "b",
+    "difference",
+    "low",
+    "high",
+    "p",
+    "paired_clips",
+    "comparable",
+    "difference_infinity",
+]
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +58,7 @@ class Distances:
     differences : DataFrame
         A row per ``metric`` and pair of candidates: ``difference`` (a - b), ``low``, ``high``, ``p``, ``p_holm``,
         ``paired_clips`` (both hold the same clip names) and ``comparable``. Without that, there is no test.
+        ``difference_infinity`` is the difference without FAD's sample-size bias, which its interval allows for.
     clips : DataFrame
         A row per ``candidate`` and ``clip``, farthest first: ``remoteness`` from the reference, its ``percentile``
         among the reference's own clips, and ``kad_change``, by which KAD would fall without the clip.
@@ -112,7 +124,7 @@ def measure_distances(
     quarters = resampling.draw_quarters(sets, bootstrap)
     fad_halves = resampling.fad_of_parts(first, sets[1:], [each // 2 for each in quarters], 2)
     fad_quarters = resampling.fad_of_quarters(first, sets[1:], quarters) if bootstrap.resamples else None
-    rows, clips, draws = [], [], {}
+    rows, clips, draws, limits = [], [], {}, {}
     for i, (name, each) in enumerate(named.items()):
         shuffles = resampling.draw_permutations(len(first.counts), len(each.counts), permutations, bootstrap.seed)
         halves = [quarters[0] < 2, quarters[i + 1] < 2]
@@ -121,12 +133,15 @@ def measure_distances(
         fad = Draws(value, fad_halves[i], resampling.permuted_fads(first, each, shuffles))
         draws[name] = {"kad": kad, "fad": fad}
         n_clips = min(len(first.counts), len(each.counts))
+        limits[name] = np.full(2, np.nan)
+        if fad_quarters is not None:
+            limits[name] = resampling.limits(value, float(fad.halves.mean()), fad_quarters[i])
         scores = _scores(kad, fad, None if fad_quarters is None else fad_quarters[i], n_clips, bootstrap.confidence)
         sizes = {"n_clips": len(each.counts), "n_vectors": len(each.vectors)}
         rows.append({"candidate": name, **sizes, **scores, "bandwidth": widths[i]})
         clips.append(_clip_scores(name, first, each, sums, kad.value))
     settings = _settings(first, named, bandwidth, kernel, permutations, bootstrap)
-    differences = _differences(first, named, draws, bandwidth != "candidate", bootstrap.confidence)
+    differences = _differences(first, named, draws, limits, bandwidth != "candidate", bootstrap.confidence)
     return Distances(pd.DataFrame(rows), differences, pd.concat(clips, ignore_index=True), settings)
 
 
@@ -204,11 +219,16 @@ def _differences(
     reference: Embeddings,
     candidates: dict[str, Embeddings],
     draws: dict[str, dict[str, Draws]],
+    limits: dict[str, np.ndarray],
     one_bandwidth: bool,
     confidence: float,
 ) -> pd.DataFrame:
-    """Both sides of a difference see the same halves of the reference, so its share of the noise cancels."""
-    rows, unequal = [], {}
+    """Both sides of a difference see the same halves of the reference, so its share of the noise cancels.
+
+    FAD's bias grows with a set's spread, so equal sizes do not cancel it. The interval of a FAD difference therefore
+    spans the differences at infinite size too, and its test takes the one nearest to 0.
+    """
+    rows, unequal, biased = [], {}, []
     for metric in ("kad", "fad"):
         for a, b in combinations(candidates, 2):
             first, second = draws[a][metric], draws[b][metric]
@@ -216,17 +236,27 @@ def _differences(
             n_clips = min(len(each.counts) for each in (reference, candidates[a], candidates[b]))
             error, margin = resampling.standard_error(halves), resampling.margin(halves, n_clips, confidence)
             freedom = resampling.degrees_of_freedom(n_clips, len(halves))
-            p = 2 * stdtr(freedom, -abs(round(difference, 10)) / max(error, 1e-12))
+            corrected = limits[a] - limits[b] if metric == "fad" else np.full(2, difference)
+            least, most = np.min([difference, *corrected]), np.max([difference, *corrected])
+            p = 2 * stdtr(freedom, -abs(np.clip(0, least, most).round(10)) / max(error, 1e-12))
             comparable = one_bandwidth if metric == "kad" else _sizes_allow(candidates[a], candidates[b], first, error)
             if not comparable and metric == "fad":
                 unequal.update({name: candidates[name] for name in (a, b)})
+            elif least - margin <= 0 <= most + margin and most - least > margin:
+                comparable = False
+                biased.append(f"{a} and {b}")
             paired = sorted(resampling.pairing_keys(candidates[a])) == sorted(resampling.pairing_keys(candidates[b]))
-            test = [difference - margin, difference + margin, p] if comparable else [np.nan] * 3
-            rows.append([metric, a, b, difference, *test, paired, comparable])
+            test = [least - margin, most + margin, p] if comparable else [np.nan] * 3
+            rows.append([metric, a, b, difference, *test, paired, comparable, corrected[0]])
     if unequal:
         sizes = "; ".join(f"{name}: {len(e.counts):,} clips, {len(e.vectors):,} vectors" for name, e in unequal.items())
         warn(
             f"FAD's bias depends on the sample size, so these FADs are not comparable ({sizes}); use KAD or equal sizes"
+        )
+    if biased:
+        warn(
+            f"with so few clips FAD's bias could decide which set is nearer, so these FADs are not comparable "
+            f"({'; '.join(biased[:5])}{'; and others' * (len(biased) > 5)}); use KAD or more clips"
         )
     table = pd.DataFrame(rows, columns=_DIFFERENCE_COLUMNS)
     table.insert(table.columns.tolist().index("p") + 1, "p_holm", np.nan)

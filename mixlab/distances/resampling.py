@@ -187,18 +187,23 @@ def margin(halves: np.ndarray, n_clips: int, confidence: float) -> float:
     return float(stdtrit(degrees_of_freedom(n_clips, len(halves)), (1 + confidence) / 2) * standard_error(halves))
 
 
-def extrapolate(full: float, half: float, quarter: float, allowance: float) -> tuple[float, float, float]:
-    """FAD at infinite size, with its bounds, from its means at three sizes and the margin of its sampling error.
+def limits(full: float, half: float, quarter: float) -> np.ndarray:
+    """Two estimates of FAD at infinite size, from its means at three sizes.
 
-    The estimate takes the bias to fall as 1/n. With many dimensions it falls more slowly, so the interval also spans
-    the limit of the power law that passes through all three sizes (Aitken's extrapolation).
+    The first takes the bias to fall as 1/n. With many dimensions it falls more slowly, so the second is the limit of
+    the power law that passes through all three sizes (Aitken's extrapolation).
     """
     step = half - full
     linear = power_law = full - step
     if step > 0:
         power_law = full - step / (max((quarter - half) / step, _SLOWEST_GROWTH) - 1)
-    low, high = min(linear, power_law) - allowance, max(linear, power_law) + allowance
-    return max(0.0, linear), max(0.0, low), max(0.0, high)
+    return np.array([linear, power_law])
+
+
+def extrapolate(full: float, half: float, quarter: float, allowance: float) -> tuple[float, float, float]:
+    """The linear one of `limits`, with bounds that span both and the margin of the sampling error."""
+    both = limits(full, half, quarter)
+    return max(0.0, both[0]), max(0.0, both.min() - allowance), max(0.0, both.max() + allowance)
 
 
 def p_value(draws: Draws) -> float:

@@ -87,7 +87,7 @@ def _harder(gaps: pd.DataFrame) -> Row:
 
 
 def _thinking(pairs: pd.DataFrame) -> Row:
-    criterion = f"No pair's interval lies wholly above +{100 * SMALL:.0f} points."
+    criterion = f"Every pair's interval ends under +{100 * SMALL:.0f} points; not borne out if one lies wholly above."
     if pairs.empty:
         return "not tested", "No system has a thinking and a plain mode.", criterion
     every, parsed = (pairs[pairs["items"] == items] for items in ("all", "both parsed"))
@@ -97,7 +97,11 @@ def _thinking(pairs: pd.DataFrame) -> Row:
         f"correction; the best change is {_points(best)}, for {best['system']}. On the items that both modes "
         f"answered, {len(_significant(parsed, 1))} gain and {len(_significant(parsed, -1))} lose."
     )
-    return _borne_out(bool((every["low"] <= SMALL).all())), evidence, criterion
+    # An equivalence test: a wide interval shows neither a small gain nor a large one.
+    n_small, has_large = int((every["high"] < SMALL).sum()), bool((every["low"] > SMALL).any())
+    evidence += f" A gain of {100 * SMALL:.0f} points or more is ruled out for {n_small} of {len(every)} pairs."
+    is_open = n_small < len(every) and not has_large
+    return "undecided" if is_open else _borne_out(not has_large), evidence, criterion
 
 
 def _probes(probes: pd.DataFrame | None, floor: float, released_audio: bool) -> Row:

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.errors import InputError, require_choice, warn
-from mixlab.stats.bootstrap import Bootstrap, intervals, ratio
+from mixlab.stats.bootstrap import Bootstrap, intervals, ratio, ratios
+from mixlab.stats.summary import explain_missing
 
 MAX_CATEGORIES = 1_000
 
@@ -49,8 +50,8 @@ def grader_agreement(
     Returns
     -------
     DataFrame
-        A row per ``measure``: ``value``, ``low``, ``high``, ``n`` and ``n_left_out``. Checked against scikit-learn
-        and SciPy.
+        A row per ``measure``: ``value``, ``low``, ``high``, ``n``, ``n_left_out`` and ``n_clusters``, and
+        ``no_interval`` as in `summarize`. Checked against scikit-learn and SciPy.
     """
     require_choice("level", level, ("nominal", "ordinal", "interval"))
     columns = {"people": people, "grader": grader} | ({} if clusters is None else {"cluster": clusters})
@@ -75,7 +76,8 @@ def grader_agreement(
         found["pearson"] = correlation(x, y, cluster, bootstrap)
         found["spearman"] = correlation(x.rank(), y.rank(), cluster, bootstrap)
     table = pd.DataFrame(found, index=["value", "low", "high"]).T.rename_axis("measure").reset_index()
-    return table.assign(n=len(pairs), n_left_out=len(given) - len(pairs))
+    table = table.assign(n=len(pairs), n_left_out=len(given) - len(pairs))
+    return explain_missing(table.assign(n_clusters=len(set(cluster))), "value", bootstrap)
 
 
 def _accuracy_and_kappa(pairs: pd.DataFrame, cluster: Any, bootstrap: Bootstrap) -> dict[str, Any]:
@@ -90,13 +92,17 @@ def _accuracy_and_kappa(pairs: pd.DataFrame, cluster: Any, bootstrap: Bootstrap)
     for column, weight in ((0, first == second), (1 + first, 1), (1 + len(names) + second, 1)):
         np.add.at(sums, (row, column), weight)
 
-    def statistics(totals: np.ndarray) -> np.ndarray:
+    def kappa(totals: np.ndarray) -> np.ndarray:
         one, other = np.hsplit(totals[:, 1:], 2)
         n = one.sum(axis=1)
         observed, expected = ratio(totals[:, 0], n), ratio((one * other).sum(axis=1), n**2)
-        return np.column_stack([observed, ratio(observed - expected, 1 - expected)])
+        return ratio(observed - expected, 1 - expected)[:, None]
 
-    return dict(zip(("accuracy", "kappa"), np.transpose(intervals(sums, statistics, bootstrap)), strict=True))
+    counts = np.column_stack([sums[:, 0], sums[:, 1:].sum(axis=1) / 2])
+    return {
+        "accuracy": np.ravel(intervals(counts, ratios, bootstrap)),
+        "kappa": np.ravel(intervals(sums, kappa, bootstrap)),
+    }
 
 
 def correlation(x: pd.Series, y: pd.Series, clusters: Any, bootstrap: Bootstrap) -> np.ndarray:
