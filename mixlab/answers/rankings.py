@@ -17,6 +17,7 @@ from mixlab.io.cells import id_of, list_of
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.thinking import without_thinking
 from mixlab.questions.table import score_rows
+from mixlab.stats import covering
 from mixlab.stats.bootstrap import Bootstrap, intervals
 from mixlab.stats.summary import cluster_sums, group_codes, interval_columns, ratios
 
@@ -128,7 +129,7 @@ def compare_inputs(scores: pd.DataFrame, *, both: str = "both", bootstrap: Boots
     both : str
         The condition with all inputs.
     bootstrap : Bootstrap, optional
-        Interval settings. The best single input is chosen anew in each resample.
+        Interval settings. The interval allows for the choice of the best single input.
 
     Returns
     -------
@@ -152,7 +153,16 @@ def compare_inputs(scores: pd.DataFrame, *, both: str = "both", bootstrap: Boots
 
     each = ratios(sums.stacked.sum(axis=0, keepdims=True))[0]
     wide = pd.DataFrame([dict(zip(conditions[codes == n], each[codes == n], strict=True)) for n in range(len(groups))])
-    bounds = intervals(sums.stacked, gains, bootstrap or Bootstrap())
+    bootstrap = bootstrap or Bootstrap()
+    if bootstrap.is_covering:
+        sides = sums.linearised()
+        margins = [
+            covering.over_best(sides.take(a), sides.take(b), bootstrap.confidence)
+            for a, b in zip(full, singles, strict=True)
+        ]
+        bounds = tuple(np.transpose(margins))
+    else:
+        bounds = intervals(sums.stacked, gains, bootstrap)
     best = [conditions[own[each[own].argmax()]] for own in singles]
     return groups.join(wide).assign(
         best_single=best, **interval_columns(bounds, sums.n_clusters[np.ravel(full)], "gain")

@@ -77,6 +77,17 @@ def bounds(statistics: Linearised, confidence: float) -> tuple[np.ndarray, np.nd
     return _bound(statistics, -1, confidence), _bound(statistics, 1, confidence)
 
 
+def over_best(one: Linearised, rivals: Linearised, confidence: float) -> tuple[float, float, float]:
+    """The lead of one statistic over the highest of its rivals, with its bounds.
+
+    The lower bound must hold against every rival. The upper may come from any of them, so they share its error rate.
+    """
+    n_rivals = len(rivals.estimate)
+    leads = difference(one.take(np.zeros(n_rivals, dtype=int)), rivals)
+    high = _bound(leads, 1, 1 - (1 - confidence) / n_rivals)
+    return leads.estimate.min(), _bound(leads, -1, confidence).min(), high.min()
+
+
 def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("ij,ij->j", first, second))
 

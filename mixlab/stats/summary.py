@@ -1,7 +1,7 @@
 """From a score table to scores with intervals."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,9 @@ class HasScores(Protocol):
         """The score table."""
 
 
-ScoreTables = pd.DataFrame | HasScores | Sequence[pd.DataFrame | HasScores] | Mapping[str, pd.DataFrame | HasScores]
+ScoreTables: TypeAlias = (
+    pd.DataFrame | HasScores | Sequence[pd.DataFrame | HasScores] | Mapping[str, pd.DataFrame | HasScores]
+)
 
 
 class ClusterSums(NamedTuple):

@@ -100,7 +100,8 @@ def test_both_inputs_against_the_best_single_one():
     replies = {"audio": "x,y,a", "query": "a,x,y", "both": "x,a,y"}
     rows = [{"id": n, "condition": name, "reference": "a", "reply": r} for name, r in replies.items() for n in range(5)]
     row = compare_inputs(score_rankings(pd.DataFrame(rows)), bootstrap=Bootstrap(50)).set_index("metric").loc["mrr"]
-    assert (row["best_single"], row["gain"], row["high"], row["audio"]) == ("query", -0.5, -0.5, pytest.approx(1 / 3))
+    assert (row["best_single"], row["gain"], row["audio"]) == ("query", -0.5, pytest.approx(1 / 3))
+    assert row["low"] < -0.5 < row["high"]
 
 
 @pytest.mark.parametrize(

@@ -53,7 +53,7 @@ def test_intervals_and_differences_resample_clips_as_scipy_does(tmp_path):
         replies(["AB"[i % 2] if hit else "C" for i, hit in enumerate(hits)], system=name)
         for name, hits in zip("xy", right, strict=True)
     ]
-    grades = grade(pd.concat(tables), benchmark(tmp_path, 60), bootstrap=QUICK)
+    grades = grade(pd.concat(tables), benchmark(tmp_path, 60), bootstrap=Bootstrap(200, "percentile"))
     x, y = right.reshape(2, 30, 2).mean(axis=2)
     for found, clips in (
         (grades.summary[["accuracy_low", "accuracy_high"]], x),
@@ -134,7 +134,7 @@ def test_a_folder_holds_the_parts_of_one_system_or_several_systems(tmp_path):
     assert main([*map(str, arguments), str(tmp_path / "runs/x"), "--per-item", str(tmp_path / "items.csv")]) == 0
     result = json.loads((tmp_path / "o.json").read_text())
     assert (result["n"], result["accuracy"], result["n_unparsed"]) == (4, 0.75, 1)
-    assert result["intervals"]["accuracy"] == [0.5, 1] and "'=1+1" in (tmp_path / "items.csv").read_text()
+    assert result["intervals"]["accuracy"][0] < 0.25 and "'=1+1" in (tmp_path / "items.csv").read_text()
 
 
 def test_official_scores_are_reproduced(shared):

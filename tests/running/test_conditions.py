@@ -105,7 +105,7 @@ def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
     assert table.loc[("listens", "noise"), ["score", "deaf", "difference"]].tolist() == pytest.approx(
         [1 / 3, 1 / 3, -2 / 3]
     )
-    assert table.loc[("guesses", "swap"), ["difference_low", "difference_high"]].tolist() == [0, 0]  # so it is paired
+    assert 0 < table.loc[("guesses", "swap"), "difference_high"] < 0.15  # unpaired, it would pass 0.2
     partial_run = run(questions, models["notices"], conditions=["original", "silence"])
     assert "only swap" in repr(did_it_listen(questions, partial_run, bootstrap=QUICK))
     scores, differences = controls_figure(result.table).axes
