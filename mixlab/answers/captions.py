@@ -1,15 +1,17 @@
-"""Captions against reference captions: BLEU (sacrebleu), ROUGE-L (rouge-score), METEOR (NLTK) and any other grader."""
+"""Captions against references: BLEU (sacrebleu), ROUGE-L (rouge-score), METEOR (NLTK), CIDEr-D and any other grader."""
 
 import functools
+import math
 import re
-import unicodedata
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from mixlab.answers.normalising import with_numbers_alike, without_preamble, without_special_tokens, words_of
 from mixlab.answers.pairing import Answers, as_answers, reference_error
 from mixlab.io.cells import list_of, text_of
 from mixlab.io.errors import InputError, warn
@@ -18,23 +20,11 @@ from mixlab.io.thinking import without_thinking
 from mixlab.questions.table import score_rows
 
 MAX_CAPTION_WORDS = 5_000  # ROUGE-L and METEOR take the product of the two lengths
+CIDER_ORDERS = (1, 2, 3, 4)
+CIDER_SIGMA = 6.0  # words; the width of its penalty on a difference in length
 
 # Maps each item's references and its caption to a value (NaN for a failure), or to several named lists of values.
 Grader: TypeAlias = Callable[[Sequence[Sequence[str]], Sequence[str]], Any]
-
-_WORD = re.compile(r"[^\W_]+")
-
-
-def words_of(text: str) -> list[str]:
-    """Lower-case words without punctuation, which all three word metrics share."""
-    text = unicodedata.normalize("NFKC", text).lower()
-    if text.isascii():
-        return _WORD.findall(text)
-    # Scripts such as Devanagari write vowels as marks, which a pattern's word characters leave out.
-    kept = [" "]
-    for char in text:
-        kept.append(char if char.isalnum() or (kept[-1] != " " and unicodedata.category(char)[0] == "M") else " ")
-    return "".join(kept).split()
 
 
 @functools.cache
@@ -51,8 +41,8 @@ def bleu(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list[f
 
     metric = BLEU(tokenize="none", effective_order=True)
     scores = (
-        metric.sentence_score(" ".join(words_of(caption)), [" ".join(words_of(text)) for text in own]).score
-        for own, caption in _pairs(references, captions, "BLEU")
+        metric.sentence_score(" ".join(caption), [" ".join(words) for words in listed]).score
+        for listed, caption in _words(references, captions, "BLEU")
     )
     return [min(score / 100, 1.0) for score in scores]
 
@@ -71,9 +61,10 @@ def _rouge(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list
     from rouge_score.rouge_scorer import RougeScorer
 
     stem = stemmer()  # as in rouge-score's own tokenizer, which would drop every letter outside ASCII
-    tokenizer = SimpleNamespace(tokenize=lambda text: [stem(w) if len(w) > 3 else w for w in words_of(text)])
+    tokenizer = SimpleNamespace(tokenize=lambda words: [stem(word) if len(word) > 3 else word for word in words])
     scorer = RougeScorer(["rougeL"], tokenizer=tokenizer)
-    return [scorer.score_multi(own, caption)["rougeL"] for own, caption in _pairs(references, captions, "ROUGE-L")]
+    pairs = _words(references, captions, "ROUGE-L")
+    return [scorer.score_multi(listed, caption)["rougeL"] for listed, caption in pairs]
 
 
 def meteor(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list[float]:
@@ -81,17 +72,59 @@ def meteor(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list
     from nltk.translate.meteor_score import meteor_score
 
     stages = {"stemmer": SimpleNamespace(stem=stemmer()), "wordnet": SimpleNamespace(synsets=lambda _: [])}
-    return [
-        meteor_score(list(map(words_of, own)), words_of(caption), **stages)
-        for own, caption in _pairs(references, captions, "METEOR")
-    ]
+    return [meteor_score(listed, caption, **stages) for listed, caption in _words(references, captions, "METEOR")]
 
 
-def _pairs(references: Sequence[Sequence[str]], captions: Sequence[str], name: str) -> Any:
-    return progress(list(zip(references, captions, strict=True)), name, unit="caption")
+def cider_d(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list[float]:
+    """CIDEr-D (Vedantam et al., 2015), from 0 to 10, checked against pycocoevalcap on the same words.
+
+    An n-gram weighs less the more items have it in their references, so a score depends on the whole set. An item
+    counts once however many systems or conditions answer it.
+    """
+    items = {tuple(listed) for listed in references}
+    if len(items) == 1:
+        warn("CIDEr-D weighs words by how few items have them, so it is 0 when all items have the same references")
+    n_items_with = Counter(
+        gram for listed in items for gram in {gram for text in listed for gram in _ngrams(words_of(text))}
+    )
+
+    def weigh(words: list[str]) -> tuple[dict[tuple[str, ...], float], dict[int, float]]:
+        counts = Counter(_ngrams(words))
+        weights = {gram: count * math.log(len(items) / max(n_items_with[gram], 1)) for gram, count in counts.items()}
+        return weights, {n: math.hypot(*(w for gram, w in weights.items() if len(gram) == n)) for n in CIDER_ORDERS}
+
+    scores = []
+    for listed, caption in _words(references, captions, "CIDEr-D"):
+        caption_weights, caption_norms = weigh(caption)
+        total = 0.0
+        for reference in listed:
+            weights, norms = weigh(reference)
+            clipped_cosines = sum(
+                min(weight, weights[gram]) * weights[gram] / (caption_norms[len(gram)] * norms[len(gram)])
+                for gram, weight in caption_weights.items()
+                if weights.get(gram)
+            )
+            total += clipped_cosines * math.exp(-((len(caption) - len(reference)) ** 2) / (2 * CIDER_SIGMA**2))
+        scores.append(10 * total / (len(CIDER_ORDERS) * len(listed)))
+    return scores
 
 
-WORD_METRICS: dict[str, Grader] = {grader.__name__: grader for grader in (bleu, rouge_l, rouge_l_recall, meteor)}
+def _ngrams(words: list[str]) -> list[tuple[str, ...]]:
+    return [tuple(words[start : start + n]) for n in CIDER_ORDERS for start in range(len(words) - n + 1)]
+
+
+def _words(
+    references: Sequence[Sequence[str]], captions: Sequence[str], name: str
+) -> Iterator[tuple[list[list[str]], list[str]]]:
+    """Each item's references and caption as lists of words."""
+    for listed, caption in progress(list(zip(references, captions, strict=True)), name, unit="caption"):
+        *reference_words, caption_words = with_numbers_alike([words_of(text) for text in (*listed, caption)])
+        yield reference_words, caption_words
+
+
+WORD_METRICS: dict[str, Grader] = {
+    grader.__name__: grader for grader in (bleu, rouge_l, rouge_l_recall, meteor, cider_d)
+}
 
 
 def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray], max_tokens: int) -> Grader:
@@ -110,24 +143,27 @@ def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray], max_tokens:
     return embedding
 
 
-def caption_of(reply: Any) -> str:
-    """A reply as a caption, without its thinking."""
-    return without_thinking(" ".join(map(text_of, reply)) if isinstance(reply, list) else text_of(reply)).strip()
+def caption_of(reply: Any, references: Sequence[str] = ()) -> str:
+    """A reply as a caption, without its thinking, its special tokens and a preamble that the references lack."""
+    text = without_thinking(" ".join(map(text_of, reply)) if isinstance(reply, list) else text_of(reply))
+    return without_preamble(without_special_tokens(text), "caption", references)
 
 
 def grade_captions(answers: Answers, graders: Mapping[str, Grader]) -> pd.DataFrame:
     """The score table of some graders by name; see `mixlab.score_captions`."""
     answers = as_answers(answers)
-    captions, references = list(map(caption_of, answers["reply"])), []
-    for position, cell in enumerate(answers["reference"]):
+    captions, references = [], []
+    for position, (cell, reply) in enumerate(zip(answers["reference"], answers["reply"], strict=True)):
         listed = list_of(cell)
-        own = [text.strip() for text in ([text_of(cell)] if listed is None else listed) if words_of(text)]
-        if not own:
+        texts = [text.strip() for text in ([text_of(cell)] if listed is None else listed) if words_of(text)]
+        if not texts:
             raise reference_error(answers, position, "the reference caption is empty")
-        if any(len(words_of(text)) > MAX_CAPTION_WORDS for text in (captions[position], *own)):
+        caption = caption_of(reply, texts)
+        if any(len(words_of(text)) > MAX_CAPTION_WORDS for text in (caption, *texts)):
             cause = f"the caption or its reference is longer than the limit of {MAX_CAPTION_WORDS:,} words"
             raise reference_error(answers, position, cause)
-        references.append(own)
+        references.append(texts)
+        captions.append(caption)
     metrics = {}
     for name, grader in graders.items():
         result = grader(references, captions)

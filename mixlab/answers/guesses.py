@@ -9,9 +9,9 @@ from typing import Any, TypeAlias
 import numpy as np
 import pandas as pd
 
-from mixlab.answers.captions import words_of
 from mixlab.answers.labels import entries_of
 from mixlab.answers.music_tasks import read_beats, read_melody, read_techniques
+from mixlab.answers.normalising import words_of
 from mixlab.answers.rankings import gains_of
 from mixlab.io.cells import list_of, text_of
 

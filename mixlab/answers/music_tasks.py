@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.answers.captions import words_of
 from mixlab.answers.labels import asserted, count_rows, reference_labels
 from mixlab.answers.mentions import Vocabulary, lexicon_of
+from mixlab.answers.normalising import transcript_error_rates, without_special_tokens, words_of
 from mixlab.answers.pairing import Answers, as_answers, reference_error
 from mixlab.io.cells import list_of, text_of
 from mixlab.io.errors import InputError, excerpt, require_choice, warn
@@ -154,20 +154,15 @@ def _melody_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
 
 
 def _lyrics(text: str) -> str:
-    return " ".join(words_of(re.sub(r"['’]", "", " ".join(list_of(text) or [text]))))
-
-
-def _lyrics_score(truth: str, estimate: str) -> dict[str, float]:
-    import jiwer
-
-    return {"wer": jiwer.wer(truth, estimate), "cer": jiwer.cer(truth, estimate)}
+    lyrics = without_special_tokens(" ".join(list_of(text) or [text]))
+    return lyrics if words_of(lyrics) else ""
 
 
 _READ_AND_MEASURE: dict[str, tuple[Callable[[str], Any], Callable[[Any, Any], dict[str, float]]]] = {
     "key": (read_key, _key_score),
     "beats": (read_beats, _beat_score),
     "melody": (read_melody, _melody_score),
-    "lyrics": (_lyrics, _lyrics_score),
+    "lyrics": (_lyrics, transcript_error_rates),
 }
 
 

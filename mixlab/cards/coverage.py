@@ -10,8 +10,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mixlab.answers.captions import MAX_CAPTION_WORDS, caption_of, words_of
+from mixlab.answers.captions import MAX_CAPTION_WORDS, caption_of
 from mixlab.answers.mentions import SENTENCE_ENDS, Lexicon, find_mentions, lexicon_of, spelling_of, tokens_of
+from mixlab.answers.normalising import words_of
 from mixlab.answers.pairing import Answers, read_answers
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
 from mixlab.cards.rows import Rows

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.answers.captions import words_of
+from mixlab.answers.normalising import words_of
 from mixlab.cards.quirks import unite_as_written
 from mixlab.cards.schema import Card, CardKey, Prediction, Scene
 from mixlab.io.errors import InputError, require_choice
