@@ -30,6 +30,8 @@ _NAMES = {
     ),
     "rating": (["rating", "ratings", "score", "rating_score", "responses_score", "stimuli_rating"], ["mos", "value"]),
 }
+# How a column's name begins in the results of webMUSHRA's other pages.
+_OTHER_PAGES = {"choice_answer": "paired comparison", "rating_non_reference": "BS.1116", "position_": "spatial"}
 _SUMMARIES = {"mean", "average", "median", "total", "sum", "sd", "std"}
 # Columns of a wide table that hold no ratings.
 _NOTES = {"age", "gender", "sex", "time", "timestamp", "date", "duration", "order", "trial", "session", "group", "id"}
@@ -44,6 +46,7 @@ def read_ratings(
     columns: Mapping[str, str] | None = None,
     ignore: Sequence[str] = (),
     scale: tuple[float, float] = WIDEST_SCALE,
+    labels: Sequence[str] = (),
 ) -> pd.DataFrame:
     """Read ratings into the columns ``listener``, ``item``, ``condition`` and ``rating``.
 
@@ -61,6 +64,8 @@ def read_ratings(
         Columns to leave out.
     scale : (float, float)
         The lowest and highest possible rating; any other, such as a code for "missing", is refused.
+    labels : sequence of str
+        Where the ratings are words, all of the scale's words from lowest to highest. They count as 1, 2, ...
     """
     if len(scale) != 2 or not scale[0] < scale[1]:
         raise InputError(f"a scale is its lowest rating and then its highest, not {excerpt(scale)}")
@@ -73,6 +78,14 @@ def read_ratings(
         raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
     table = table.drop(columns=list(ignore)).map(lambda cell: unicodedata.normalize("NFC", cell).strip())
     found = _find_columns(table, columns, path)
+    if "session_test_id" in table:
+        table, found = _from_webmushra(table, found, columns, path)
+    steps = {_folded(label): str(step) for step, label in enumerate(labels, 1)}
+    if len(steps) < len(labels) or isinstance(labels, str):
+        raise InputError(f"labels must list each of the scale's words once, not {excerpt(labels)}")
+    if steps:
+        rated = [found["rating"]] if "rating" in found else [name for name in table if name not in found.values()]
+        table[rated] = table[rated].map(lambda cell: steps.get(_folded(cell), cell))
     long = _long(table, found, path) if "rating" in found else _from_wide(table, found, path)
     if long.empty:
         raise InputError("holds no ratings", path)
@@ -88,6 +101,47 @@ def read_ratings(
         long = _unblinded(long, key, path)
     _refuse_two_spellings(long, path)
     return long[[*LABELS, "rating"]].astype(dict.fromkeys(LABELS, str)).reset_index(drop=True)
+
+
+def _folded(word: str) -> str:
+    return " ".join(unicodedata.normalize("NFKC", word).casefold().split())
+
+
+def _from_webmushra(
+    table: pd.DataFrame, found: dict[str, str], chosen: dict[str, str], path: PathLike
+) -> tuple[pd.DataFrame, dict[str, str]]:
+    """Refuse the pages that give no ratings of conditions, and tell sessions apart where no field does."""
+    if "rating" not in found:
+        if scales := [name for name in table if re.fullmatch(r"stimuli_rating_?\d+", name)]:
+            cause = f"the page has {len(scales)} scales; choose one with --column rating={scales[0]} (columns=)"
+            raise InputError(cause, path)
+        for name in table:
+            for start, page in _OTHER_PAGES.items():
+                if name.startswith(start):
+                    cause = f"webMUSHRA's {page} pages are not supported; mixlab reads its MUSHRA and Likert results"
+                    raise InputError(cause, path)
+    has_listeners = "listener" in chosen or ("listener" in found and (table[found["listener"]] != "").all())
+    if has_listeners or table.empty or not {"item", "condition", "rating"} <= set(found):
+        return table, found
+
+    # webMUSHRA appends a session's rows together, so a stimulus that comes again begins the next session.
+    sessions: list[set[tuple[str, str]]] = [set()]
+    listeners = []
+    for stimulus in zip(table[found["item"]], table[found["condition"]], strict=True):
+        if stimulus in sessions[-1]:
+            sessions.append(set())
+        sessions[-1].add(stimulus)
+        listeners.append(f"session {len(sessions)}")
+    cause = "no participant field names the listener in every row"
+    if any(session != sessions[0] for session in sessions):
+        if "listener" in found and (table[found["listener"]] != "").any():
+            return table, found  # the message about the first empty cell helps more
+        raise InputError(
+            f"{cause}, and the sessions rated different stimuli, so they cannot be told apart; add a column 'listener'",
+            path,
+        )
+    warn(f"{os.fspath(path)}: {cause}; its {len(sessions)} block(s) of rows are taken as one listener each")
+    return table.assign(listener=listeners), found | {"listener": "listener"}
 
 
 def _find_columns(table: pd.DataFrame, chosen: dict[str, str], path: PathLike) -> dict[str, str]:
@@ -161,6 +215,10 @@ def _rated(long: pd.DataFrame, path: PathLike, hint: str = "") -> pd.DataFrame:
     try:
         return rated.assign(rating=to_numbers(rated, "rating", path).to_numpy())
     except InputError as error:
+        cells = rated["rating"]
+        if words := sorted(set(cells[cells.str.contains(r"[^\W\d]")])):
+            hint += f"; for ratings in words, such as {excerpt(words, 120)}, list the scale's words from lowest to "
+            hint += "highest with --labels (labels=)"
         raise InputError(error.cause + hint, path, error.line) from None
 
 
@@ -187,7 +245,7 @@ def _refuse_two_spellings(long: pd.DataFrame, path: PathLike) -> None:
     """``Ours`` beside ``ours`` would quietly split one condition in two."""
     for role in ("condition", "listener"):
         names = long[role].drop_duplicates()
-        folded = names.str.normalize("NFKC").str.casefold().str.split().str.join(" ")
+        folded = names.map(_folded)
         if (again := folded.duplicated()).any():
             first, second = names[(folded == folded[again].iloc[0]).to_numpy()].iloc[:2]
             raise InputError(f"the {role} {second!r} is also written {first!r}", path, int(again.idxmax()))

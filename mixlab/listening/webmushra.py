@@ -15,6 +15,7 @@ from mixlab.io.audio import audio_info, list_audio, load_audio, write_audio
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, write_text
 from mixlab.io.loudness import loudness_gain
+from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.io.tables import write_csv
 from mixlab.listening.ratings import KEY_VERSION
@@ -77,8 +78,10 @@ def export_listening_study(
         raise InputError("a study needs a name of a-z, 0-9, - and _, two labels, one item, and a seed from 0 up")
     if Path(out, "key.csv").exists():
         raise InputError("already holds a study, whose key would be lost; choose another folder", out)
+    check_outputs([Path(out, "key.csv"), Path(out, "configs", f"{name}.yaml")], folders=[out])
     rng = np.random.default_rng(seed)
     key = _blinded(_stimuli(conditions, reference, n_items, rng), reference, name, rng)
+    check_outputs([Path(out, file) for file in key["file"]], key["source"])
     key = _write_stimuli(key, Path(out), lufs, is_mushra=reference is not None)
     question = html.escape(question or _QUESTIONS["likert" if reference is None else "mushra"])
     pages = [
@@ -151,7 +154,7 @@ def _write_stimuli(key: pd.DataFrame, out: Path, lufs: float, *, is_mushra: bool
 
     def prepared(row: int) -> np.ndarray:
         samples = load_audio(key["source"][row], rate=RATE).samples
-        samples = np.tile(samples, (1, channels // samples.shape[1]))
+        samples = np.tile(samples, (1, 2 // samples.shape[1]))  # webMUSHRA plays mono in the left ear only
         # webMUSHRA refuses a page whose clips differ in length, even by a sample.
         length = int(np.ceil(longest[row] * RATE)) + 1 if is_mushra else len(samples)
         return np.pad(samples, ((0, max(0, length - len(samples))), (0, 0)))[:length]
@@ -198,6 +201,7 @@ def _likert_page(rows: pd.DataFrame, question: str, labels: Sequence[str]) -> di
     return {
         **_page("likert_single_stimulus", rows["trial"].iloc[0], question),
         "mustRate": True,
+        "mustPlayback": "ended",  # otherwise a clip can be rated unheard
         "stimuli": dict(zip(rows["stimulus"], rows["file"], strict=True)),
         "response": [{"value": step, "label": html.escape(label)} for step, label in enumerate(labels, 1)],
     }

@@ -82,3 +82,42 @@ def test_a_table_pivoted_any_way_reads_back(tmp_path_factory, tenths, across):
     path = tmp_path_factory.mktemp("wide") / "r.csv"
     ratings.unstack(across).to_csv(path, sep=";", decimal=",")
     assert read_ratings(path).set_index(index.names)["rating"].to_dict() == ratings.to_dict()
+
+
+LIKERT = "session_test_id,email,trial_id,stimuli_rating,stimuli,rating_time\n"
+
+
+def test_ratings_in_words_follow_the_given_order(read):
+    text = LIKERT + 'x,sam,t," A lot ",a,9\nx,sam,t,none,b,9\nx,kit,t,a bit,a,9\n'
+    expected = {("sam", "t", "a", 3), ("sam", "t", "b", 1), ("kit", "t", "a", 2)}
+    assert read(text, labels=["None", "a bit", "a lot"]) == expected
+    assert read("listener,item,a,b\nsam,t,a lot,none\nkit,t,a bit,\n", labels=["None", "a bit", "a lot"]) == expected
+    for labels in ([], ["none", "a bit"]):
+        with pytest.raises(InputError, match=r"line 2: .*'A lot'.*--labels"):
+            read(text, labels=labels)
+
+
+@pytest.mark.parametrize("ignore", [[], ["email"]])
+def test_sessions_without_a_name_are_told_apart_by_their_blocks(read, ignore):
+    text = LIKERT + "x,,t,1,a,9\nx,,t,2,b,9\nx,,t,3,b,9\nx,,t,4,a,9\n"
+    with pytest.warns(MixlabWarning, match="2 block"):
+        ratings = read(text, ignore=ignore)
+    assert {(listener, rating) for listener, _, _, rating in ratings} == {
+        *(("session 1", 1), ("session 1", 2), ("session 2", 3), ("session 2", 4))
+    }
+    with pytest.raises(InputError, match="cannot be told apart"):
+        read(text + "x,,t,5,c,9\n", ignore=ignore)
+
+
+@pytest.mark.parametrize(
+    ("header", "cause"),
+    [
+        ("stimuli_rating1,stimuli_rating2,stimuli,rating_time", "2 scales.*rating=stimuli_rating1"),
+        ("choice_reference,choice_non_reference,choice_answer,choice_time", "paired comparison pages are not"),
+        ("rating_reference,rating_non_reference,rating_reference_score,rating_non_reference_score", "BS.1116 pages"),
+        ("stimulus,position_x,position_y,position_z", "spatial pages"),
+    ],
+)
+def test_other_webmushra_pages_are_named(read, header, cause):
+    with pytest.raises(InputError, match=cause):
+        read(f"session_test_id,name,trial_id,{header}\nx,sam,t,1,2,3,4\n")

@@ -75,6 +75,15 @@ def test_the_seed_fixes_the_draw_and_a_key_is_never_overwritten(folders, tmp_pat
         export_listening_study(folders, tmp_path / "a")
 
 
+def test_mono_clips_reach_both_ears_and_must_be_heard(folders, tmp_path):
+    export_listening_study([folders["original"], folders["=ours"]], tmp_path / "out")
+    for page in pages_of(tmp_path / "out"):
+        ((samples, rate),) = heard(tmp_path / "out", page).values()
+        assert samples.shape[1] == 2 and (samples[:, 0] == samples[:, 1]).all()
+        assert pyloudnorm.Meter(rate).integrated_loudness(samples) == pytest.approx(-23, abs=0.01)
+        assert page["mustPlayback"] == "ended"
+
+
 def test_a_clip_that_would_clip_lowers_them_all(folders, tmp_path):
     click = np.r_[0.9, 0.002 * np.random.default_rng(0).standard_normal(23_999)]
     write_audio(folders["baseline"] / "park.wav", click, 48_000)

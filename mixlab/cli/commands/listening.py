@@ -32,6 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     analyse.add_argument("--ignore", action="append", default=[], metavar="COLUMN", help="a column to leave out")
     analyse.add_argument("--drop-item", action="append", default=[], metavar="ITEM", help="such as a training trial")
     analyse.add_argument("--scale", nargs=2, type=float, default=(-100, 100), metavar=("LOW", "HIGH"), help="its ends")
+    analyse.add_argument("--labels", nargs="+", default=[], metavar="WORD", help="for ratings in words, lowest first")
     analyse.add_argument("--hidden-reference", metavar="NAME", help="its condition, if not named reference")
     analyse.add_argument("--mid-anchor", metavar="NAME", help="its condition, if not named anchor70")
     analyse.add_argument("--min-correlation", type=float, metavar="R", help="exclude listeners who agree less")
@@ -72,7 +73,12 @@ def _analyse(arguments: argparse.Namespace) -> None:
         raise InputError("--column takes ROLE=NAME, such as listener=who")
     columns = dict(text.split("=", 1) for text in arguments.column)
     ratings = read_ratings(
-        arguments.ratings, key=arguments.key, columns=columns, ignore=arguments.ignore, scale=arguments.scale
+        arguments.ratings,
+        key=arguments.key,
+        columns=columns,
+        ignore=arguments.ignore,
+        scale=arguments.scale,
+        labels=arguments.labels,
     )
     if unknown := set(arguments.drop_item) - set(ratings["item"]):
         raise InputError(f"has no item {min(unknown)!r} to drop", arguments.ratings)
