@@ -111,6 +111,9 @@ def main(argv: Sequence[str] | None = None) -> int:
         except BrokenPipeError:  # the reader, such as head, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
+        except OSError as error:  # such as a full disk, in a write that is not ours
+            print(f"mixlab: error: {error}", file=sys.stderr)
+            return 1
     return 0
 
 

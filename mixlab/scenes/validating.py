@@ -1,5 +1,6 @@
 """A built benchmark's cards as a spreadsheet for people to correct, and the corrected cards as references."""
 
+import io
 import os
 from collections import Counter
 from collections.abc import Mapping
@@ -91,12 +92,16 @@ def _write_workbook(path: PathLike, table: pd.DataFrame) -> None:
 
     choices = pd.DataFrame({field: pd.Series(words) for field, words in _CHOICES.items()})
     safe = table.map(lambda cell: spreadsheet_text(ILLEGAL_CHARACTERS_RE.sub(" ", cell)))
-    with atomic_path(path) as temporary, pd.ExcelWriter(temporary, engine="openpyxl") as writer:
+    # Built in memory, so that a full disk fails one plain write and not a writer with open temporary files.
+    workbook = io.BytesIO()
+    options = {"in_memory": True, "strings_to_formulas": False, "strings_to_urls": False}
+    with pd.ExcelWriter(workbook, engine="xlsxwriter", engine_kwargs={"options": options}) as writer:
         safe.to_excel(writer, sheet_name="cards", index=False, freeze_panes=(1, 2))
         choices.to_excel(writer, sheet_name="allowed words", index=False)
         for sheet in writer.sheets.values():
-            for cell in sheet[1]:
-                sheet.column_dimensions[cell.column_letter].width = 26
+            sheet.set_column(0, len(table.columns) - 1, 26)
+    with atomic_path(path) as temporary:
+        temporary.write_bytes(workbook.getvalue())
 
 
 def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.DataFrame:

@@ -51,6 +51,15 @@ def test_a_silent_recording_is_refused_by_name(tmp_path):
         index_recordings(*read_recordings(tmp_path), map)
 
 
+@pytest.mark.parametrize("damage", [b"", b"\xff\0", b"[]", b'{"events": 1}'])
+def test_a_damaged_cache_entry_is_computed_again(library, tmp_path, monkeypatch, damage):
+    monkeypatch.setenv("MIXLAB_CACHE", str(tmp_path))
+    root, recordings = read_recordings(library)
+    indexed = index_recordings(root, recordings[:2], map)
+    next((tmp_path / "recordings").iterdir()).write_bytes(damage)
+    assert index_recordings(root, recordings[:2], map) == indexed
+
+
 @pytest.mark.parametrize("seed", range(6))
 def test_splits_keep_copies_takes_and_stems_together(seed):
     pairs = [

@@ -76,7 +76,7 @@ def test_nothing_is_overwritten_and_an_untouched_sheet_is_refused(built, tmp_pat
     assert export_cards(built, tmp_path / "cards.csv", scenes=1)["eid"].nunique() == 1
     with pytest.raises(InputError, match="already exists"):
         export_cards(built, tmp_path / "cards.csv")
-    with pytest.raises(InputError, match="would replace"):
+    with pytest.raises(InputError, match="would destroy"):
         import_cards(built, tmp_path / "cards.csv", built / "dataset.jsonl")
     with pytest.raises(InputError, match="no card is marked"):
         import_cards(built, tmp_path / "cards.csv", tmp_path / "v.jsonl")
