@@ -71,7 +71,7 @@ def test_thinking_that_only_falls_silent_loses_nothing_where_it_answers():
 
 def test_every_verdict_can_go_either_way():
     probes = pd.DataFrame({"system": "e", "n": 50, "accuracy": [0.7, 0.9]})
-    weak = observer("m", 0.4, in_pairs=-0.3), observer("m_think", 0.3, in_pairs=-0.4)
+    weak = observer("m", 0.4, in_pairs=-0.3), observer("m_think", 0.2, in_pairs=-0.5)
     assert verdicts_on(*weak, probes=probes) == ["borne out"] * 6
     strong = observer("m", 1, in_pairs=3), observer("m_think", 3, in_pairs=6)
     assert verdicts_on(*strong, probes=probes.assign(accuracy=0.5), lead=-0.2) == ["not borne out"] * 6
