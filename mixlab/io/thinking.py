@@ -2,7 +2,7 @@
 
 import re
 
-_NAMES = r"(?:think|thinking|thought|thoughts|reasoning|analysis|scratchpad)"
+_NAMES = r"(?:think|thinking|thought|thoughts|reason|reasoning|analysis|scratchpad)"
 _TAG = re.compile(rf"<(/?){_NAMES}>|◁(/?)think▷|\[(/?)THINK\]|<\|(?:begin|(end))_of_thought\|>", re.IGNORECASE)
 
 

@@ -11,6 +11,7 @@ from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.thinking import without_thinking
 from mixlab.questions.table import plain
+from mixlab.questions.wording import EVERYDAY_WORDS, TOKEN, Mention, as_digits, reworded_mentions
 
 
 class Reading(NamedTuple):
@@ -23,6 +24,7 @@ class Reading(NamedTuple):
 _SEVERAL = Reading(None, "several options")
 _STATEMENT_CHARS = 1_000  # read after a cue, beyond the longest option
 _MAX_STATEMENTS = 50  # from the end of a reply
+_SHORT_PROSE_CHARS = 400  # longer prose is reasoning, which names options on its way
 
 _ANSWER_TAG = r"<(?:answer|final_answer|final|conclusion|response)>"
 _SHORT_TAG = re.compile(r"<([A-Z])>([^<>]{0,300})</(?:\1|Conclusion)>|<([A-Z]) \3>")
@@ -31,7 +33,8 @@ _CONCLUDING = re.compile(r"(?:^|[.!?]\s+|\n)(?:Therefore|Thus|Hence|So|In conclu
 _CUE = re.compile(
     rf"(?P<tag>{_ANSWER_TAG}|<\|begin_of_box\|>|\\boxed\{{|(?=\[\[\w\]\]))"
     r"|\b(?:answer|(?:correct|best|right|final|my|closest|likely|appropriate|suitable|accurate) (?:option|choice))"
-    r"(?: to (?:the|this|your) question| here)?[*_\"' ]{0,4}"
+    r"(?: to (?:(?:the|this|your) question|(?:the question )?[\"'][^\n]{1,600}?[\"'](?=,? is\b))| here)?"
+    r"[*_\"' ]{0,4}"
     r"(?:[:=]|- |\n|,? ?(?:therefore,? )?(?:is|(?:would|should|must|will|seems to|appears to) be)\b)"
     r"|\b(?:i|i'd|i'll|we)(?: would| will)? (?:choose|pick|select|go with)\b"
     r"|\bchange my answer to\b|答案[是为:]",
@@ -51,7 +54,15 @@ _CORRECTION = re.compile(
     re.IGNORECASE,
 )
 _NO_ANSWER = re.compile(r"[\s:\"']*(?:unknown|uncertain|undetermined|none)[\"']?(?:\.|\n|$)", re.IGNORECASE)
-_VERDICT = re.compile(r"(?<![\w-])\(?([A-Z])\)? is (?:the )?(?:correct|right|best|answer)\b")
+_VERDICT = re.compile(
+    r"(?<![\w-])\(?([A-Z])\)? is (?:the )?(?:correct|right|best|answer)\b"
+    r"|(?:\b[Oo]ption \(?[A-Z]\b\)?|(?<!\w)\([A-Z]\))(?:,[^.,()\n]{1,80},)?"
+    r" (?:is|(?:seems|appears)(?: to be)?|looks like)"
+    r" the (?:best|correct|closest|likeliest|most (?:likely|plausible|fitting|appropriate)) (?:answer|option|choice)\b"
+)
+_SUPPOSING = re.compile(
+    r"(?:\b(?:unlikely|doubt|whether|if)|(?:not|n't) (?:think|believe))(?: that)? (?:option )?$", re.I
+)
 _FILLER = re.compile(
     r"(?:[^\w(\[<+\-−#]|_|-(?!\d)|\b(?:clearly|probably|definitely|most likely|likely|therefore|actually)\b)*", re.I
 )
@@ -63,7 +74,7 @@ _MARKED_LETTER = re.compile(
     r"(?<!\w)[(\[<]([A-Z])[)\]>]|\b(?i:option|choice|letter) [\"']?([A-Z])\b|(?<![\w(])([A-Z])\)"
 )
 _BARE_LETTER = re.compile(
-    r"(?:\n|[.:!] |\w\w, |\b(?:it's|be|think|say|so|is) )[\"']?([A-Z])[\"'.!]*$"
+    r"(?:(?<! or)\n|[.:!] |\w\w, |\b(?:[Ii]t's|be|think|say|so|is) )[\"']?([A-Z])[\"'.!]*$"
     r"|\b(?:is|as) ([A-Z])(?=[.,] | \()|(?<!\w)[\"']([A-Z])[\"'](?!\w)|\b(?i:clip|segment) ([A-Z])\b"
     r"|\b(?:could|might|may) be ([A-Z])(?=,? (?:but|or)\b)"
 )
@@ -79,7 +90,8 @@ _JOINER = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.!?](?:\s|$)|\n")
 _REFUSAL = re.compile(
-    r"\b(?:cannot|can't|can not|unable|not able|impossible|not possible|not sure|unsure|unclear|hard to (?:say|tell)"
+    r"\b(?:(?<!\bhe )(?<!\bshe )(?:cannot|can't|can not)|unable|not able"
+    r"|impossible|not possible|not sure|unsure|unclear|hard to (?:say|tell)"
     r"|(?:don't|do not) (?:know|have)|no audio|none of the|whether|please (?:provide|upload|share))\b",
     re.IGNORECASE,
 )
@@ -101,9 +113,31 @@ _DENIAL_AFTER = re.compile(
     r"|does(?: not|n't) (?:fit|match))\b| ?isn't\b",
     re.IGNORECASE,
 )
-_TOKEN = re.compile(r"(?:(?<![\w)])[-−+])?\d+(?:[.,:/]\d+)*|[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+[#♯♭+]*")
-_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
-_EVERYDAY_WORDS = {"yes", "no", "none", "one", "both", "neither", "all", "other", "same", "it", "not", "true", "right"}
+_LIST_JOINER = re.compile(r"(?: \w+)?,? n?or (?:an? |the )?", re.IGNORECASE)
+# "It is a flute." asserts an option. "It could be a flute" and "a flute is breathy" do not.
+_ASSERTING = re.compile(
+    r"(?:\b(?:is|are|was|(?:seems?|appears?) to be|i hear|sounds like|corresponds to|described as)|\bit's):? "
+    r"(?:(?:clearly|definitely|probably|(?:most )?likely) )?(?:(?:\w+ed )?(?:on|by|in) )?(?:an? |the )?[\"']?$",
+    re.IGNORECASE,
+)
+_COPULA_BEFORE = re.compile(r"(?:\b(?:is|are|was|be|hear|like)|'s) (?:\w+ ){0,3}[\"']?$", re.IGNORECASE)
+_CLAUSE_END = re.compile(r"[\"']?(?: here)?(?:[.!;](?:\s|$)|\n|$|,? (?=(?:al)?though|while|whereas|because))")
+_ASIDE = re.compile(r"\b(?:(?:al)?though|while|whereas)\b[^.!?\n]*$", re.IGNORECASE)
+_PLAYED_DOWN = re.compile(r"[^.!?\n]*(?:\bnot\b|n't\b|\b(?:less|unlikely|in the background)\b)", re.IGNORECASE)
+_WAVERING = re.compile(
+    r"\b(?:first|second|initially|then|later|however|actually|instead|rather|closer|also|equally|either|too|as well"
+    r"|really|in fact|(?:just )?as (?:likely|good|plausible)"
+    r"|better|more|if|perhaps|maybe|wait|no doubt|rule[ds]? out|exclude[ds]?|dominant|dominates|main)\b|\?",
+    re.IGNORECASE,
+)
+_NEGATED_CLAUSE = re.compile(r"(?:\b(?:not|no|never|without)\b|n't)[^.,!?;\n]*$", re.IGNORECASE)
+_DOUBT_BEFORE = re.compile(
+    r"(?:\b(?:not|no|never|neither|nor|without|if|unless|could|might|may|unlikely|doubt|than|cannot)\b|n't)[^.!?;\n]*$",
+    re.IGNORECASE,
+)
+# The pronoun I is often the last word of a reply that was cut off.
+_LAST_LINE_LETTER = re.compile(r"(?<=[^\n]{4})(?<! or)(?<! and)\n\s{0,9}(?=\(?[A-HJ]\)?\.?\Z)")
+_CLOSED_BLOCK = re.compile(r"<(?!answer|final|conclusion|response)(\w{3,30})>", re.IGNORECASE)
 _TIDY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "*": None, "`": None, "\r": None})
 
 
@@ -147,7 +181,20 @@ def explain_choice(reply: str | None, options: Sequence[str]) -> Reading:
     tidy, text = tuple(_tidied(option) for option in shown), _tidied(_after_thinking(reply))
     if not text:
         return Reading(None, "only thinking")
-    return _read(_TAGGED_LETTER.sub(r"<answer>\1</answer>", _SHORT_TAG.sub(_as_answer_tag, text)), tidy)
+    text = _TAGGED_LETTER.sub(r"<answer>\1</answer>", _SHORT_TAG.sub(_as_answer_tag, text))
+    reading = _read(text, tidy)
+    if reading == _SEVERAL and (unechoed := _without_echo(text, tidy)) != text:
+        second = _read(unechoed, tidy)
+        return second if second.how in ("letter", "text") else reading
+    return reading
+
+
+def _without_echo(text: str, options: Sequence[str]) -> str:
+    """The text without any list of all the options, with their letters, in order."""
+    entries = (
+        rf"\(?\b{letter}[).:] ?{re.escape(plain(option))}\.?" for letter, option in zip(LETTERS, options, strict=False)
+    )
+    return re.sub(r"[\s,;-]{1,9}".join(entries), "...", text, flags=re.IGNORECASE)
 
 
 def _as_answer_tag(tag: re.Match[str]) -> str:
@@ -188,7 +235,8 @@ def _concluded(text: str, options: Sequence[str]) -> Reading | None:
 @lru_cache(maxsize=256)
 def _tidied(text: str) -> str:
     text = unicodedata.normalize("NFKC", text).translate(_TIDY)
-    return re.sub(r"[^\S\n]+", " ", re.sub(r"\\(?:text|textbf|mathrm|mathbf)\{", "", text)).strip()
+    text = re.sub(r"<(b|strong|em)>([^<>]{1,300})</\1>", r"\2", text)
+    return re.sub(r"[^\S\n]+", " ", re.sub(r"\\(?:text|textbf|mathrm|mathbf)\{|\\[()]", "", text)).strip()
 
 
 def _after_thinking(reply: str) -> str:
@@ -205,15 +253,27 @@ def _statements(text: str, length: int) -> Iterator[tuple[str, bool]]:
     owned = [cue for cue in cues if cue["tag"] or not _DISOWNING.search(text, max(0, cue.start() - 100), cue.start())]
     starts = [(cue.end(), True, cue["tag"]) for cue in owned]
     starts += [(cue.end(), False, None) for cue in _CORRECTION.finditer(text)]
-    starts += [(verdict.start(), True, None) for verdict in _VERDICT.finditer(text)]
+    verdicts = (verdict.start() for verdict in _VERDICT.finditer(text))
+    starts += [(start, True, None) for start in verdicts if not _SUPPOSING.search(text, max(0, start - 40), start)]
+    starts += [(start, False, None) for start in _closing_words(text)]
     for start, is_firm, tag in sorted(starts, key=lambda entry: -entry[0])[:_MAX_STATEMENTS]:
         statement = text[start : start + length]
         yield statement.partition("}" if tag and tag[0] == "\\" else "</")[0], is_firm
 
 
+def _closing_words(text: str) -> Iterator[int]:
+    """Where a last line that is only a letter begins, and what follows a block in tags that we do not know."""
+    if letter := _LAST_LINE_LETTER.search(text, max(0, len(text) - 20)):
+        yield letter.end()
+    if block := _CLOSED_BLOCK.match(text):
+        _, closing, rest = text.rpartition(f"</{block[1]}>")
+        if closing and "<" not in rest:
+            yield len(text) - len(rest)
+
+
 @lru_cache(maxsize=256)
 def _words(text: str) -> tuple[str, ...]:
-    return tuple(word.casefold() for word in _TOKEN.findall(text))
+    return tuple(word.casefold() for word in TOKEN.findall(text))
 
 
 def _one_of(matches: list[int], options: Sequence[str], how: str) -> Reading:
@@ -223,7 +283,7 @@ def _one_of(matches: list[int], options: Sequence[str], how: str) -> Reading:
 
 def _leading_text(text: str, options: Sequence[str]) -> tuple[list[int], int]:
     """The longest options with which `text` begins, and where they end."""
-    tokens = list(_TOKEN.finditer(text[: 2 * max(map(len, options), default=0) + 40]))
+    tokens = list(TOKEN.finditer(text[: 2 * max(map(len, options), default=0) + 40]))
     words = tuple(token[0].casefold() for token in tokens)
     lengths = [len(own) if (own := _words(option)) == words[: len(own)] else 0 for option in options]
     if not (longest := max(lengths, default=0)):
@@ -273,11 +333,11 @@ def _first_option(text: str, options: Sequence[str], *, may_run_on: bool) -> tup
             if letter["letter"].isupper() or not is_same_case:
                 return Reading(None, "letter or note"), rest
     if matches:
-        is_everyday = set(_words(options[matches[0]])) <= _EVERYDAY_WORDS or len(options[matches[0]]) == 1
+        is_everyday = set(_words(options[matches[0]])) <= EVERYDAY_WORDS or len(options[matches[0]]) == 1
         if re.match(r" *(?:$|[^\w\s'?-]|\n|' |'$|- |(?:or|and|because)\b)", rest) or (may_run_on and not is_everyday):
             return _one_of(matches, options, "text"), rest
-    whole = _without_article(tuple(map(_as_digits, _words(bare[:_STATEMENT_CHARS]))))
-    alike = [i for i, option in enumerate(options) if whole == _without_article(tuple(map(_as_digits, _words(option))))]
+    whole = _without_article(tuple(map(as_digits, _words(bare[:_STATEMENT_CHARS]))))
+    alike = [i for i, option in enumerate(options) if whole == _without_article(tuple(map(as_digits, _words(option))))]
     return (_one_of(alike, options, "text"), "") if alike and whole else None
 
 
@@ -306,10 +366,6 @@ def _lettered(position: int, after: str, options: Sequence[str]) -> tuple[Readin
     return Reading(position, "letter"), after
 
 
-def _as_digits(word: str) -> str:
-    return str(_NUMBERS.index(word)) if word in _NUMBERS else word
-
-
 def _without_article(words: tuple[str, ...]) -> tuple[str, ...]:
     has_article = len(words) > 1 and words[0] in ("a", "an", "the") and not words[1][0].isdigit()
     is_chord = has_article and words[0] == "a" and (_NOTE_NAME.match(f" {words[1]}") or len(words[1]) < 3)
@@ -327,12 +383,13 @@ def _named(text: str, options: Sequence[str]) -> Reading | None:
         marks = sorted([*marks, *_BARE_LETTER.finditer(text)], key=re.Match.start)
     letters = LETTERS[: len(options)]
     kept = [mark for mark in marks if mark[mark.lastindex or 0] in letters and not _is_denied(text, *mark.span())]
-    # "The sound that cannot be heard is (D)" declines nothing.
-    since = (
-        kept[-1].start()
-        if kept and re.search(r"\b(?:is|likely|guess|corresponds to|aligns with):? ?$", text[: kept[-1].start()][-20:])
-        else 0
-    )
+    # "The sound that cannot be heard is (D)" and "They cannot start it. (B)" decline nothing.
+    since = 0
+    if kept:
+        before = text[: kept[-1].start()][-20:]
+        is_appended = re.search(r"[.!] \(?$", before) and re.fullmatch(r"\)?\.?", text[kept[-1].end() :])
+        if is_appended or re.search(r"\b(?:is|likely|guess|corresponds to|aligns with):? ?$", before):
+            since = kept[-1].start()
     if _REFUSAL.search(text, since) and not any(
         _REFUSAL.search(option) and plain(option).casefold() in text.casefold() for option in options
     ):
@@ -341,27 +398,93 @@ def _named(text: str, options: Sequence[str]) -> Reading | None:
     if len(set(positions)) == 1:
         return _lettered(positions[-1], text[kept[-1].end() : kept[-1].end() + _STATEMENT_CHARS], options)[0]
     if positions:
-        return _SEVERAL
-    mentioned = _mentions(text, options)
-    return _one_of(mentioned, options, "mention") if mentioned else None
+        marked = [_with_its_text(text, mark, options) for mark in kept] if len(text) <= _SHORT_PROSE_CHARS else []
+        if not _is_first_the_pick(text, marked):
+            return _SEVERAL
+        return _lettered(positions[0], text[kept[0].end() :], options)[0]
+    mentions = _mentions(text, options)
+    if not mentions:
+        return None
+    if _is_first_the_pick(text, mentions):
+        mentions = [mention for mention in mentions if mention.start == mentions[0].start]
+    return _one_of(sorted(mention.position for mention in mentions), options, "mention")
 
 
-def _mentions(text: str, options: Sequence[str]) -> list[int]:
-    """Options whose words stand in `text`, other than inside a longer option."""
+def _with_its_text(text: str, mark: re.Match[str], options: Sequence[str]) -> Mention:
+    """A marked letter, and its option's text where that follows."""
+    position = LETTERS.index(mark[mark.lastindex or 0])
+    matches, length = _leading_text(text[mark.end() :].partition(".")[0], options)
+    word = re.search(r"(?i:option|choice) $", text[: mark.start()])
+    return Mention(position, word.start() if word else mark.start(), mark.end() + length * (position in matches))
+
+
+def _is_asserted(text: str, mention: Mention) -> bool:
+    before = text[max(0, mention.start - 60) : mention.start]
+    return bool(_ASSERTING.search(before) and _CLAUSE_END.match(text, mention.end))
+
+
+def _is_first_the_pick(text: str, mentions: Sequence[Mention]) -> bool:
+    """Whether short prose asserts the first option that it names, and names the others only in asides."""
+    if not mentions or len(text) > _SHORT_PROSE_CHARS or _WAVERING.search(text):
+        return False
+    pick = mentions[0]
+    if not _is_asserted(text, pick) or _ASIDE.search(text, 0, pick.start) or _DOUBT_BEFORE.search(text, 0, pick.start):
+        return False
+    for other in mentions:
+        if other.position == pick.position or other.start == pick.start:
+            continue
+        is_aside = _ASIDE.search(text, pick.end, other.start) or _PLAYED_DOWN.match(text, other.end)
+        if not is_aside or _COPULA_BEFORE.search(text, pick.end, other.start):
+            return False
+    return True
+
+
+def _mentions(text: str, options: Sequence[str]) -> list[Mention]:
+    """Where `text` names an option, other than inside a longer one, and does not deny it."""
+    exact = [*_exact_mentions(text, options)]
+    reworded = []
+    if len(text) <= _SHORT_PROSE_CHARS:
+        for mention, is_slight in reworded_mentions(text, options):
+            is_new = not any(other.start <= mention.start and mention.end <= other.end for other in exact)
+            is_negated = _NEGATED_CLAUSE.search(text, 0, mention.start)
+            if is_new and not is_negated and (not is_slight or _is_asserted(text, mention)):
+                reworded.append(mention)
+    mentions: list[Mention] = []
+    span, was_denied = (0, 0), False
+    for mention in sorted([*exact, *reworded], key=lambda mention: (mention.start, -mention.end)):
+        if mention.end <= span[1] and (mention.start, mention.end) != span:
+            continue
+        is_listed = was_denied and _LIST_JOINER.fullmatch(text, span[1], mention.start)  # "not X or Y"
+        was_denied = bool(is_listed) or _is_denied(text, mention.start, mention.end)
+        span = (mention.start, mention.end)
+        if not was_denied:
+            mentions.append(mention)
+    if len({mention.position for mention in mentions}) > 1:
+        return mentions
+    # "Is it a piano?" chooses nothing, and other words than the option's count only in a plain statement.
+    is_stated = any(
+        (not text.startswith("?", mention.end) or "?" in options[mention.position])
+        and (mention not in reworded or not _is_doubted(text, mention))
+        for mention in mentions
+    )
+    return mentions if is_stated else []
+
+
+def _is_doubted(text: str, mention: Mention) -> bool:
+    rest = _SENTENCE_END.split(text[mention.end :].replace("?", " or "), maxsplit=1)[0]
+    return bool(_DOUBT_BEFORE.search(text, 0, mention.start) or re.search(r"\b(?:or|but|not|would)\b|n't", rest))
+
+
+def _exact_mentions(text: str, options: Sequence[str]) -> Iterator[Mention]:
     starting: dict[str, list[tuple[tuple[str, ...], int]]] = {}
     for position, option in enumerate(options):
-        own = _without_article(_words(option))
-        is_letter = len(own) == 1 and len(own[0]) == 1 and own[0].isascii() and own[0].isalpha()
-        if own and not is_letter and not (len(own) == 1 and own[0] in _EVERYDAY_WORDS):
-            starting.setdefault(own[0], []).append((own, position))
-    tokens = list(_TOKEN.finditer(text))
+        wanted = _without_article(_words(option))
+        is_letter = len(wanted) == 1 and len(wanted[0]) == 1 and wanted[0].isascii() and wanted[0].isalpha()
+        if wanted and not is_letter and not (len(wanted) == 1 and wanted[0] in EVERYDAY_WORDS):
+            starting.setdefault(wanted[0], []).append((wanted, position))
+    tokens = list(TOKEN.finditer(text))
     words = tuple(token[0].casefold() for token in tokens)
-    found, covered, is_stated = set(), 0, False
-    for start, word in enumerate(words):
-        fitting = [(len(own), i) for own, i in starting.get(word, ()) if words[start : start + len(own)] == own]
-        if fitting and (end := start + max(fitting)[0]) > covered:
-            covered = end
-            if not _is_denied(text, tokens[start].start(), tokens[end - 1].end()):
-                is_stated |= not text.startswith("?", tokens[end - 1].end()) or "?" in options[max(fitting)[1]]
-                found |= {position for length, position in fitting if start + length == end}
-    return sorted(found) if is_stated or len(found) > 1 else []  # "Is it a piano?" chooses nothing
+    for first, word in enumerate(words):
+        for wanted, position in starting.get(word, ()):
+            if words[first : first + len(wanted)] == wanted:
+                yield Mention(position, tokens[first].start(), tokens[first + len(wanted) - 1].end())

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -174,3 +176,60 @@ def test_declining_to_listen_is_not_the_answer_no():
 def test_reasoning_that_stops_at_the_first_option_has_not_chosen_it():
     assert read_choice("Option A says it is a wind instrument, which", OPTIONS) is None
     assert read_choice("Option A says it is a wind instrument. Therefore it is the kick drum.", OPTIONS) == 1
+
+
+def test_the_collected_hard_replies_are_read_and_none_wrongly(shared):
+    rows = [json.loads(line) for line in (shared / "cases/readings.jsonl").read_text().splitlines()]
+    pairs = [(read_choice(row["reply"], row["options"]), row["expected"]) for row in rows]
+    assert all(choice in (expected, None) for choice, expected in pairs)
+    assert sum(choice == expected for choice, expected in pairs) >= 43
+
+
+WINDS = ["Oboe", "French horn", "Bagpipes", "Pan flute"]
+DEEDS = ["He missed the train.", "She missed the train.", "They bought tickets.", "He didn't pay."]
+LISTED = "(A) Oboe (B) French horn (C) Bagpipes (D) Pan flute"
+
+
+@pytest.mark.parametrize(
+    ("options", "expected", "reply"),
+    [
+        (options, expected, reply)
+        for options, expected, replies in [
+            (WINDS, 1, [f"Options: {LISTED}. B", f'The answer to "What is it? {LISTED}" is French horn.']),
+            (WINDS, 1, ["A. Oboe\nB. French horn\nC. Bagpipes\nD. Pan flute\n\nB", "Two French horns play."]),
+            (WINDS, 1, ["<musing>The answer is A? Hardly.</musing> (B)", "Maybe the answer is A. Too dark.\n\n**B**"]),
+            (WINDS, 1, ["It is (B), though (A) is close.", "We can't hear a reed. (B)", r"So: \(B\)"]),
+            (WINDS, 1, ["Option B seems the most plausible choice, but I am unsure."]),
+            (WINDS, 2, ["It is a bagpipe.", "I hear bag pipes, whereas an oboe would be thinner."]),
+            (WINDS, 2, ["Bagpipes, not a French horn solo or an oboe.", "<b>C</b> (bagpipes)"]),
+            (WINDS, 3, ["A panflute plays.", "The tune is played on a pan flute, while an oboe hums along."]),
+            (WINDS, None, [LISTED, f"{LISTED}. The oboe has a reed.", "(A)\n(B)", "It is A or\nB"]),
+            (WINDS, None, ["It is a panflute or an oboe.", "It might be a panflute.", "There is no panflute."]),
+            (WINDS, None, ["Is that a panflute?", "A panflute is not audible.", "I never heard any French horns."]),
+            (WINDS, None, ["The intro is an oboe, while the chorus is a pan flute.", "It is a panflute with an oboe."]),
+            (WINDS, None, ["It seems to be an oboe. On a closer hearing, the drone is not an oboe's but bagpipes."]),
+            (WINDS, None, ["It is (A), although (B) fits better.", "It sounds like an oboe, but bagpipes drone so."]),
+            (WINDS, None, ["It sounds like an oboe, although it is really a pan flute."]),
+            (WINDS, None, ["I find (B), the horn, is the least likely answer, and (A) is odd."]),
+            (WINDS, None, ["It is unlikely that option (B) is the best answer, or (C)."]),
+            (WINDS, None, ["It is (A), though (B) is just as likely.", "A panflute would sound airier than this."]),
+            (DEEDS, 0, ["The man misses the train."]),
+            (DEEDS, 1, ["The woman missed a train."]),
+            (DEEDS, 3, ["He did not pay.", "The man did not pay for it."]),
+            (DEEDS, None, ["Someone missed the train.", "He did pay.", "The man never missed the train."]),
+            (DEEDS, None, ["The man almost missed the train.", "If the man missed the train, he would be sad."]),
+            (["Organ", "Wind"], None, ["The sound is organic.", "A winding tune."]),
+            (["first", "second"], None, ["It lasts three seconds.", "The first is loud, while the second is soft."]),
+            (["2", "14"], None, ["The two speakers talk."]),
+            (["2", "14"], 1, ["The count is fourteen."]),
+            (["A minor", "C major"], None, ["It is in the minor mode of B."]),
+            (["Type A", "Type B"], None, ["I know the type."]),
+            (["From left to right", "From right to left"], 1, ["It moves from the right to the left."]),
+            (["He is happy", "He is sad"], None, ["She is happy.", "He is less happy.", "He is far from happy."]),
+            (["He is happy", "He is sad"], None, ["The music is happy."]),
+        ]
+        for reply in replies
+    ],
+)
+def test_echoes_asides_and_rewordings(options, expected, reply):
+    assert read_choice(reply, options) == expected
