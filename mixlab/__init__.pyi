@@ -1,4 +1,5 @@
 # The one list of public names. `name as name` marks each as exported.
+from . import papers as papers
 from ._version import __version__ as __version__
 from .answers.captioning import rubric_judge as rubric_judge
 from .answers.captioning import score_captions as score_captions
@@ -33,9 +34,11 @@ from .cards.planted_errors import planted_errors as planted_errors
 from .cards.reading import read_card as read_card
 from .cards.reading import read_inventory as read_inventory
 from .cards.result_file import Scores as Scores
+from .cards.scene_detail import SceneDetail as SceneDetail
 from .cards.scoring import deaf_baseline as deaf_baseline
 from .cards.scoring import diagnose as diagnose
 from .cards.scoring import score as score
+from .demo import Demo as Demo
 from .demo import demo_run as demo_run
 from .distances.comparing import Distances as Distances
 from .distances.comparing import measure_distances as measure_distances
@@ -54,14 +57,17 @@ from .io.errors import InputError as InputError
 from .io.errors import MixlabError as MixlabError
 from .io.errors import MixlabWarning as MixlabWarning
 from .io.errors import ModelError as ModelError
+from .listening.analysis import ListeningStudy as ListeningStudy
 from .listening.analysis import analyse_ratings as analyse_ratings
 from .listening.analysis import rating_means as rating_means
 from .listening.analysis import screen_listeners as screen_listeners
 from .listening.ratings import read_ratings as read_ratings
 from .listening.webmushra import export_listening_study as export_listening_study
 from .models.chat import System as System
+from .models.encoders import encoder_frames as encoder_frames
 from .models.text_probe import TextProbe as TextProbe
 from .questions.choices import read_choice as read_choice
+from .questions.demo import demo_questions as demo_questions
 from .questions.grading import Grades as Grades
 from .questions.grading import grade as grade
 from .questions.loading import load_questions as load_questions
@@ -76,6 +82,7 @@ from .report.plots import plot_scores as plot_scores
 from .report.realism_plots import plot_distances as plot_distances
 from .report.realism_plots import plot_ratings as plot_ratings
 from .report.reproduction import reproduce as reproduce
+from .report.scene_view import SceneView as SceneView
 from .report.scene_view import view_scene as view_scene
 from .scenes.building import build as build
 from .scenes.describing import describe as describe
@@ -83,10 +90,13 @@ from .scenes.fields import LabelEdges as LabelEdges
 from .scenes.scene_questions import questions_from_scenes as questions_from_scenes
 from .scenes.validating import export_cards as export_cards
 from .scenes.validating import import_cards as import_cards
+from .sonic.curves import Curves as Curves
+from .sonic.findings import Findings as Findings
 from .sonic.findings import analyse_sonicbench as analyse_sonicbench
 from .sonic.layout import load_stimuli as load_stimuli
 from .sonic.making import make_stimuli as make_stimuli
 from .sonic.measuring import check_stimuli as check_stimuli
+from .sonic.perception import Probes as Probes
 from .sonic.perception import probe_encoder as probe_encoder
 from .sonic.perception import psychometric as psychometric
 from .stats.agreement import grader_agreement as grader_agreement

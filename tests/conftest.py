@@ -50,3 +50,21 @@ def hub_model():
         return model
 
     return require
+
+
+@pytest.fixture(scope="session")
+def demo(_session_cache, tmp_path_factory):
+    """What `demo_run` returns. It takes half a minute to make, so all tests share it and none may change it."""
+    from mixlab.demo import demo_run
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MIXLAB_CACHE", str(tmp_path_factory.mktemp("demo")))
+        return demo_run()
+
+
+@pytest.fixture
+def cached_demo(demo, _fresh_cache):
+    """Put the shared demo into this test's cache folder, where `demo_run` finds it."""
+    benchmarks = Path(os.environ["MIXLAB_CACHE"], "benchmarks")
+    benchmarks.mkdir(parents=True)
+    (benchmarks / demo.dataset.parent.name).symlink_to(demo.dataset.parent)

@@ -21,7 +21,9 @@ def blocks(page, language):
 
 
 @each_page
-def test_python_examples_run(page, tmp_path, monkeypatch):
+def test_python_examples_run(page, tmp_path, monkeypatch, request):
+    if any("demo_run(" in code for code in blocks(page, "python")):
+        request.getfixturevalue("cached_demo")
     monkeypatch.chdir(tmp_path)
     namespace = {}
     with quietly():

@@ -4,6 +4,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from mixlab.io.markup import with_intervals
 from mixlab.report.plots import plot_intervals
 from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
 
@@ -49,9 +50,10 @@ def plot_index_distributions(items: pd.DataFrame, ax: Axes) -> Axes:
 
 
 @paper_style()
-def plot_index_agreement(items: pd.DataFrame, ax: Axes) -> Axes:
-    """Draw each question's ``perceptual_index`` against its ``released_index``."""
+def plot_index_agreement(items: pd.DataFrame, agreement: pd.DataFrame, ax: Axes) -> Axes:
+    """Draw each question's ``perceptual_index`` against its ``released_index``, under the ``r`` of `agreement`."""
     ax.plot([0, 1], [0, 1], color=BASELINE_COLOUR, linestyle=":", linewidth=1)
     ax.scatter(items["released_index"], items["perceptual_index"], s=6, alpha=0.45, color=PALETTE[0], linewidths=0)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="Released index", ylabel="Recomputed index")
+    ax.set_title(f"Pearson r = {with_intervals(agreement, 'r').iloc[0]}")
     return ax

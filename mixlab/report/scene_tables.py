@@ -1,7 +1,7 @@
 """The numbers behind MixCards' Tables 3-13 and Figures 1, 2 and 7-14, for a benchmark that mixlab built."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
-from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
+from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MODALITIES
 from mixlab.io.audio import load_audio
 from mixlab.io.files import PathLike
 from mixlab.report.manifest import read_published
@@ -25,7 +25,7 @@ TAG_TABLES = {"music": 11, "speech": 12, "sfx": 13}
 _MOST_TAGS = 20
 
 
-class Benchmark(NamedTuple):
+class BuiltBenchmark(NamedTuple):
     """A built benchmark as tables."""
 
     folder: Path
@@ -43,7 +43,7 @@ class Benchmark(NamedTuple):
         return pd.read_csv(self.folder / f"{name}.csv", keep_default_na=False, na_values=[""])
 
 
-def read_benchmark(folder: PathLike) -> Benchmark:
+def read_benchmark(folder: PathLike) -> BuiltBenchmark:
     """Read a folder written by `build`. No audio is opened."""
     cards, segments = [], []
     for record in read_built(Path(folder)):
@@ -54,10 +54,10 @@ def read_benchmark(folder: PathLike) -> Benchmark:
             for (lufs, _), frame in zip(source["card"]["loudness"], source["card"]["frequency_profile"], strict=True):
                 seconds = frame["end_time"] - frame["start_time"]
                 segments.append({**where, "seconds": seconds, "lufs": lufs, **frame["bands_db"]})
-    return Benchmark(Path(folder), read_build(folder), pd.DataFrame(cards), pd.DataFrame(segments))
+    return BuiltBenchmark(Path(folder), read_build(folder), pd.DataFrame(cards), pd.DataFrame(segments))
 
 
-def cascade(benchmark: Benchmark, number: int) -> pd.DataFrame:
+def cascade(benchmark: BuiltBenchmark, number: int) -> pd.DataFrame:
     """One of Tables 3 to 7: what remains after each step, here and in the paper. A step not applied is missing."""
     own = benchmark.table("filters").query(f"table == 'table-{number}'")
     paper = read_published(f"mixcards/table-{number}").set_index("step")["remaining"]
@@ -83,7 +83,7 @@ def _shown(field: str, card: Mapping[str, Any], modality: str) -> str:
     return f"{value[0]} BPM, {value[1]}" if field == "tempo" and value != "no tempo" else ", ".join(split_tags(value))
 
 
-def field_origins(benchmark: Benchmark) -> pd.DataFrame:
+def field_origins(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Table 8: each field of each card type, the share of cards that have it from each origin, and an example."""
     rows = []
     for modality in MODALITIES:
@@ -103,14 +103,14 @@ def _with_all(cards: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([cards, cards.assign(modality="all")])
 
 
-def card_counts(benchmark: Benchmark) -> pd.DataFrame:
+def card_counts(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Table 9: scenes and cards of each type, beside the paper's."""
     own = _with_all(benchmark.cards).groupby("modality")["eid"].agg(scenes="nunique", cards="size")
     paper = read_published("mixcards/table-9").set_index("modality")[["scenes", "cards"]]
     return own.reindex(paper.index, fill_value=0).join(paper.add_prefix("published_")).reset_index()
 
 
-def polyphony(benchmark: Benchmark) -> pd.DataFrame:
+def polyphony(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Table 10: scenes that hold each type, by their number of sources, beside the paper's."""
     cards = benchmark.cards.assign(sources=benchmark.cards.groupby("eid")["eid"].transform("size"))
     own = _with_all(cards).groupby(["modality", "sources"])["eid"].nunique()
@@ -136,7 +136,7 @@ def _tags(field: str, card: Mapping[str, Any]) -> list[str]:
     return [value] if field == "class" else split_tags(value[-1] if field == "tempo" and value != "no tempo" else value)
 
 
-def tag_shares(benchmark: Benchmark, modality: str) -> pd.DataFrame:
+def tag_shares(benchmark: BuiltBenchmark, modality: str) -> pd.DataFrame:
     """Tables 11 to 13: the percentage of cards with each tag (of segments, for loudness), beside the paper's.
 
     A field that no card has is missing, not zero. So is the paper's share of a tag that it does not list.
@@ -155,7 +155,7 @@ def tag_shares(benchmark: Benchmark, modality: str) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["field", "tag", "built_percent", "published_percent", "cards_with_field"])
 
 
-def example_scene(benchmark: Benchmark) -> pd.DataFrame:
+def example_scene(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Figure 1: the sources of the simplest scene that has the most types, with some of their fields as text."""
     sizes = benchmark.cards.groupby("eid", sort=False)["modality"].agg(["nunique", "size"])
     eid = sizes.sort_values(["nunique", "size"], ascending=[False, True], kind="stable").index[0]
@@ -170,7 +170,7 @@ def example_scene(benchmark: Benchmark) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["modality", "label", "spans", "lines"])
 
 
-def pipeline_stages(benchmark: Benchmark) -> pd.DataFrame:
+def pipeline_stages(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Figure 2: the boxes of the pipeline, each with its ``row``, ``column`` and ``text``."""
     n = benchmark.table("filters").set_index(["table", "step"])["remaining"]
     settings = benchmark.build["settings"]
@@ -193,7 +193,7 @@ def pipeline_stages(benchmark: Benchmark) -> pd.DataFrame:
     return pd.DataFrame(boxes, columns=["row", "column", "text"])
 
 
-def effect_stages(benchmark: Benchmark) -> pd.DataFrame:
+def effect_stages(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Figure 9: the boxes of effect sampling, with the files that remain after each."""
     n = cascade(benchmark, 7).set_index("step")["built"]
     steps = {
@@ -209,7 +209,7 @@ def effect_stages(benchmark: Benchmark) -> pd.DataFrame:
     return pd.DataFrame({"row": 0, "column": range(len(texts)), "text": texts})
 
 
-def onset_example(benchmark: Benchmark) -> tuple[str, pd.DataFrame]:
+def onset_example(benchmark: BuiltBenchmark) -> tuple[str, pd.DataFrame]:
     """Figure 9: an effect's stem with several events, as ``seconds``, ``level_db`` and whether that is ``in_event``."""
     effects = benchmark.cards[benchmark.cards["modality"] == "sfx"]
     for source in sorted(effects.itertuples(), key=lambda source: abs(len(source.spans) - 3)):
@@ -253,7 +253,16 @@ def histogram(table: pd.DataFrame, columns: list[str], bins: Any) -> pd.DataFram
     return pd.concat(parts, ignore_index=True)
 
 
-def class_counts(benchmark: Benchmark, top: int = 30) -> pd.DataFrame:
+def labelled_histogram(benchmark: BuiltBenchmark, scale: str) -> tuple[pd.DataFrame, Sequence[float], Sequence[str]]:
+    """The `histogram` of the segments' ``"loudness"`` or ``"bands"``, the edges between its labels, and the labels."""
+    if scale == "loudness":
+        shares = histogram(benchmark.segments, ["lufs"], np.arange(-54, -5, 1.5))
+        return shares, benchmark.edges.loudness, LOUDNESS_LABELS
+    shares = histogram(benchmark.segments, list(BANDS_HZ), np.arange(-21.45, 59, 2))
+    return shares, benchmark.edges.bands, BAND_LEVELS
+
+
+def class_counts(benchmark: BuiltBenchmark, top: int = 30) -> pd.DataFrame:
     """Figure 13: the commonest effect classes ``of`` the filtered templates, those that scenes use, and the cards."""
     effects = benchmark.cards[benchmark.cards["modality"] == "sfx"]
     asked = benchmark.table("classes").query("kind == 'sfx'")
@@ -266,7 +275,7 @@ def class_counts(benchmark: Benchmark, top: int = 30) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["of", "class", "count"])
 
 
-def band_level_shares(benchmark: Benchmark) -> pd.DataFrame:
+def band_level_shares(benchmark: BuiltBenchmark) -> pd.DataFrame:
     """Figure 14: the share of each modality's segments at each level of each band."""
     rows = []
     for modality, segments in benchmark.segments.groupby("modality"):

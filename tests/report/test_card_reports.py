@@ -12,7 +12,8 @@ from mixlab.io.audio import write_audio
 from mixlab.report.card_figures import polyphony_figure
 from mixlab.report.manifest import read_published
 from mixlab.report.style import system_colours
-from tests.card_rows import diagnose, prediction, quietly, random_benchmark, scene, source, write_rows
+from tests.card_rows import diagnose, prediction, random_benchmark, scene, source, write_rows
+from tests.report.notebooks import run_notebook
 
 
 def test_bars_error_bars_and_baselines_are_the_tables_numbers():
@@ -115,23 +116,14 @@ def test_the_notebooks_write_the_papers_items_from_any_predictions(tmp_path):
         for name, rows in {"perfect": perfect, "other": random_benchmark(20, 1)[1]}.items()
     ]
     data = write_rows(tmp_path / "d.jsonl", dataset)
-    parameters = {
-        "dataset": data,
-        "predictions": files,
-        "validated": data,
-        "other_judges": "exact",
-        "judge_backend": "exact",
-    }
-    with quietly():
-        items = mixlab.reproduce(
-            tmp_path / "out",
-            only=["mixcards", "diagnosis"],
-            parameters=parameters | {"resamples": 100, "card_provenance": "demo"},
-        )
+    parameters = {"dataset": data, "predictions": files, "judge_backend": "exact"}
+    parameters |= {"resamples": 100, "card_provenance": "demo"}
+    run_notebook("mixcards", tmp_path / "out", **parameters)
+    items = run_notebook("diagnosis", tmp_path / "out", validated=data, other_judges="exact", **parameters)
     wanted = {f"mixcards/table-{n}" for n in (1, 14, 15, 16, 17)} | {
         f"mixcards/figure-{n}" for n in (4, 5, 6, 18, 19, 20, 21)
     }
-    assert wanted <= set(items.query("provenance == 'demo'")["id"])
+    assert wanted <= {name for name, provenance in items if provenance == "demo"}
     table = pd.read_csv(tmp_path / "out/mixcards/table-15.demo.csv")
     assert table.query("system == 'perfect'")["score"].tolist() == [1] * 9 and table["low"].notna().all()
     for item in json.loads((tmp_path / "out/manifest.json").read_text())["items"]:

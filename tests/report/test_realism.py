@@ -1,5 +1,3 @@
-import json
-
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
@@ -11,8 +9,8 @@ from mixlab.io.errors import MixlabWarning
 from mixlab.report.manifest import read_published
 from mixlab.report.realism_plots import plot_distances, plot_ratings
 from mixlab.report.realism_tables import describe_distances
-from mixlab.report.reproduction import reproduce
 from mixlab.stats.bootstrap import Bootstrap
+from tests.report.notebooks import run_notebook
 
 
 def drawn(ax):
@@ -56,8 +54,7 @@ def test_the_notebook_writes_table_2_and_figure_3_from_given_data(tmp_path):
     }
     quick = {"distance_splits": 4, "distance_permutations": 0, "degradation_clips": 16, "resamples": 20}
     out = tmp_path / "out"
-    reproduce(out, only=["realism"], parameters={**given, **quick})
-    items = {(item["id"], item["provenance"]) for item in json.loads((out / "manifest.json").read_text())["items"]}
+    items = run_notebook("realism", out, **given, **quick)
     assert {("mixcards/table-2", "published"), ("mixcards/figure-3", "recomputed")} <= items
     table = pd.read_csv(out / "mixcards/table-2.recomputed.csv")
     assert list(table["fad"]) == pytest.approx([fad(paths[0], path) for path in paths[1:]])

@@ -10,7 +10,6 @@ from hypothesis import strategies as st
 import mixlab
 from mixlab.audits.leaks import audit
 from mixlab.cli.main import main
-from mixlab.demo import demo_run
 from mixlab.evaluation.controls import did_it_listen
 from mixlab.evaluation.runner import run
 from mixlab.evaluation.systems import load_model
@@ -21,11 +20,6 @@ from mixlab.scenes.templates import unite
 from tests.running.benchmarks import read_rows
 
 QUICK = mixlab.Bootstrap(resamples=300)
-
-
-@pytest.fixture(scope="module")
-def demo():
-    return demo_run()
 
 
 def test_the_listener_beats_the_deaf_baseline_only_with_its_own_audio(demo):

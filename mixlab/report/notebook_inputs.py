@@ -1,12 +1,17 @@
-"""What the MixCardBench notebooks work on: the user's files and judge, or else the demo."""
+"""What the notebooks work on: the user's files, or else a demo."""
 
 from typing import Any, NamedTuple
+
+import pandas as pd
 
 from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.judging import Judge
 from mixlab.demo import demo_run
+from mixlab.distances.degradations import degraded_sets, demo_clips
+from mixlab.io.audio import Audio, list_audio
 from mixlab.io.errors import ModelError
 from mixlab.io.files import PathLike
+from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.report.manifest import leave_out
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
@@ -38,3 +43,17 @@ def choose_inputs(
         leave_out(out, "diagnosis/embedding-judge", error)
         chosen = load_judge("exact")
     return Inputs(demo.dataset, demo.predictions, chosen, "demo", DEMO_NOTE)
+
+
+def damaged_halves(folder: str, n_clips: int, *, seed: int) -> dict[str, dict[str, Audio]]:
+    """`degraded_sets` of the audio in a folder, or of synthetic tones if `folder` is empty."""
+    if not folder:
+        return degraded_sets(demo_clips(2 * n_clips, seed=seed), seed=seed)
+    clips = {path.relative_to(folder).as_posix(): path for path in list_audio(folder)}
+    return degraded_sets(clips, n_clips=n_clips, seed=seed)
+
+
+def read_marks(path: PathLike) -> pd.DataFrame:
+    """People's marks of captions: ``reference``, ``reply`` and a numeric ``rating``."""
+    marks = read_table(path, expected=["reference", "reply", "rating"])
+    return marks.assign(rating=to_numbers(marks, "rating", path))
