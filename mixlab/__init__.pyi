@@ -64,6 +64,7 @@ from .listening.analysis import screen_listeners as screen_listeners
 from .listening.ratings import read_ratings as read_ratings
 from .listening.webmushra import export_listening_study as export_listening_study
 from .models.chat import System as System
+from .models.encoders import Frames as Frames
 from .models.encoders import encoder_frames as encoder_frames
 from .models.text_probe import TextProbe as TextProbe
 from .questions.choices import read_choice as read_choice

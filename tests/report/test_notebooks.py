@@ -69,7 +69,7 @@ def test_questions(tmp_path, monkeypatch):
 
 def test_sonicbench(tmp_path):
     mixlab.make_stimuli(tmp_path / "pitch", 8, attributes=["pitch"], workers=1)
-    items = run_notebook("sonicbench", tmp_path, resamples=50, sonic_demo_items=10, sonic_stimuli=tmp_path / "pitch")
+    items = run_notebook("sonicbench", tmp_path, resamples=50, sonic_demo_items=20, sonic_stimuli=tmp_path / "pitch")
     assert demos(*(f"sonicbench/finding-{n}" for n in range(1, 5)), "sonicbench/curves") <= items
 
 
