@@ -12,9 +12,10 @@ from mixlab.io.records import paused_gc, read_records
 FORMAT_VERSION = 1
 CAPTION_MARKS = ("correctness", "relevance", "completeness", "clarity")
 MAX_FAILURE_RATE = 0.05
+OFFICIAL_RULES = "official"  # the ``verdict_rules`` of a judge whose verdicts are taken as the official scorer does
 
 Verdict = Mapping[str, Any]
-# A recorded null. The official rules score it 0, unlike a live judge's failure, which is left unscored.
+# A reply that could not be read, under the official rules. They score it 0, where ours leave it unscored.
 NULL_VERDICT: Verdict = {}
 
 
@@ -50,7 +51,8 @@ class Judge:
     max_failure_rate : float
         The share of failed verdicts above which scoring stops with an error.
     is_recorded : bool
-        Recorded verdicts are taken as they stand; any others are checked first.
+        Recorded verdicts are taken as they stand; any others are checked first, unless `info` gives the
+        ``verdict_rules`` as official.
     is_free : bool
         Whether further questions cost nothing but time on this machine. They cost money or a GPU with a chat judge,
         and recorded verdicts cannot answer them.
@@ -100,6 +102,7 @@ class Verdicts:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
+        self._is_checked = not judge.is_recorded and judge.info.get("verdict_rules") != OFFICIAL_RULES
         self.known: dict[Question, Verdict | None] = {}
 
     def __getitem__(self, question: Question) -> Verdict | None:
@@ -111,14 +114,14 @@ class Verdicts:
         answers = list(self.judge(new)) if new else []
         if len(answers) != len(new):
             raise ModelError(f"the judge gave {len(answers)} verdicts for {len(new)} questions")
-        if not self.judge.is_recorded:
+        if self._is_checked:
             answers = [None if fault_in(q, verdict) else verdict for q, verdict in zip(new, answers, strict=True)]
         self.known.update(zip(new, answers, strict=True))
 
     def check(self) -> int:
         """Return the number of failed verdicts, and raise if a live judge has too many."""
         failed = sum(verdict is None for verdict in self.known.values())
-        if not self.judge.is_recorded and failed > self.judge.max_failure_rate * len(self.known):
+        if self._is_checked and failed > self.judge.max_failure_rate * len(self.known):
             raise too_many_failures(failed, len(self.known), self.judge.max_failure_rate)
         return failed
 
@@ -129,7 +132,7 @@ class Verdicts:
         if failed:
             warn(f"the judge failed on {failed} of {total} questions; what rests on them is left unscored")
         if null:
-            warn(f"{null} of {total} recorded verdicts are null, and score 0 as they do officially")
+            warn(f"{null} of {total} verdicts are null, as the reply was unreadable, and score 0 as they do officially")
         return {**self.judge.info, "judge_calls": total, "judge_parse_failures": failed + null}
 
     def export(self, path: PathLike) -> None:

@@ -171,11 +171,9 @@ def test_a_passing_fault_is_retried_and_a_bad_key_stops_the_run_unspoken(tmp_pat
     assert len(seen) == 4 and "sk-secret" not in str(raised.value) + (tmp_path / "s.jsonl").read_text()
 
 
-def test_official_prompts_come_from_the_authors_package(monkeypatch):
-    """Against a stand-in with the package's documented names."""
-    monkeypatch.setitem(sys.modules, "mixcards_eval", None)
-    with pytest.raises(ModelError, match="authors' package"):
-        load_judge("openai", prompts="official", base_url="http://127.0.0.1:9/v1")
+@pytest.fixture
+def authors_package(monkeypatch):
+    """A stand-in with the package's documented names."""
     prompts = types.SimpleNamespace(
         PAIR_SIMILARITY="P", TAG_SET="T", CAPTION_RUBRIC="C", VERSION="v6.1", fingerprint=lambda: "abc"
     )
@@ -186,6 +184,15 @@ def test_official_prompts_come_from_the_authors_package(monkeypatch):
         prompts=prompts, format=types.SimpleNamespace(FIELDS={"music": {"mood": {"hint": "H"}}})
     )
     monkeypatch.setitem(sys.modules, "mixcards_eval", package)
+
+
+def test_official_prompts_need_the_authors_package(monkeypatch):
+    monkeypatch.setitem(sys.modules, "mixcards_eval", None)
+    with pytest.raises(ModelError, match="authors' package"):
+        load_judge("openai", prompts="official", base_url="http://127.0.0.1:9/v1")
+
+
+def test_official_prompts_come_from_the_authors_package(authors_package):
     dataset, rows = ([make("a", source("music", (0, 1), mood=["power", "tension"]))] for make in (scene, prediction))
     with judge_server(lambda *_: '{"ref_exact": 2, "pred_exact": 2}') as (url, seen):
         results = score(dataset, rows, judge=load_judge(prompts="official", base_url=url)).results
@@ -194,6 +201,46 @@ def test_official_prompts_come_from_the_authors_package(monkeypatch):
         == "T [('hint', 'H'), ('prediction', 'power, tension'), ('reference', 'power, tension')]"
     )
     assert (results["prompt_fingerprint"], results["comparable_with_paper"]) == ("abc", True)
+
+
+@pytest.mark.parametrize(
+    ("reply", "field_score", "n_asked"),
+    [
+        ('{"ref_exact": 3, "pred_exact": 2, "pred_partial": 1}', 1, 1),
+        ('{"ref_exact": -1, "ref_partial": 1, "pred_exact": 0, "pred_partial": "1"}', 0.5, 1),
+        ('{"ref_exact": "all", "pred_exact": 1}', 0, 1),
+        ("{}", 0, 1),
+        (('{"ref_exact": 1, "pred_exact": 1, "reasoning": "cut o', "length"), 1, 1),
+        ("no idea", 0, 2),
+    ],
+)
+def test_official_prompts_bring_the_official_rules(authors_package, tmp_path, reply, field_score, n_asked):
+    sides = [source("music", (0, 1), mood=[mood]) for mood in ("power", "tension")]
+    dataset, rows = ([make(str(n), side) for n, side in enumerate(sides)] for make in (scene, prediction))
+    fair = '{"ref_exact": 1, "pred_exact": 1}'
+    with judge_server(lambda prompt, _: reply if "power" in prompt else fair) as (url, seen), quietly():
+        result = score(dataset, rows, judge=load_judge(prompts="official", base_url=url))
+    asked = [body for body in seen if "power" in body["messages"][0]["content"]]
+    assert [body["max_tokens"] for body in asked] == [512, 1024][:n_asked]
+    assert asked[0]["messages"] == asked[-1]["messages"]
+    assert result.results["stage2"]["music"]["fields"]["mood"] == {"score": (1 + field_score) / 2, "n": 2}
+    assert result.results["judge"]["judge_parse_failures"] == n_asked - 1
+    result.save(tmp_path / "r.json", verdicts=tmp_path / "v.jsonl")
+    with quietly():
+        replayed = score(dataset, rows, judge=load_judge(verdicts=tmp_path / "v.jsonl"))
+    assert numbers(replayed) == numbers(result) and replayed.results["comparable_with_paper"]
+
+
+def test_other_rules_are_not_comparable_with_the_paper(authors_package, tmp_path):
+    dataset, rows = ([make("a", source("dog", (0, 1)))] for make in (scene, prediction))
+    with judge_server(lambda *_: '{"similarity": 1}') as (url, _):
+        for setting in ({"attempts": 3}, {"max_tokens": 100}, {"extra_body": {"temperature": 1}}):
+            results = score(dataset, rows, judge=load_judge(prompts="official", base_url=url, **setting)).results
+            assert not results["comparable_with_paper"] and next(iter(setting)) in results["comparability"]
+    judge = {"judge_model": "meta-llama/Meta-Llama-3-8B-Instruct", "prompt_version": "v6.1"}
+    row = PAIR._asdict() | {"verdict": {"similarity": 1}, "judge": judge}
+    results = score(dataset, rows, judge=load_judge(verdicts=write_rows(tmp_path / "v.jsonl", [row]))).results
+    assert not results["comparable_with_paper"] and "official rules" in results["comparability"]
 
 
 def test_vllm_gets_greedy_batches(monkeypatch, tmp_path):

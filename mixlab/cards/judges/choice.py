@@ -6,10 +6,10 @@ from dataclasses import replace
 from typing import Any
 
 from mixlab.cards.judges.embedding import embedding_judge
-from mixlab.cards.judges.language import MAX_TOKENS, chat_judge
+from mixlab.cards.judges.language import ATTEMPTS, MAX_TOKENS, chat_judge, official_judge
 from mixlab.cards.judges.offline import exact_judge, replay_judge
 from mixlab.cards.judges.prompts import official_prompts, own_prompts
-from mixlab.cards.judging import MAX_FAILURE_RATE, Judge, Question, Verdict
+from mixlab.cards.judging import MAX_FAILURE_RATE, OFFICIAL_RULES, Judge, Question, Verdict
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.models import backends
@@ -35,7 +35,7 @@ def load_judge(
     workers: int = 8,
     extra_body: Mapping[str, Any] | None = None,
     store: PathLike | None = None,
-    attempts: int = 2,
+    attempts: int = ATTEMPTS,
     max_tokens: int = MAX_TOKENS,
     max_failure_rate: float = MAX_FAILURE_RATE,
 ) -> Judge:
@@ -52,7 +52,8 @@ def load_judge(
     verdicts : path-like, optional
         The recorded verdicts that ``replay`` answers from.
     prompts : {"mixlab", "official"}
-        A chat judge's wording. The official one needs the authors' package.
+        A chat judge's wording. The official one needs the authors' package, and brings the official scorer's rules
+        for verdicts: values are clamped, and an unreadable verdict scores 0.
     base_url, api_key_env, workers
         For ``openai``: the server, the environment variable with the key, and the requests in flight.
     extra_body : mapping, optional
@@ -64,7 +65,8 @@ def load_judge(
     max_tokens : int
         Length limit of a chat judge's first reply; later attempts get twice as much.
     max_failure_rate : float
-        The share of failed verdicts, from 0 to 1, above which scoring raises `ModelError`.
+        The share of failed verdicts, from 0 to 1, above which scoring raises `ModelError`. The official rules have no
+        such limit.
 
     Returns
     -------
@@ -98,9 +100,11 @@ def load_judge(
         settings: dict[str, Any] = server if "base_url" in row.settings else {}
         chat = backends.load_system(model or PAPER_JUDGE, backend, extra_body=extra_body, **settings)
         packages = row.packages
-        judge = chat_judge(
-            chat, wording, store=store, attempts=attempts, max_tokens=max_tokens, max_failure_rate=max_failure_rate
-        )
+        asking: dict[str, Any] = {"store": store, "attempts": attempts, "max_tokens": max_tokens}
+        if prompts == "official":
+            judge = official_judge(chat, wording, **asking)
+        else:
+            judge = chat_judge(chat, wording, **asking, max_failure_rate=max_failure_rate)
     return replace(judge, info={**judge.info, "versions": versions(*packages)})
 
 
@@ -150,6 +154,10 @@ def comparability(judge: Mapping[str, Any], reading: str) -> dict[str, Any]:
         reasons.append(f"the judge is {model}, not {PAPER_JUDGE}")
     elif version != PAPER_PROMPT_VERSION:
         reasons.append(f"the prompts are {version}, not the authors' {PAPER_PROMPT_VERSION}")
+    elif judge.get("verdict_rules") != OFFICIAL_RULES:
+        reasons.append("the verdicts were not taken by the official rules (score again with --prompts official)")
+    elif changed := judge.get("changed_settings"):
+        reasons.append(f"the judge's {' and '.join(changed)} differed from the official scorer's")
     if reading != "official":
         note = "No score is comparable with the paper's: the reading is tolerant."
     elif reasons:
@@ -159,5 +167,5 @@ def comparability(judge: Mapping[str, Any], reading: str) -> dict[str, Any]:
             "same split."
         )
     else:
-        note = "The judge, the prompts and the reading are the paper's, so scores on the same split are comparable."
+        note = "Judge, prompts, rules and reading are the paper's, so scores on the same split are comparable."
     return {"comparable_with_paper": reading == "official" and not reasons, "comparability": note}

@@ -1,14 +1,17 @@
-"""A chat model as judge: ask, check, ask again, and give up visibly."""
+"""A chat model as judge: by our rules, which check each verdict and give up visibly, or by the official ones."""
 
+import contextlib
 from collections.abc import Sequence
 from typing import Any
 
-from mixlab.cards.judges.prompts import Prompts
-from mixlab.cards.judging import Judge, Question, Verdict, fault_in, too_many_failures
+from mixlab.cards.judges.prompts import Messages, Prompts
+from mixlab.cards.judging import NULL_VERDICT, OFFICIAL_RULES, Judge, Question, Verdict, fault_in, too_many_failures
 from mixlab.io.files import PathLike
+from mixlab.io.json_objects import PastLimitError, read_object
 from mixlab.models.chat import Request, System, ask_all, object_in
 from mixlab.models.store import ReplyStore
 
+ATTEMPTS = 2
 MAX_TOKENS = 512  # doubled for a second attempt
 _PILOT = 50  # questions after which a judge that mostly fails is stopped, before the rest are paid for
 
@@ -25,7 +28,7 @@ def chat_judge(
             last = last | {
                 "content": f"{last['content']}\n\nAn earlier reply was unusable ({fault}). Keep to the form."
             }
-        return {"messages": [*earlier, last], "max_tokens": max_tokens * (2 if attempt else 1), "attempt": attempt}
+        return _request([*earlier, last], attempt, max_tokens)
 
     def settle(questions: Sequence[Question]) -> list[Verdict | None]:
         verdicts: dict[Question, Verdict] = {}
@@ -48,11 +51,47 @@ def chat_judge(
             raise too_many_failures(pilot.count(None), _PILOT, max_failure_rate)
         return pilot + settle(questions[_PILOT:])
 
-    info: dict[str, Any] = {
+    return Judge(answer, _info(chat, prompts, "mixlab"), max_failure_rate)
+
+
+def official_judge(chat: System, prompts: Prompts, *, store: PathLike | None, attempts: int, max_tokens: int) -> Judge:
+    """Judge with a chat model, and take its verdicts as the official scorer does.
+
+    Any object in a reply stands, even if it was cut off or is out of range. Only a reply with no object is asked for
+    again, in the same words, and a verdict that stays unread scores 0.
+    """
+    replies = ReplyStore(chat.identity, store)
+
+    def answer(questions: Sequence[Question]) -> list[Verdict]:
+        verdicts: dict[Question, Verdict] = {}
+        for attempt in range(attempts):
+            asked = [question for question in questions if question not in verdicts]
+            requests = [_request(prompts.messages(question), attempt, max_tokens) for question in asked]
+            for question, reply in zip(asked, ask_all(chat, requests, replies, "Judging"), strict=True):
+                with contextlib.suppress(PastLimitError):
+                    if (verdict := read_object(reply.text)) is not None:
+                        verdicts[question] = verdict
+        return [verdicts.get(question, NULL_VERDICT) for question in questions]
+
+    settings = {
+        "attempts": attempts != ATTEMPTS,
+        "max_tokens": max_tokens != MAX_TOKENS,
+        "extra_body": "extra_body" in chat.identity,
+    }
+    changed = [name for name, is_changed in settings.items() if is_changed]
+    return Judge(answer, _info(chat, prompts, OFFICIAL_RULES) | {"changed_settings": changed})
+
+
+def _request(messages: Messages, attempt: int, max_tokens: int) -> Request:
+    return {"messages": messages, "max_tokens": max_tokens * (2 if attempt else 1), "attempt": attempt}
+
+
+def _info(chat: System, prompts: Prompts, verdict_rules: str) -> dict[str, Any]:
+    return {
         "judge_model": chat.identity["model"],
         "judge_backend": chat.identity["backend"],
         **{key: chat.identity[key] for key in ("revision", "dtype") if key in chat.identity},
         "prompt_version": prompts.version,
         "prompt_fingerprint": prompts.fingerprint,
+        "verdict_rules": verdict_rules,
     }
-    return Judge(answer, info, max_failure_rate)

@@ -39,4 +39,5 @@ def replay_judge(path: PathLike) -> Judge:
         return [recorded[question] for question in questions]
 
     info = {key: original.get(key) for key in ("judge_model", "prompt_version", "prompt_fingerprint")}
+    info |= {key: original[key] for key in ("verdict_rules", "changed_settings") if key in original}
     return Judge(answer, info | {"judge_backend": "replay", "recorded": original}, is_recorded=True)
