@@ -66,6 +66,7 @@ from .listening.webmushra import export_listening_study as export_listening_stud
 from .models.chat import System as System
 from .models.encoders import Frames as Frames
 from .models.encoders import encoder_frames as encoder_frames
+from .models.queries import Query as Query
 from .models.text_probe import TextProbe as TextProbe
 from .questions.choices import read_choice as read_choice
 from .questions.demo import demo_questions as demo_questions

@@ -19,7 +19,7 @@ import numpy as np
 
 from mixlab.io.errors import InputError, MixlabError, ModelError, excerpt, warn
 from mixlab.models.chat import Reply, Request, System, as_reply, check_workers
-from mixlab.models.media import joined, media_of, text_of
+from mixlab.models.queries import as_query, as_text
 
 _MAX_VALUES = 100_000  # looked at for a function's fingerprint
 _INSTALLED = tuple({sysconfig.get_path(name) for name in ("stdlib", "purelib", "platlib")})
@@ -51,27 +51,59 @@ def import_function(place: str) -> Callable[..., Any]:
 
 
 def function_chat(model: str | Callable[..., Any], *, workers: int = 1, revision: str | None = None) -> System:
-    """Call ``function(prompt, samples, rate)``, with None for both without audio, and ``images=`` if there are any."""
+    """Call ``function(request)`` or ``function(prompt, samples, rate)``, which may also ask for ``request``."""
     check_workers(workers)
     function = model if callable(model) else import_function(model)
     name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    takes_prompt, takes_record = _parameters_taken(function, name)
 
     def complete(request: Request) -> Reply:
-        clips, images = media_of(request, "audio"), [Path(image.name) for image in media_of(request, "image")]
-        prompt = "\n\n".join(map(text_of, request["messages"]))
-        audio = joined(clips) if clips else (None, None)
+        query = as_query(request)
+        arguments = (query.prompt, query.samples, query.rate) if takes_prompt else (query,)
+        keywords: dict[str, Any] = {}
+        if takes_prompt and takes_record:
+            keywords["request"] = query
+        elif takes_prompt and query.images:
+            keywords["images"] = query.images
         try:
-            text = function(prompt, *audio, **({"images": images} if images else {}))
+            answer = function(*arguments, **keywords)
         except MixlabError:
             raise
         except Exception as error:
             return Reply(f"{name} raised {type(error).__name__}: {str(error)[:300]}", "failed")
-        if not isinstance(text, str | None):
-            raise ModelError(f"{name} must return text, not {excerpt(text)}")
-        return as_reply(text, "stop")
+        if not takes_record and not isinstance(answer, str | None):
+            raise ModelError(f"{name} must return text, not {excerpt(answer)}. To return data, write {name}(request)")
+        try:
+            return as_reply(as_text(answer, query) if takes_record else answer, "stop")
+        except ValueError as wanted:
+            raise ModelError(f"at stage {query.stage!r}, {name} must return {wanted}; not {excerpt(answer)}") from None
 
     identity = {"backend": "python", "model": name, "revision": revision or _fingerprint(function, name)}
     return System(identity, lambda batch: list(map(complete, batch)), workers=workers)
+
+
+def _parameters_taken(function: Callable[..., Any], name: str) -> tuple[bool, bool]:
+    """Whether a function takes prompt, samples and rate, and whether it takes the record."""
+    try:
+        signature = inspect.signature(function)
+    except ValueError:  # compiled code
+        return True, False
+
+    def accepts(n_positional: int, **keywords: None) -> bool:
+        try:
+            signature.bind(*[None] * n_positional, **keywords)
+        except TypeError:
+            return False
+        return True
+
+    names = list(signature.parameters)
+    if "request" in names and accepts(3, request=None):
+        return True, True
+    if names[:1] == ["request"] and names[1:3] != ["samples", "rate"] and accepts(1):
+        return False, True
+    if not (accepts(3) or accepts(3, images=None)):
+        raise InputError(f"{name}{signature} must take (request), or (prompt, samples, rate)")
+    return True, False
 
 
 def _fingerprint(function: Callable[..., Any], name: str) -> str:
