@@ -1,10 +1,8 @@
 """Chat models behind one shape, and the loop that puts requests to them through the reply store."""
 
 import functools
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -15,9 +13,11 @@ from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.models.media import media_of, text_of
 from mixlab.models.store import ReplyStore
+from mixlab.models.threads import in_threads
 
 MAX_WORKERS = 1_000
 MAX_BATCH_SIZE = 4_096
+NO_TEXT = "The server's answer had no text field."  # a failure, since it is often a passing fault of the server
 
 # ``messages`` and ``max_tokens``. Any other key only tells requests apart in the store.
 Request = Mapping[str, Any]
@@ -71,14 +71,14 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
     """Do jobs and those that follow from them, asking only what the store lacks, and each distinct request once.
 
     A reply is stored as it arrives, and then shown to `arrived`. Follow-ups go first, so that the requests about one
-    clip stay together, but for a reserve that keeps every worker busy to the end. After an error or an interrupt
-    nothing new starts, and what is under way is finished.
+    clip stay together, but for a reserve that keeps every worker busy to the end. A system that decodes in batches
+    gets its requests sorted by length. After an error nothing new starts, and what is under way is finished. An
+    interrupt waits for half a second at most.
     """
     queue = deque(sorted(jobs, key=_length, reverse=True) if chat.batch_size > 1 else jobs)
     follow_ups: deque[Job] = deque()
     waiting: dict[str, list[Job]] = {}
     failures: dict[str, Reply] = {}
-    slots, stop = threading.Semaphore(chat.workers), threading.Event()
 
     def next_batch() -> dict[str, Request]:
         batch: dict[str, Request] = {}
@@ -94,15 +94,10 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
         return batch
 
     def ask(batch: dict[str, Request]) -> dict[str, Reply]:
-        with slots:
-            try:
-                replies = {} if stop.is_set() else dict(zip(batch, chat.complete(list(batch.values())), strict=True))
-                for key, reply in replies.items():  # within the slot, so that a kill loses at most one batch a worker
-                    request = failure_of(batch[key], store) if reply.status == "failed" else batch[key]
-                    store.add(request, reply._asdict())
-            except BaseException:
-                stop.set()
-                raise
+        replies = dict(zip(batch, chat.complete(list(batch.values())), strict=True))
+        for key, reply in replies.items():  # in the worker, so that a kill loses at most one batch a worker
+            request = failure_of(batch[key], store) if reply.status == "failed" else batch[key]
+            store.add(request, reply._asdict())
         return replies
 
     def settle(replies: dict[str, Reply]) -> None:
@@ -114,8 +109,7 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
                 follow_ups.extend(job.then(reply) or ())
 
     if chat.workers > 1:
-        # With more threads than slots, a free slot is taken again without waiting for this thread.
-        _in_threads(next_batch, ask, settle, 2 * chat.workers, stop)
+        in_threads(next_batch, ask, settle, chat.workers)
     while batch := next_batch():
         settle(ask(batch))
 
@@ -124,26 +118,6 @@ def _length(job: Job) -> tuple[float, int]:
     """Requests of like length need little padding. The longest go first, so a lack of memory shows at once."""
     seconds = sum(part.seconds for part in media_of(job.request))
     return seconds, sum(len(text_of(message)) for message in job.request["messages"])
-
-
-def _in_threads(
-    take: Callable[[], Any], work: Callable[[Any], Any], settle: Callable[[Any], None], size: int, stop: threading.Event
-) -> None:
-    """Work on what `take` gives until it has nothing and nothing is running. An error or an interrupt sets `stop`."""
-    with ThreadPoolExecutor(size) as pool:
-        running: set[Future[Any]] = set()
-        try:
-            while True:
-                while len(running) < size and not stop.is_set() and (item := take()):
-                    running.add(pool.submit(work, item))
-                if not running:
-                    return
-                done, running = wait(running, return_when=FIRST_COMPLETED)
-                for future in done:
-                    settle(future.result())
-        except BaseException:
-            stop.set()
-            raise
 
 
 def failure_of(request: Request, store: ReplyStore) -> Request:
@@ -155,25 +129,29 @@ def failure_of(request: Request, store: ReplyStore) -> Request:
 
 
 def ask_all(chat: System, requests: Sequence[Request], store: ReplyStore, label: str = "Asking") -> list[Reply]:
-    """Return a reply to each request, through the store. A request that fails raises `ModelError`."""
+    """Return a reply to each request, through the store. A request that fails raises `ModelError`.
+
+    An answer without text counts as empty, so that one such item cannot bar the way to the rest.
+    """
     replies: dict[int, Reply] = {}
     n_new = len({digest(request) for request in requests if store.get(request) is None})
     with progress(None, label, total=n_new, unit="request") as bar:
 
         def arrived(_request: Request, reply: Reply) -> None:
-            if reply.status == "failed":
+            if reply.status == "failed" and reply.text != NO_TEXT:
                 raise ModelError(f"{reply.text} Replies so far are stored; run again to resume.")
             bar.update()
 
         jobs = (Job(request, functools.partial(replies.__setitem__, n)) for n, request in enumerate(requests))
         converse(chat, jobs, store, arrived)
-    return [replies[number] for number in range(len(requests))]
+    in_order = [replies[number] for number in range(len(requests))]
+    return [Reply("", "empty") if reply.status == "failed" else reply for reply in in_order]
 
 
 def as_reply(text: str | None, finish_reason: str | None, refusal: str | None = None) -> Reply:
     """A reply with the status that a chat completion's fields imply."""
-    if refusal or finish_reason == "content_filter":
-        return Reply(refusal or text or "", "refused")
+    if refusal or (finish_reason or "").startswith("content_filter"):  # Gemini adds a cause: "content_filter: OTHER"
+        return Reply(refusal or text or finish_reason or "", "refused")
     if finish_reason == "length":
         return Reply(text or "", "cut off")
     return Reply(text or "", "complete" if text and text.strip() else "empty")

@@ -25,7 +25,7 @@ from mixlab.io.files import PathLike, digest, file_digest
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
 MAX_IMAGE_BYTES = 64 * 1024**2
 GAP_SECONDS = 1.0  # between clips that are joined for a model that takes only one
-_SENT_AS_IS: dict[object, bytes] = {("WAV", "PCM_16"): b"wav", ("MP3", "MPEG_LAYER_III"): b"mp3"}
+_SENT_AS_IS: dict[object, str] = {("WAV", "PCM_16"): "wav", ("MP3", "MPEG_LAYER_III"): "mp3"}
 _KEPT_BYTES = 512 * 1024**2  # of encoded parts
 
 
@@ -137,19 +137,19 @@ def _image_type(data: bytes, name: object) -> str:
         raise InputError("not a PNG, JPEG, GIF or WebP image of ordinary size", name) from None
 
 
-def encode_part(media: Media) -> bytes:
-    """The JSON of a chat-completions content part. 16-bit WAV and MP3 files go as they are, the rest as 16-bit WAV."""
+def encode_part(media: Media) -> dict[str, Any]:
+    """A chat-completions content part. 16-bit WAV and MP3 files go as they are, the rest as 16-bit WAV."""
     data = media.content()
     if media.info is None:
-        kind = _image_type(data, media.name).encode()
-        return b'{"type":"image_url","image_url":{"url":"data:image/%s;base64,%s"}}' % (kind, base64.b64encode(data))
+        url = f"data:image/{_image_type(data, media.name)};base64,{base64.b64encode(data).decode()}"
+        return {"type": "image_url", "image_url": {"url": url}}
     form = _SENT_AS_IS.get(plain_format(data, media.name))
     if form is None:
-        data, form = as_wav(*load_audio(data, name=media.name)), b"wav"
-    return b'{"type":"input_audio","input_audio":{"data":"%s","format":"%s"}}' % (base64.b64encode(data), form)
+        data, form = as_wav(*load_audio(data, name=media.name)), "wav"
+    return {"type": "input_audio", "input_audio": {"data": base64.b64encode(data).decode(), "format": form}}
 
 
-def part_encoder() -> Callable[[Media], bytes]:
+def part_encoder() -> Callable[[Media], dict[str, Any]]:
     """`encode_part` with a bounded memory, so that the requests about one clip encode it once, in any threads."""
-    cache: LRUCache[str, bytes] = LRUCache(_KEPT_BYTES, getsizeof=len)
+    cache: LRUCache[str, Any] = LRUCache(_KEPT_BYTES, getsizeof=lambda part: sum(map(len, part[part["type"]].values())))
     return cached(cache, key=lambda media: media.key, condition=threading.Condition())(encode_part)

@@ -1,6 +1,5 @@
 """Models that vLLM runs in this process."""
 
-import json
 import os
 from collections.abc import Sequence
 from functools import cache
@@ -64,7 +63,7 @@ def _encoded(message: Any) -> Any:
     """`LLM.chat` takes the same content parts as vLLM's server."""
     if isinstance(message["content"], str):
         return message
-    parts = [json.loads(encode_part(part)) if isinstance(part, Media) else part for part in message["content"]]
+    parts = [encode_part(part) if isinstance(part, Media) else part for part in message["content"]]
     return {**message, "content": parts}
 
 

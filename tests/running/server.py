@@ -13,10 +13,22 @@ import soundfile
 
 from tests.running.benchmarks import colour_of, describe, pitch_of
 
+TEXT_TOKENS, CLIP_TOKENS = 10, 3_000
+
 
 def completion(text, finish="stop", **message):
     choice = {"message": {"role": "assistant", "content": text, **message}, "finish_reason": finish}
-    return 200, {"choices": [choice], "usage": {"prompt_tokens": 10, "completion_tokens": 3}}, {}
+    return 200, {"choices": [choice]}, {}
+
+
+def stream(*events):
+    """Server-sent events, after the comment with which OpenRouter keeps a connection alive."""
+    lines = [": OPENROUTER PROCESSING", *(f"data: {json.dumps(event)}" for event in events), "data: [DONE]"]
+    return 200, "".join(f"{line}\n\n" for line in lines), {"Content-Type": "text/event-stream"}
+
+
+def delta(text=None, finish=None):
+    return {"choices": [{"index": 0, "delta": {"content": text}, "finish_reason": finish}], "usage": None}
 
 
 def error(status, message="no", headers=None):
@@ -27,7 +39,7 @@ def decode(body):
     content = body["messages"][-1]["content"]
     parts = [{"type": "text", "text": content}] if isinstance(content, str) else content
     sounds = [part["input_audio"] for part in parts if part["type"] == "input_audio"]
-    files = [base64.b64decode(sound["data"], validate=True) for sound in sounds]
+    files = [base64.b64decode(sound["data"].removeprefix("data:;base64,"), validate=True) for sound in sounds]
     for file, sound in zip(files, sounds, strict=True):
         assert soundfile.info(io.BytesIO(file)).format.lower() == sound["format"]
     clips = [soundfile.read(io.BytesIO(file), always_2d=True) for file in files]
@@ -35,6 +47,7 @@ def decode(body):
         body=body,
         prompt="".join(part.get("text", "") for part in parts),
         files=files,
+        has_data_url=any(sound["data"].startswith("data:") for sound in sounds),
         clips=clips,
         hz=pitch_of(*clips[0]) if clips else None,
         images=[part["image_url"]["url"] for part in parts if part["type"] == "image_url"],
@@ -58,11 +71,17 @@ def audio_server(behave=lambda request: None):
             request.key = self.headers["Authorization"]
             seen.append(request)
             status, reply, headers = behave(request) or completion(right_answer(request))
+            if isinstance(reply, dict) and "choices" in reply:
+                n_tokens = TEXT_TOKENS + CLIP_TOKENS * len(request.clips)
+                reply = {"usage": {"prompt_tokens": n_tokens, "completion_tokens": 3}, **reply}
             content = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
             self.send_response(status)
             for header in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():
                 self.send_header(*header)
             self.end_headers()
+            for _ in range(int(headers.get("Content-Length", 0)) - len(content)):  # spaces, while it "works"
+                self.wfile.write(b" ")
+                time.sleep(0.05)
             self.wfile.write(content)
 
         def log_message(self, *_):

@@ -20,6 +20,7 @@ from tests.running.benchmarks import read_rows, write_questions, write_scenes, w
 from tests.running.server import audio_server, completion, error
 
 QUICK = mixlab.Bootstrap(resamples=0)
+NO_QUOTA = {"message": "You exceeded your current quota.", "type": "insufficient_quota", "code": "insufficient_quota"}
 
 
 def served(url, **options):
@@ -52,7 +53,7 @@ def test_scenes_go_from_a_name_to_a_score(tmp_path, capsys, monkeypatch):
     assert sorted(request.files[0] for request in seen) == sorted(
         3 * [p.read_bytes() for p in tmp_path.glob("mix?.wav")]
     )
-    assert capsys.readouterr().out.splitlines()[1].split()[-2:] == ["150", "45"]  # tokens
+    assert capsys.readouterr().out.splitlines()[1].split()[-2:] == ["45150", "45"]  # tokens
     results = mixlab.score(scenes, tmp_path / "p.jsonl", judge="exact", bootstrap=QUICK).results
     assert results["stage1"]["segment"]["all"]["f1"] == results["stage2"]["sfx"]["card_score"] == 1
 
@@ -85,7 +86,7 @@ def test_bad_endings_are_recorded_warned_of_and_failures_tried_again(tmp_path):
     questions = write_questions(tmp_path, 8)
     endings = {
         200: completion("The colour is", "length"),
-        210: completion(None),
+        210: completion(""),
         220: completion(None, refusal="I will not say blue"),
         230: error(500),
         240: error(413),
@@ -128,7 +129,12 @@ def test_score_and_diagnose_count_replies_that_did_not_end_well(tmp_path):
         (error(400, "API key not valid. Please pass a valid API key."), "Check the key"),
         (error(404, "no such thing"), "Check the model name"),
         (error(400, "The model `m` does not exist"), "Check the model name"),
-        (error(429, "insufficient_quota"), "no credit"),
+        ((429, {"error": NO_QUOTA}, {}), "no credit"),
+        ((400, {"error": {"code": "Arrearage", "message": "Access denied"}}, {}), "no credit"),
+        ((200, {"error": {"code": 402, "message": "Insufficient credits"}}, {}), "no credit"),
+        ((400, [{"error": {"code": 400, "message": "Please pass a valid API key"}}], {}), "pass a valid API key"),
+        (error(403, "Your key does not have permission"), "Check the key"),
+        (error(429, "slow down", {"Retry-After": "86400"}), "wait of 86400 s"),
         ((200, "<html>", {}), "not a chat completion"),
     ],
 )
