@@ -8,6 +8,8 @@ from mixlab.io.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
+    from mixlab.questions.second_reader import SecondReader
+
 
 def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
     """Add ``--questions``, ``--columns``, ``--split``, ``--details`` and ``--sample``."""
@@ -20,6 +22,26 @@ def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -
     group.add_argument("--details", metavar="Q2", help="take clips and categories from a benchmark with the same ids")
     if required:
         group.add_argument("--sample", type=int, metavar="N", help="use N questions, drawn by --seed")
+
+
+def add_second_reader_arguments(parser: argparse.ArgumentParser) -> None:
+    """Add ``--second-reader`` and ``--second-reader-url``."""
+    parser.add_argument(
+        "--second-reader", metavar="M", help="a chat model, or file.py:function, for the choices that stay unread"
+    )
+    parser.add_argument("--second-reader-url", metavar="URL", help="the server of that model")
+
+
+def second_reader_from(arguments: argparse.Namespace) -> "SecondReader | None":
+    """The reader that `add_second_reader_arguments` asked for."""
+    from mixlab.models.backends import load_system
+
+    name: str | None = arguments.second_reader
+    if not arguments.second_reader_url:
+        return name
+    if not name:
+        raise InputError("--second-reader-url needs the model's name as --second-reader")
+    return load_system(name, base_url=arguments.second_reader_url)
 
 
 def roles_from(pairs: list[str] | None) -> dict[str, str]:

@@ -51,6 +51,7 @@ class Record:
     prompt: str | None = None  # a template with {question} and {options}; None for mixlab's usual one
     official: Rule | None = None
     official_prompt: str | None = None  # a template for the kind of reply that the official rule can read
+    official_wants_words: bool = False  # the rule cannot read a letter
     official_note: str  # what the rule does, or why mixlab has none
     official_caveat: str = ""  # given as a warning whenever the rule is used
 
@@ -265,6 +266,7 @@ _RECORDS = (
         media="The hub set BoJack/MMAR has audio/ID.wav.",
         official=official.mmau,
         official_prompt=_ASK_FOR_TEXT,
+        official_wants_words=True,
         official_note=_WORD_SETS,
     ),
     Record(
@@ -289,6 +291,7 @@ _RECORDS = (
         media="Get test-mini-audios/ID.wav by hand, from the link at github.com/Sakshi113/MMAU.",
         official=official.mmau,
         official_prompt=_ASK_FOR_TEXT,
+        official_wants_words=True,
         official_note=_WORD_SETS,
     ),
     Record(

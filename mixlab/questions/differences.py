@@ -1,10 +1,19 @@
-"""Why our reading of a reply differs from the letter that its file records."""
+"""Why our reading of a reply differs from the benchmark's official one, or from the letter that its file records."""
 
 import re
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mixlab.io.cells import LETTERS
+from mixlab.io.errors import InputError, warn
+from mixlab.io.thinking import without_thinking
+from mixlab.questions.catalog import RECORDS
+from mixlab.questions.choices import explain_choice
+from mixlab.questions.table import plain
+
+_RUN = ["system", "condition"]
+_MANY_LETTERS = 0.1  # of a system's replies
 
 _OUR_REASONS = {
     "letter": "the reply gives this letter",
@@ -17,7 +26,107 @@ _OUR_REASONS = {
     "letter or note": "the letter is also another option's text",
     "letter and text disagree": "the reply's letter and text are different options",
     "only thinking": "the reply ends while still reasoning",
+    "withdrawn": "the reply withdraws its answer",
+    "empty": "the reply is empty",
+    "second reader": "the second reader found this option",
 }
+
+
+class RuleDifferences(NamedTuple):
+    """What `rule_differences` returns. Shares run from 0 to 1, and an ``effect`` is official minus ours."""
+
+    scores: pd.DataFrame  # a row per system and condition: ``n``, ``ours``, ``official``, ``n_different``
+    causes: pd.DataFrame  # a row per system, condition and ``cause``: ``n`` replies, and their ``effect`` on accuracy
+    items: pd.DataFrame  # a row per reply on which the two differ
+
+
+def rule_differences(ours: pd.DataFrame, official: pd.DataFrame) -> RuleDifferences:
+    """Where our reading and the official rule part, and why. A system's effects add up to the gap between its scores.
+
+    Parameters
+    ----------
+    ours, official : DataFrame
+        ``Grades.items`` of the same replies under the default rule and under the official one. Both are needed, since
+        an official rule may read another column of the file, and the key that stands beside it.
+    """
+    names = [*_RUN, "id"]
+    ours, official = ours.reset_index(drop=True), official.reset_index(drop=True)
+    if not ours[names].equals(official[names]):
+        raise InputError("the two tables must be gradings of the same replies")
+    # Each question weighs the same, however often it was asked.
+    n_questions = ours.groupby(_RUN)["id"].transform("nunique")
+    weight = 1 / (n_questions * ours.groupby(names)["id"].transform("size"))
+    is_different = (_chosen(ours) != _chosen(official)) | (ours["correct"] != official["correct"])
+    pairs = zip(ours[is_different].to_dict("records"), official[is_different].to_dict("records"), strict=True)
+    items = ours[[*names, "reply"]].assign(
+        official_reply=official["reply"],
+        key=ours["answer_text"],
+        our_choice=_chosen(ours),
+        official_choice=_chosen(official),
+        effect=weight * (official["correct"].astype(int) - ours["correct"].astype(int)),
+    )[is_different]
+    items = items.assign(cause=pd.Series([_cause(*pair) for pair in pairs], items.index, dtype=object))
+    causes = items.groupby([*_RUN, "cause"], as_index=False).agg(n=("id", "size"), effect=("effect", "sum"))
+    shares = ours[names].assign(
+        ours=weight * ours["correct"], official=weight * official["correct"], different=is_different
+    )
+    scores = shares.groupby(_RUN, sort=False, as_index=False).agg(
+        n=("id", "nunique"), ours=("ours", "sum"), official=("official", "sum"), n_different=("different", "sum")
+    )
+    causes = causes.sort_values([*_RUN, "n"], ascending=[True, True, False], ignore_index=True)
+    return RuleDifferences(scores, causes, items.reset_index(drop=True))
+
+
+def _chosen(items: pd.DataFrame) -> pd.Series:
+    """The chosen option's text, so that the repeats of an option are one choice."""
+    pairs = zip(items["options"], items["choice"], strict=True)
+    return pd.Series([plain(options[choice]) if choice >= 0 else "" for options, choice in pairs], items.index, object)
+
+
+def _cause(ours: dict[str, Any], official: dict[str, Any]) -> str:
+    if plain(ours["answer_text"]) != plain(official["answer_text"]):
+        return "the file of replies has another key, and the official scorer uses that"
+    if ours["reply"] != official["reply"]:
+        return "the official scorer reads the answer that the file's authors extracted, not the raw reply"
+    if ours["choice"] < 0:
+        return f"the official rule takes an option, though {_OUR_REASONS.get(ours['how'], ours['how'])}"
+    if without_thinking(ours["reply"]) != ours["reply"] and _wants_words(official["how"]):
+        return "the official rule also counts the words of the model's thinking"
+    if official["choice"] >= 0:
+        return "the official rule takes another option than the one that the reply settles on"
+    if not _wants_words(official["how"]):
+        wording = "writes its letter in a form" if ours["how"] == "letter" else "names its option in words"
+        return f"the reply {wording} that the official rule does not read"
+    said, wanted = (set(re.findall(r"\w+", text.lower())) for text in (ours["reply"], ours["options"][ours["choice"]]))
+    if wanted <= said:
+        return "the reply also has a word of another option, which the official rule forbids"
+    if ours["how"] == "letter":
+        return "the reply gives a letter, and the official rule wants the option's words"
+    return "the reply rewords its option, and the official rule wants every word"
+
+
+def _wants_words(rule: str) -> bool:
+    return rule in RECORDS and RECORDS[rule].official_wants_words
+
+
+def warn_of_letters(items: pd.DataFrame) -> None:
+    """Say so where a system answers in letters and is graded by an official rule that cannot read one."""
+    rules = [rule for rule in items["how"].unique() if _wants_words(rule)]
+    for (system, condition), replies in items[items["how"].isin(rules)].groupby(_RUN, sort=False):
+        unread = replies[replies["choice"] < 0]
+        n_letters = sum(map(_is_letter_without_words, unread["reply"], unread["options"]))
+        if n_letters >= _MANY_LETTERS * len(replies):
+            record = RECORDS[replies["how"].iloc[0]]
+            warn(
+                f"{system} ({condition}): {n_letters} of {len(replies)} replies give a letter, but the official rule "
+                f"of {record.title} wants the option's words and marks them wrong. Use the default rule, or run the "
+                "model with mixlab evaluate --rule official, which asks for the words"
+            )
+
+
+def _is_letter_without_words(reply: str, options: tuple[str, ...]) -> bool:
+    choice, how = explain_choice(reply, options)
+    return choice is not None and how == "letter" and plain(options[choice]).casefold() not in reply.casefold()
 
 
 def reading_differences(items: pd.DataFrame) -> pd.DataFrame:

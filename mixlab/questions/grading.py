@@ -14,8 +14,10 @@ from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
 from mixlab.questions import catalog
 from mixlab.questions.choices import Reading, explain_choice
+from mixlab.questions.differences import warn_of_letters
 from mixlab.questions.loading import as_questions, some_ids
 from mixlab.questions.replies import REPLY_COLUMNS, Replies, pair_replies, read_replies
+from mixlab.questions.second_reader import HOW, SecondReader, name_of, with_second_reading
 from mixlab.questions.table import category_columns, chance, plain, right_options, score_rows, with_one_spelling
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
@@ -88,6 +90,7 @@ def grade(
     rule: str = "tolerant",
     reply_columns: Mapping[str, str] | None = None,
     exclude_unkeyed: bool = False,
+    second_reader: SecondReader | None = None,
     bootstrap: Bootstrap | None = None,
 ) -> Grades:
     """Grade replies to multiple-choice questions. Unreadable and missing replies count as wrong.
@@ -106,6 +109,9 @@ def grade(
         Other names for the columns of the replies, such as ``{"reply": "model_prediction"}``.
     exclude_unkeyed : bool
         Leave out, and count, questions whose key is missing or not among the options. Otherwise they are wrong.
+    second_reader : callable, str or System, optional
+        Reads the replies in which mixlab finds no option or several: a function like `read_choice`, or a chat model
+        by name or from `load_model`. ``n_second_read`` counts its readings, and ``accuracy_by_rules`` leaves them out.
     bootstrap : Bootstrap, optional
         How the intervals are drawn. Questions about one clip are resampled together.
     """
@@ -113,20 +119,31 @@ def grade(
     bootstrap = bootstrap or Bootstrap()
     questions = None if questions is None else as_questions(questions)
     read = read_replies(replies, columns=reply_columns, prefer_extracted=rule != "tolerant")
-    items, categories, unkeyed = graded_items(read, questions, rule, exclude_unkeyed=exclude_unkeyed)
+    items, categories, unkeyed = graded_items(
+        read, questions, rule, exclude_unkeyed=exclude_unkeyed, second_reader=second_reader
+    )
     scores = _scores(items, categories)
     settings = {
         **{"rule": rule, "reply_columns": sorted({reply["column"] for reply in read}), "unkeyed": unkeyed},
         **{"n_excluded": len(unkeyed) if exclude_unkeyed else 0, "bootstrap": asdict(bootstrap)},
     }
+    if second_reader is not None:
+        settings["second_reader"] = name_of(second_reader)
     tables = _breakdowns(scores, categories, bootstrap), _positions(items, bootstrap), _comparisons(scores, bootstrap)
     return Grades(_summary(items, scores, bootstrap), items, scores, *tables, settings)
 
 
 def graded_items(
-    read: list[dict[str, Any]], questions: pd.DataFrame | None, rule: str, *, exclude_unkeyed: bool = False
+    read: list[dict[str, Any]],
+    questions: pd.DataFrame | None,
+    rule: str,
+    *,
+    exclude_unkeyed: bool = False,
+    second_reader: SecondReader | None = None,
 ) -> tuple[pd.DataFrame, list[str], list[str]]:
     """``Grades.items`` for what `read_replies` gave, with its category columns and the ids that have no key."""
+    if second_reader is not None and rule != "tolerant":
+        raise InputError("an official rule allows no second reader; use the default rule")
     paired = pair_replies(read, questions, own_keys=rule != "tolerant")
     items = pd.DataFrame(paired, dtype=object).drop(columns="caption", errors="ignore")
     unkeyed = list(dict.fromkeys(items["id"][items["answer"] < 0])) if len(items) else []
@@ -140,6 +157,9 @@ def graded_items(
     items = with_one_spelling(items, categories)
     _warn_of_endings(items)
     items = read_choices(items, rule)
+    warn_of_letters(items)
+    if second_reader is not None:
+        items = with_second_reading(items, second_reader)
     return items, categories, unkeyed
 
 
@@ -195,6 +215,9 @@ def _scores(items: pd.DataFrame, categories: list[str]) -> pd.DataFrame:
         "above_chance": means["correct"] - means["chance"],
         "instruction_following": means["parsed"],
     }
+    if (items["how"] == HOW).any():
+        by_rules = (items["correct"] & (items["how"] != HOW)).groupby(groups.ngroup())
+        metrics["accuracy_by_rules"] = by_rules.mean()
     first = groups.head(1).reset_index(drop=True)
     distinct = groups[["order", "chosen"]].nunique().reset_index(drop=True)
     is_rotated = distinct["order"].groupby([first[name] for name in _RUN]).transform("max") > 1
@@ -206,11 +229,13 @@ def _scores(items: pd.DataFrame, categories: list[str]) -> pd.DataFrame:
 
 def _summary(items: pd.DataFrame, scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
     flags = items.assign(unparsed=items["status"] == "unparsed", missing=items["status"] == "missing")
+    flags["second_read"] = items["how"] == HOW
     summary = flags.groupby(_RUN, sort=False).agg(
         n=("id", "nunique"),
         n_clips=("clip", "nunique"),
         n_replies=("id", "size"),
         n_unparsed=("unparsed", "sum"),
+        n_second_read=("second_read", "sum"),
         n_missing=("missing", "sum"),
         n_incomplete=("ending", "count"),
     )

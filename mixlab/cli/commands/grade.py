@@ -4,7 +4,14 @@ import argparse
 from typing import TYPE_CHECKING
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
-from mixlab.cli.question_options import add_question_arguments, printable, questions_from, roles_from
+from mixlab.cli.question_options import (
+    add_question_arguments,
+    add_second_reader_arguments,
+    printable,
+    questions_from,
+    roles_from,
+    second_reader_from,
+)
 from mixlab.io.markup import format_score
 from mixlab.io.outputs import check_outputs
 
@@ -20,11 +27,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--rule",
         default="tolerant",
-        help="tolerant (default); official, the benchmark's own; or mmau, mmar, muchomusic, rul-muchomusic, sonicbench",
+        help="tolerant (default); official, the benchmark's own; or the name of a benchmark whose rule to borrow",
     )
     parser.add_argument("--reply-columns", nargs="+", metavar="ROLE=NAME", help="such as reply=text id=uid")
     parser.add_argument("--exclude-unkeyed", action="store_true", help="leave out questions without a usable key")
     parser.add_argument("--per-item", metavar="F.csv", help="also write each reply with how it was read")
+    add_second_reader_arguments(parser)
     add_question_arguments(parser, required=False)
     add_bootstrap_arguments(parser)
 
@@ -35,7 +43,10 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.questions.grading import grade
     from mixlab.questions.table import write_items
 
-    check_outputs([arguments.out, arguments.per_item], [arguments.questions, arguments.details, *arguments.replies])
+    check_outputs(
+        [arguments.out, arguments.per_item],
+        [arguments.questions, arguments.details, arguments.second_reader, *arguments.replies],
+    )
     if not arguments.questions and (arguments.columns or arguments.split or arguments.details):
         raise InputError("--columns, --split and --details describe --questions; for replies use --reply-columns")
     grades = grade(
@@ -44,6 +55,7 @@ def run(arguments: argparse.Namespace) -> None:
         rule=arguments.rule,
         reply_columns=roles_from(arguments.reply_columns),
         exclude_unkeyed=arguments.exclude_unkeyed,
+        second_reader=second_reader_from(arguments),
         bootstrap=bootstrap_from(arguments),
     )
     write_json(arguments.out, grades.to_dict())
@@ -63,6 +75,8 @@ def _print(grades: "Grades") -> None:
         )
         line += f", chance {row['chance']:.3f}; {row['n']} questions, {row['n_unparsed']} unparsed, "
         line += f"{row['n_missing']} missing" + (f", {row['n_incomplete']} incomplete" if row["n_incomplete"] else "")
+        if row["n_second_read"]:
+            line += f"; {row['n_second_read']} read by the second reader, without which {row['accuracy_by_rules']:.3f}"
         print(line + (f"; consistency {format_score(row['consistency'])}" if "consistency" in row else ""))
     if len(grades.comparisons) > _PAIRS_PRINTED:
         print(f"{len(grades.comparisons)} paired comparisons are in the result file")
