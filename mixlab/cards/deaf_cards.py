@@ -20,6 +20,13 @@ _TYPICAL_CAPTIONS = 3
 _PITCH_CANDIDATES = 201
 
 
+def middle_card() -> dict[str, Any]:
+    """The measured fields that have a scale, at its middle: a guess that needs no other card."""
+    card = {field: reduce_field(field, "medium") for field in ("loudness", "tempo")}
+    profile = dict.fromkeys(BANDS_HZ, SCALES["frequency_profile"]["medium"])
+    return card | {"frequency_profile": profile, "plurality": reduce_field("plurality", "one")}
+
+
 def fit_field(
     field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int, verdicts: Verdicts | None
 ) -> list[Any]:
@@ -79,19 +86,24 @@ def _best_judged(field: str, trainings: list[list[Any]], verdicts: Verdicts) -> 
     """Shortlist by frequency, and let the judge that will score the constant choose it."""
     shortlist = _typical_captions if field in CAPTION_FIELDS else _commonest_tags
     candidates = [shortlist(field, training) if training else [] for training in trainings]
-    samples = [training[:_JUDGED_SAMPLE] for training in trainings]
-    comparisons = [
-        (field, value, answer)
-        for answers, sample in zip(candidates, samples, strict=True)
-        for answer in answers
-        for value in sample
-    ]
-    scores = iter(score_fields(comparisons, verdicts))
+    # Folds share most of their sample and of their candidates, so each distinct comparison is scored once.
+    samples = [Counter(map(_hashable, training[:_JUDGED_SAMPLE])) for training in trainings]
+    needed: dict[Any, dict[Any, int]] = {}
+    for answers, sample in zip(candidates, samples, strict=True):
+        for answer in answers:
+            needed.setdefault(_hashable(answer), {}).update(sample)
+    scores = iter(score_fields([(field, value, answer) for answer in needed for value in needed[answer]], verdicts))
+    score_of = {answer: {value: next(scores) or 0.0 for value in values} for answer, values in needed.items()}
     best = []
     for answers, sample in zip(candidates, samples, strict=True):
-        totals = [sum(next(scores) or 0.0 for _ in sample) for _ in answers]
-        best.append(answers[int(np.argmax(totals))] if answers else None)
+        tables = [score_of[_hashable(answer)] for answer in answers]
+        totals = [sum(table[value] * count for value, count in sample.items()) for table in tables]
+        best.append(answers[int(np.argmax(np.round(totals, 9)))] if answers else None)
     return best
+
+
+def _hashable(value: list[str] | str) -> tuple[str, ...] | str:
+    return value if isinstance(value, str) else tuple(value)
 
 
 def _commonest_tags(field: str, training: list[list[str]]) -> list[list[str]]:
@@ -112,7 +124,7 @@ def _typical_captions(field: str, training: list[str]) -> list[str]:
     usual_length = frequency.total() / len(words)
 
     def typicality(caption: str) -> float:
-        overlap = sum(frequency[word] for word in words[caption]) / (len(words[caption]) + usual_length or 1)
+        overlap = sum(map(frequency.__getitem__, words[caption])) / (len(words[caption]) + usual_length or 1)
         return overlap * (length_factor(caption) if field == "short_caption" else 1)
 
     typical = sorted(words, key=typicality, reverse=True)[:_TYPICAL_CAPTIONS]

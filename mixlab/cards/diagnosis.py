@@ -44,7 +44,8 @@ class Diagnosis:
     Attributes
     ----------
     scores : DataFrame
-        The score table. Its ``condition`` is ``model``, or one of the controls ``deaf``, ``deaf_all`` and ``swap``.
+        The score table. Its ``condition`` is ``model``, or one of the controls ``deaf``, ``deaf_in_sample``,
+        ``deaf_all`` and ``swap``.
     errors : DataFrame
         A row per located error.
     references, judges, judge_agreement : DataFrame or None
@@ -261,6 +262,7 @@ def diagnose_systems(
         own = {
             "model": tally_matching(matching),
             "deaf": deaf_on_same_cards(deaf, matching),
+            "deaf_in_sample": deaf_on_same_cards(deaf.in_sample or deaf, matching),
             "deaf_all": floor,
             "swap": swap,
         }

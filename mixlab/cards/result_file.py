@@ -2,18 +2,29 @@
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from mixlab.cards.deaf import deaf_on_same_cards, fit_deaf
+from mixlab.cards.deaf import (
+    ALWAYS_ON,
+    MIDDLE,
+    always_on,
+    assign_folds,
+    deaf_name,
+    deaf_on_same_cards,
+    fit_deaf,
+    middle_on_same_cards,
+)
 from mixlab.cards.detection import KINDS
-from mixlab.cards.judging import Verdicts
+from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching, match_scenes
-from mixlab.cards.schema import FIELDS, MODALITIES, Prediction, Scene
-from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, score_table, tally_matching
+from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Prediction, Scene
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.files import PathLike, to_plain, write_json, write_jsonl
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
@@ -22,6 +33,10 @@ from mixlab.stats.classes import MEASURES
 from mixlab.stats.gain import gain_over
 
 FORMAT_VERSION = 1
+JUDGED_SCENES = 400  # the most on which `score` asks the judge about the deaf baseline
+
+_ABOUT_DEAF = ("beats_deaf", "deaf_system", "deaf_unfitted", "deaf_unfitted_system")
+_TIE = 1e-9
 
 
 @dataclass(frozen=True, repr=False)
@@ -31,8 +46,8 @@ class Scores:
     Attributes
     ----------
     summary : DataFrame
-        A row per modality and metric: ``score``, ``low``, ``high``, and where no judge is needed for them the
-        ``deaf`` baseline and the listening ``gain``, each with its interval.
+        A row per modality and metric: ``score``, ``low``, ``high``, the ``deaf`` score and the listening ``gain``,
+        each with its interval; ``beats_deaf``; the name ``deaf_system``; and ``deaf_unfitted`` with its name.
     scores : DataFrame
         The score table, a row per scene and metric, for `compare`, `rank`, `trend` and `summarize`.
     results : dict
@@ -71,14 +86,26 @@ class Scores:
 def headline(summary: pd.DataFrame) -> pd.DataFrame:
     """The rows and columns to look at first."""
     rows = summary[summary["metric"].isin(MAIN_METRICS)]
-    return rows[["system", "modality", "metric", "score", "low", "high", "deaf", "gain"]]
+    return rows[["system", "modality", "metric", "score", "low", "high", "deaf", "gain", "n_clusters"]].rename(
+        columns={"n_clusters": "scenes"}
+    )
 
 
 def summarize_with_controls(scores: pd.DataFrame, controls: Sequence[str], bootstrap: Bootstrap) -> pd.DataFrame:
-    """Each score beside its controls. The plain ``gain`` is the one over the deaf baseline on the same cards."""
+    """Each score beside its controls. The plain ``gain`` is the one over the deaf baseline on the same cards.
+
+    The intervals of ``deaf`` and ``gain`` also span those of ``deaf_in_sample``, which allows for the fitting.
+    """
+    controls = [*controls, "deaf_in_sample"]
     table = gain_over(scores[scores["condition"].isin(["model", *controls])], controls, "modality", bootstrap=bootstrap)
-    table = table.drop(columns=[name for name in table if name.startswith("deaf_all_gain")])
-    return table.rename(columns=lambda name: name.replace("deaf_gain", "gain"))
+    for name in ("", "_gain"):
+        for bound, outer in (("low", np.fmin), ("high", np.fmax)):
+            held_out = table[f"deaf{name}_{bound}"]
+            widened = outer(held_out, table[f"deaf_in_sample{name}_{bound}"])
+            table[f"deaf{name}_{bound}"] = widened.where(held_out.notna())
+    table = table.drop(columns=[name for name in table if name.startswith(("deaf_all_gain", "deaf_in_sample"))])
+    table = table.rename(columns=lambda name: name.replace("deaf_gain", "gain"))
+    return table.assign(beats_deaf=table["gain_low"] > _TIE)
 
 
 @paused_gc()
@@ -93,9 +120,12 @@ def score_system(
     """Score one system. `about` holds the result keys that describe the inputs."""
     matching = match_scenes(scenes, [prediction or Prediction() for prediction in predictions], verdicts)
     judge = describe_judge(verdicts)
-    deaf = deaf_on_same_cards(fit_deaf(scenes, verdicts, judged=False, seed=bootstrap.seed), matching)
-    scores = score_table(scenes, {(system, "model"): tally_matching(matching), (system, "deaf"): deaf})
+    controls, names = _deaf_tallies(matching, verdicts, bootstrap.seed)
+    tallies = {"model": tally_matching(matching), **controls}
+    scores = score_table(scenes, {(system, condition): tally for condition, tally in tallies.items()})
     summary = summarize_with_controls(scores, ["deaf"], bootstrap)
+    summary = summary.join(_about_deaf(matching, verdicts, names), on=["modality", "metric"])
+    summary = summary.fillna({"deaf_system": "", "deaf_unfitted_system": ""})
     judge["judge"]["n_scenes_with_unscored_sfx"] = sum(pairing.sfx_unscored for pairing in matching.pairings)
     results = {
         "n_scenes": len(scenes),
@@ -108,6 +138,55 @@ def score_system(
     }
     model_scores = scores[scores["condition"] == "model"].reset_index(drop=True)
     return Scores(summary, model_scores, to_plain(results), matching, verdicts)
+
+
+def _deaf_tallies(
+    matching: Matching, verdicts: Verdicts, seed: int
+) -> tuple[dict[str, Tally], dict[tuple[str, str], str]]:
+    """The deaf baseline out of fold and in sample, and the name of the deaf system behind each score.
+
+    Tags, captions and sound-effect names need the judge. They are left out if that would cost money, or if recorded
+    verdicts do not cover them. On a large dataset they are taken on a sample, since they take longer than the scoring.
+    """
+    scenes = matching.scenes
+    sample = np.flatnonzero(assign_folds(scenes, seed)[1] < JUDGED_SCENES)
+    is_whole = len(sample) == len(scenes)
+    tallies: dict[str, Tally] = {"deaf": {}, "deaf_in_sample": {}}
+    names = {}
+
+    def add(part: Matching, rows: np.ndarray, *, judged: bool) -> None:
+        deaf = fit_deaf(part.scenes, verdicts, judged=judged, seed=seed)
+        where = "" if len(rows) == len(scenes) else f", on {JUDGED_SCENES} of the scenes"
+        for condition, answers in (("deaf", deaf), ("deaf_in_sample", deaf.in_sample or deaf)):
+            for key, values in deaf_on_same_cards(answers, part).items():
+                if key not in tallies[condition] and (not judged or is_whole or _needs_judge(*key)):
+                    tallies[condition][key] = np.zeros((2, len(scenes)))
+                    tallies[condition][key][:, rows] = values
+                    names[key] = deaf_name(*key, judged=judged) + where
+
+    if verdicts.judge.is_free or verdicts.judge.is_recorded:
+        predictions = [matching.predictions[row] for row in sample]
+        with suppress(NotRecordedError):
+            add(match_scenes([scenes[row] for row in sample], predictions, verdicts), sample, judged=True)
+    if not (is_whole and names):
+        add(matching, np.arange(len(scenes)), judged=False)
+    return tallies, names
+
+
+def _needs_judge(modality: str, metric: str) -> bool:
+    return modality in ("sfx", "all") if metric in STAGE1_METRICS else metric not in MEASURED_FIELDS
+
+
+def _about_deaf(matching: Matching, verdicts: Verdicts, names: dict[tuple[str, str], str]) -> pd.DataFrame:
+    """For each modality and metric, the deaf system's name, and an unfitted one with its score."""
+    rows: dict[tuple[str, str], dict[str, Any]] = {key: {"deaf_system": name} for key, name in names.items()}
+    for name, tally in ((ALWAYS_ON, always_on(matching.scenes, verdicts)), (MIDDLE, middle_on_same_cards(matching))):
+        for key, values in tally.items():
+            if values[1].any():
+                score = values[0].sum() / values[1].sum()
+                rows.setdefault(key, {}).update(deaf_unfitted=score, deaf_unfitted_system=name)
+    index = pd.MultiIndex.from_tuples(list(rows), names=["modality", "metric"])
+    return pd.DataFrame(list(rows.values()), index, ["deaf_system", "deaf_unfitted", "deaf_unfitted_system"])
 
 
 def describe_judge(verdicts: Verdicts) -> dict[str, Any]:
@@ -152,7 +231,8 @@ def _numbers(matching: Matching, summary: pd.DataFrame) -> dict[str, Any]:
                 _put(results, (*place[:-1], "n"), round(row.get("denominator", 0)))
             if not pd.isna(row.get("deaf")):
                 deaf = {"deaf": row["deaf"], "interval": bounds(row, "deaf_"), "gain": row["gain"]}
-                _put(results["deaf"], place, deaf | {"gain_interval": bounds(row, "gain_")})
+                deaf |= {"gain_interval": bounds(row, "gain_"), "n_scenes": row["n_clusters"]}
+                _put(results["deaf"], place, deaf | {name: row[name] for name in _ABOUT_DEAF})
     _add_counts(results, matching)
     return results
 

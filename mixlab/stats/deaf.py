@@ -77,7 +77,8 @@ def against_deaf(
     scores : DataFrame
         A score table of real systems.
     candidates : DataFrame
-        A score table of deaf systems on the same items, with a boolean column ``fitted``.
+        A score table of deaf systems on the same items, with a boolean column ``fitted``. One that is marked
+        ``in_sample`` was fitted with the items that it is scored on: it widens the intervals, and is never named.
     by : str or sequence of str
         Grouping columns. Where `candidates` lacks one, an item is in the groups that it has in `scores`.
     bootstrap : Bootstrap, optional
@@ -110,14 +111,16 @@ def against_deaf(
     run_keys = [name for name in keys if name in ("system", "condition")]
     group_keys = [name for name in keys if name not in run_keys]
 
-    item_codes, items = pd.factorize(scores["item"].astype(str))
+    item_codes, items = pd.factorize(scores["item"])
     clusters = scores["cluster"].to_numpy()[np.unique(item_codes, return_index=True)[1]]
     cluster_of_item = pd.factorize(pd.Series(clusters, dtype=object).astype(str), sort=True)[0]
     run_codes, runs = group_codes(scores, run_keys)
     candidates = _with_groups(candidates, scores, group_keys)
-    candidates = candidates.assign(item=items.get_indexer(candidates["item"].astype(str))).query("item >= 0")
-    candidate_codes, systems = group_codes(candidates, ["system", "fitted"])
-    candidates = candidates.assign(column=candidate_codes)
+    candidate_items, distinct = pd.factorize(candidates["item"])
+    positions = pd.Index(list(items)).get_indexer(pd.Index(list(distinct)))[candidate_items]
+    candidates = candidates.assign(item=positions)[positions >= 0]
+    candidates = candidates.assign(in_sample=candidates.get("in_sample", False))
+    candidate_codes, systems = group_codes(candidates, ["system", "fitted", "in_sample"])
     is_shared = np.zeros((len(items), len(runs)), dtype=bool)
     is_shared[item_codes, run_codes] = True
     is_shared &= np.isin(np.arange(len(items)), candidates["item"])[:, None]
@@ -167,7 +170,8 @@ def _cluster_sums(item_sums: _Sums, kept: np.ndarray, columns: list[int], cluste
 def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstrap) -> dict[str, Any]:
     """One row of `against_deaf`, from sums whose first column is the real system's and the rest the candidates'."""
     usable = np.flatnonzero(sums.denominators[:, 1:].any(axis=0))
-    if not len(usable):
+    is_held_out = ~systems["in_sample"].to_numpy(dtype=bool)[usable]
+    if not is_held_out.any():
         return _NO_DEAF_SCORE
     sign = -1 if metric in LOWER_IS_BETTER else 1  # from here on, more is better
     system = _Sums(sign * sums.numerators[:, :1], sums.denominators[:, :1])
@@ -176,7 +180,7 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
     scores = deaf.scores
     without_folds = _scores_without_folds(deaf, bootstrap.seed)
     row = dict(_NO_DEAF_SCORE)
-    best = _choose(without_folds, scores, np.argsort(is_fitted, kind="stable"))
+    best = _choose(without_folds, scores, np.flatnonzero(is_held_out))
     if not is_fitted.all():
         unfitted, plainest = _choose(without_folds, scores, np.flatnonzero(~is_fitted)), int(is_fitted.argmin())
         if scores[plainest] >= scores[unfitted] - _TIE:  # no choice should end below the guess that needs none
