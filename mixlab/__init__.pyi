@@ -26,6 +26,8 @@ from .cards.coverage import caption_coverage as caption_coverage
 from .cards.diagnosis import Diagnosis as Diagnosis
 from .cards.event_tables import read_events as read_events
 from .cards.event_tables import score_events as score_events
+from .cards.judge_error import correct_for_judge as correct_for_judge
+from .cards.judge_error import sample_verdicts as sample_verdicts
 from .cards.judges.choice import load_judge as load_judge
 from .cards.judging import Judge as Judge
 from .cards.judging import Question as Question
