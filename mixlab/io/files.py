@@ -75,9 +75,10 @@ def _read_bytes(path: PathLike) -> bytes:
     too_large = InputError(f"larger than the limit of {limits.MAX_FILE_BYTES:,} bytes", path)
     try:
         with open(path, "rb") as file:
-            if os.fstat(file.fileno()).st_size > limits.MAX_FILE_BYTES:
+            size = os.fstat(file.fileno()).st_size
+            if size > limits.MAX_FILE_BYTES:
                 raise too_large
-            data = b"".join(_chunks(file, too_large))
+            data = file.read() if size else b"".join(_chunks(file, too_large))  # a pipe states no size
         if not data.startswith(b"\x1f\x8b"):
             return data
         unpacked = _chunks(gzip.GzipFile(fileobj=io.BytesIO(data)), too_large)

@@ -22,7 +22,7 @@ def expanding_home(function: Callable[..., Any]) -> Callable[..., Any]:
     takes_path = {
         name
         for name, parameter in signature.parameters.items()
-        if name == "model" or re.search(r"PathLike|Any", str(parameter.annotation))
+        if name in ("model", "embedder", "judge") or re.search(r"Path|Any", str(parameter.annotation))
     }
     if not takes_path:
         return function

@@ -72,7 +72,7 @@ def read_ratings(
     columns = dict(columns or {})
     for role in columns:
         require_choice("a column's role", role, tuple(_NAMES))
-    known = [name for groups in _NAMES.values() for group in groups for name in group]
+    known = [name for groups in _NAMES.values() for group in groups for name in group] + ["session_test_id"]
     table = read_table(path, expected=[*columns.values(), *ignore, *known, *(f"{name}_id" for name in known)])
     if absent := [name for name in (*columns.values(), *ignore) if name not in table]:
         raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
@@ -112,16 +112,18 @@ def _from_webmushra(
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """Refuse the pages that give no ratings of conditions, and tell sessions apart where no field does."""
     if "rating" not in found:
-        if scales := [name for name in table if re.fullmatch(r"stimuli_rating_?\d+", name)]:
+        if scales := [name for name in table if re.fullmatch(r"stimulirating\d+", column_key(name))]:
             cause = f"the page has {len(scales)} scales; choose one with --column rating={scales[0]} (columns=)"
             raise InputError(cause, path)
         for name in table:
             for start, page in _OTHER_PAGES.items():
-                if name.startswith(start):
+                if column_key(name).startswith(column_key(start)):
                     cause = f"webMUSHRA's {page} pages are not supported; mixlab reads its MUSHRA and Likert results"
                     raise InputError(cause, path)
     has_listeners = "listener" in chosen or ("listener" in found and (table[found["listener"]] != "").all())
-    if has_listeners or table.empty or not {"item", "condition", "rating"} <= set(found):
+    if table.empty:
+        raise InputError("holds no ratings", path)
+    if has_listeners or not {"item", "condition", "rating"} <= set(found):
         return table, found
 
     # webMUSHRA appends a session's rows together, so a stimulus that comes again begins the next session.
@@ -216,7 +218,7 @@ def _rated(long: pd.DataFrame, path: PathLike, hint: str = "") -> pd.DataFrame:
         return rated.assign(rating=to_numbers(rated, "rating", path).to_numpy())
     except InputError as error:
         cells = rated["rating"]
-        if words := sorted(set(cells[cells.str.contains(r"[^\W\d]")])):
+        if words := sorted(set(cells[cells.str.fullmatch(r"\D+")])):
             hint += f"; for ratings in words, such as {excerpt(words, 120)}, list the scale's words from lowest to "
             hint += "highest with --labels (labels=)"
         raise InputError(error.cause + hint, path, error.line) from None

@@ -144,6 +144,14 @@ def test_an_mp3_without_a_length_header_is_read_whole(tmp_path):
     assert plain_format(file.getvalue()) == ("MP3", "MPEG_LAYER_III")
 
 
+def test_joined_mp3_files_are_read_whole_at_the_first_rate(tmp_path):
+    write_audio(tmp_path / "a.mp3", stereo(), 32_000)
+    write_audio(tmp_path / "b.mp3", stereo(22_050)[:, 0], 22_050)
+    samples, rate = load_audio((tmp_path / "a.mp3").read_bytes() + (tmp_path / "b.mp3").read_bytes())
+    assert rate == 32_000 and len(samples) == pytest.approx(128_000, abs=4_000)
+    assert np.abs(np.fft.rfft(samples[-40_000:-8_000], axis=0)).argmax(axis=0).tolist() == [440, 440]
+
+
 def test_an_mp3_beside_an_appledouble_file_is_read(tmp_path):
     write_audio(tmp_path / "a.mp3", stereo(), 32_000)
     (tmp_path / "._a.mp3").write_bytes(b"\0\5\x16\7\0\2\0\0Mac OS X".ljust(4096, b"\0"))
