@@ -127,7 +127,7 @@ def against_deaf(
 
     scores = scores.assign(item=item_codes, column=run_codes)[~scores["metric"].isin(BOOKKEEPING).to_numpy()]
     columns = [*group_keys, "item", "column", "numerator", "denominator"]
-    stacked = pd.concat([scores[columns], candidates[columns].assign(column=len(runs) + candidate_codes)])
+    stacked = pd.concat([scores[columns], candidates.assign(column=len(runs) + candidate_codes)[columns]])
     run_labels, rows = runs.to_dict("records") or [{}], []
     for label, group in stacked.groupby(group_keys, sort=False, observed=True, dropna=False):
         labels = dict(zip(group_keys, label, strict=True))
