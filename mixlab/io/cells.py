@@ -2,14 +2,16 @@
 
 import ast
 import json
+import os
 import re
 import string
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, read_text
 from mixlab.io.records import Record, read_records
 from mixlab.io.spreadsheets import column_key, read_table
@@ -17,11 +19,18 @@ from mixlab.io.spreadsheets import column_key, read_table
 LETTERS = string.ascii_uppercase  # of options
 MAX_LIST_CHARS = 100_000  # one cell that holds a list
 TABLE_SUFFIXES = (".csv", ".tsv", ".txt", ".xlsx", ".xlsm", ".xls")
-FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".parquet")
+FILE_SUFFIXES = (*TABLE_SUFFIXES, ".json", ".jsonl", ".ndjson", ".parquet", ".eval")
 
 _QUOTED = r"""(?:'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*")"""
 _NUMPY_LIST = re.compile(rf"\[\s*{_QUOTED}(?:\s+{_QUOTED})+\s*\]", re.DOTALL)
 _LETTER_STYLES = ("({})", "{}.", "{})", "{}:")
+# Markers at the start of a line are surer than those within one, so they are tried first.
+_MARKERS = [
+    re.compile(rf"{before}{re.escape(opening)}([A-Za-z]){re.escape(closing)}(?=\s|$)", re.MULTILINE)
+    for before in (r"^[ \t]{0,8}", r"(?<![^\s:?])")
+    for opening, _, closing in (style.partition("{}") for style in _LETTER_STYLES)
+]
+_MAX_LISTS = 20  # of options in one prompt
 
 
 class Row(NamedTuple):
@@ -30,10 +39,14 @@ class Row(NamedTuple):
     path: object
     place: int | str
     cells: dict[str, Any]
+    spelling: Mapping[str, str] = {}  # of each key, in the file
 
     def get(self, *names: str) -> Any:
         """The cell of the first of `names` that the row has, or None."""
-        return next((self.cells[key] for key in map(column_key, names) if key in self.cells), None)
+        for key in map(column_key, names):
+            if key in self.cells:
+                return self.cells[key]
+        return None
 
     def error(self, cause: str) -> InputError:
         """An error that names this row's file and line."""
@@ -62,7 +75,34 @@ def as_rows(path: object, records: Sequence[Record]) -> list[Row]:
     if not records:
         raise InputError("it holds no rows", path)
     keys = {name: column_key(name) for name in {name for _, cells in records for name in cells}}
-    return [Row(path, place, {keys[name]: value for name, value in cells.items()}) for place, cells in records]
+    spelling = {keys[name]: str(name) for name in sorted(keys, key=str)}
+    return [
+        Row(path, place, {keys[name]: value for name, value in cells.items()}, spelling) for place, cells in records
+    ]
+
+
+def rows_of(source: Any, expected: Sequence[str], name: str) -> list[Row]:
+    """The rows of a file, or of a DataFrame, Hugging Face dataset or list of dicts, which messages call `name`."""
+    if isinstance(source, str | os.PathLike):
+        return read_rows(source, expected)
+    if hasattr(source, "iloc"):
+        cells = source.astype(object).where(source.notna(), None).to_dict("records")
+        return as_rows(name, [(f"row {label}", row) for label, row in zip(source.index, cells, strict=True)])
+    if hasattr(source, "column_names") and "audio" in source.column_names:
+        source = source.remove_columns("audio")  # iterating would decode it
+    records: list[Record] = [(f"row {number}", row) for number, row in enumerate(source, 1)]
+    for place, row in records:
+        if not isinstance(row, Mapping):
+            raise InputError(f"a row is a dict, not {excerpt(row)}", name, place)
+    return as_rows(name, records)
+
+
+def header_of(rows: Sequence[Row]) -> list[str]:
+    """The columns that any row has, as the file spells them."""
+    keys: dict[str, Any] = {}
+    for row in rows:
+        keys |= row.cells
+    return [rows[0].spelling.get(key, key) for key in keys]
 
 
 def _unwrapped(source: PathLike, record: Record) -> list[Record]:
@@ -86,6 +126,8 @@ def _unwrapped(source: PathLike, record: Record) -> list[Record]:
         for name, value in outer.items()
         if name != "conversations" and isinstance(value, list) and value and all(isinstance(v, dict) for v in value)
     ]
+    if "eval" in outer and isinstance(outer.get("samples"), list):  # an Inspect log
+        lists = [samples for samples in lists if samples is outer["samples"]]
     if len(lists) == 1 and "question" not in outer:
         return [(f"row {number}", cells) for number, cells in enumerate(lists[0], 1)]
     return [record]
@@ -155,6 +197,30 @@ def options_of(value: Any) -> list[str] | None:
                 return [*options, rest.strip()]
     separator = next((mark for mark in "\n|" if mark in text), None)
     return [part.strip() for part in text.split(separator)] if separator else None
+
+
+def split_options(text: str) -> tuple[str, list[str]] | None:
+    """Part a prompt into its question and the lettered options that follow. None if it has none.
+
+    The last option ends with its line. Where worked examples come first, the last list is taken.
+    """
+    best: list[re.Match[str]] = []
+    for pattern in _MARKERS if len(text) <= MAX_LIST_CHARS else ():
+        markers = list(pattern.finditer(text))
+        starts = [number for number, marker in enumerate(markers) if marker[1] in "Aa"]
+        for start in starts[-_MAX_LISTS:]:
+            chain = [markers[start]]
+            for marker in markers[start + 1 :]:
+                if ord(marker[1]) == ord(chain[-1][1]) + 1:
+                    chain.append(marker)
+            is_later = bool(best) and chain[0].re is best[0].re and chain[0].start() > best[-1].start()
+            if len(chain) > 1 and (is_later or len(chain) > len(best)):
+                best = chain
+    if not best:
+        return None
+    options = [text[marker.end() : following.start()].strip() for marker, following in pairwise(best)]
+    last = text[best[-1].end() :].strip(" \t").partition("\n")[0].strip()
+    return text[: best[0].start()].strip(), [*options, last]
 
 
 def _without_letters(options: list[str]) -> list[str]:

@@ -10,10 +10,13 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol, TypeAlias
+
+import pandas as pd
 
 from mixlab.io.cells import FILE_SUFFIXES, suffix_of
 from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.files import PathLike
 
 ORIGINAL = "original"
 UNNAMED = "system"
@@ -22,6 +25,18 @@ _CONDITIONS_IN_NAMES = (ORIGINAL, "no-audio", "silence", "noise", "swap", "rotat
 _SAVED_DATASET = ("state.json", "dataset_dict.json")
 
 RunName = tuple[str, str]  # system and condition
+
+
+class HasRows(Protocol):
+    """What `run` returns."""
+
+    @property
+    def rows(self) -> Mapping[str, Sequence[Mapping[str, Any]]]:
+        """Each condition's rows."""
+
+
+_Replies: TypeAlias = PathLike | HasRows | pd.DataFrame | Sequence[Mapping[str, Any]]
+SavedReplies: TypeAlias = _Replies | Sequence[_Replies] | Mapping[Any, _Replies | Sequence[_Replies]]
 
 
 class ReplySet(NamedTuple):
@@ -106,7 +121,7 @@ def _stem(path: Path) -> str:
 
 
 def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
-    path = Path(os.path.expanduser(entry))
+    path = Path(entry)
     if path.is_dir() and not any((path / name).is_file() for name in _SAVED_DATASET):
         return _in_folder(path, suffixes, nested, pattern)
     if path.exists():
@@ -129,14 +144,10 @@ def _in_folder(folder: Path, suffixes: Sequence[str], nested: bool, pattern: str
     if not names:
         wanted = "" if pattern == "*" else f" named {pattern}"
         raise InputError(f"the folder holds no file of replies or predictions{wanted}", folder)
-    n_in_folder = Counter(name.parent for name in names)
     sets = []
     for name in names:
         whole = name.parent.as_posix() if name.parent.parts else folder.resolve().name
-        # As in qwen2/qwen2_GS_key.jsonl: the folder is the system, and the rest of the name is the task.
-        is_task_file = n_in_folder[name.parent] == 1 and name.name.startswith(f"{Path(whole).name}_")
-        alone = whole if is_task_file else (name.parent / _stem(name)).as_posix()
-        sets.append(ReplySet(folder / name, alone, folder=whole))
+        sets.append(ReplySet(folder / name, (name.parent / _stem(name)).as_posix(), folder=whole))
     return sets
 
 
@@ -211,7 +222,9 @@ def _with_parts(sets: list[ReplySet], stated: Sequence[Sequence[Stated]]) -> lis
     whole = {
         folder
         for folder, items in folders.items()
-        if len(items) > 1 and sum(map(len, items.values())) == len(set().union(*items.values()))
+        if sum(map(len, items.values())) == len(set().union(*items.values()))
+        # A lone file keeps its name, unless that is the folder's and a task's, as in qwen2/qwen2_GS_key.jsonl.
+        and (len(items) > 1 or Path(next(iter(items))).name.startswith(f"{folder.resolve().name}_"))
     }
     # Two folders of one name are still two systems.
     names = {members[number]: str(sets[number].folder) for number in members if members[number] in whole}

@@ -8,6 +8,7 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -30,6 +31,7 @@ _ONE_GROUP = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _GROUPED = re.compile(r"[+-]?[1-9]\d{0,2}([.,' \u00a0\u202f’])\d{3}(?:\1\d{3})*(?:(?!\1)[.,]\d+)?")
 
 
+@lru_cache(maxsize=4096, typed=True)
 def column_key(name: object) -> str:
     """A column name without case, spaces and punctuation, so that ``Start Time`` equals ``start_time``."""
     return re.sub(r"[\W_]+", "", str(name).casefold())

@@ -1,247 +1,320 @@
 """Reading files of replies, and pairing each reply with its question as it was shown."""
 
-import os
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
 
 from mixlab.io import limits
-from mixlab.io.cells import FILE_SUFFIXES, Row, as_rows, id_of, options_of, read_rows, suffix_of, text_of
+from mixlab.io.cells import LETTERS, Row, header_of, id_of, options_of, read_rows, split_options, text_of
+from mixlab.io.columns import Roles, present
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike
-from mixlab.io.spreadsheets import column_key
+from mixlab.io.files import digest
+from mixlab.io.joining import Clues, Joiner, words_of
+from mixlab.io.naming import SavedReplies, Stated, name_runs
+from mixlab.io.records import paused_gc
+from mixlab.io.reply_files import (
+    SHARED_ROLES,
+    ReplyFile,
+    ending_of,
+    further_cells,
+    passes_of,
+    paths_of,
+    read_reply_files,
+    reply_cells,
+)
 from mixlab.questions.layouts import EXPECTED_COLUMNS, KEY_ROLES, recognise
 from mixlab.questions.loading import REPEAT_MARK, parse_questions, position_of, some_ids
 from mixlab.questions.table import plain
 
-Replies: TypeAlias = PathLike | Sequence[PathLike] | Mapping[str, PathLike] | pd.DataFrame
+Replies: TypeAlias = SavedReplies
+Reply: TypeAlias = dict[str, Any]
+Question: TypeAlias = dict[str, Any]
 
 MAX_PASSES = 1_000  # over one question, by one system under one condition
 
-REPLY_COLUMNS = ("system", "condition", "trial", "reply", "file_letter", "ending")
-INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status column that mixlab run writes
+_ALWAYS = ("system", "condition", "trial", "reply", "file_letter", "ending")
+_OPTIONAL = ("audio_from", "seconds", "harness_score")  # of the replies that have them
+REPLY_COLUMNS = (*_ALWAYS, *_OPTIONAL)
 
 _RAW = ("reply", "model_output", "raw_model_outputs", "response", "output")
 _EXTRACTED = ("answer_prediction", "model_prediction", "prediction")
-_USUAL_NAMES = {
+_NAMES = {
     "id": ("id", "question_id", "qid", "item_id", "item"),
     "system": ("system", "model", "experiment"),
-    "condition": ("condition",),
     "trial": ("trial", "rotation", "run"),
     "options": ("options", "choices"),
-    "status": ("status",),
     "file_letter": ("predicted_letters", "parsed_letter"),
+    "prompt": ("prompt", "question", "instruction"),
+    "reference": ("reference", "correct_answer", "true_answer", "answer", "target"),
+    "audio": ("audio", "audio_path", "audio_id", "audio_file"),
+    **SHARED_ROLES,
 }
 _OTHER_KEY = "have another key in the replies than in the question file,"
 _OTHER_OPTIONS = "were asked with other options than the question file has, and are graded as asked"
 _ASKED_FILE = "questions_as_asked.jsonl"
 
 
+@paused_gc()
 def read_replies(
     source: Replies, *, columns: Mapping[str, str] | None = None, prefer_extracted: bool = False
-) -> list[dict[str, Any]]:
+) -> list[Reply]:
     """Each reply with its ``system``, ``condition``, ``trial``, ``id``, ``row``, and its ``own`` question or None."""
-    names = {**_USUAL_NAMES, "reply": (*_EXTRACTED, *_RAW) if prefer_extracted else (*_RAW, *_EXTRACTED)}
-    if unknown := [role for role in columns or {} if role not in names]:
-        raise InputError(f"{unknown[0]!r} is no role of a reply column; the roles are {', '.join(names)}")
-    names |= {role: (name,) for role, name in (columns or {}).items()}
-    if isinstance(source, pd.DataFrame):
-        records = [
-            (f"row {label}", cells) for label, cells in zip(source.index, source.to_dict("records"), strict=True)
-        ]
-        return _named(_parse(as_rows("the table of replies", records), names, columns or {}), "system")
-    if isinstance(source, Mapping):
-        return [
-            {**reply, "system": system}
-            for system, path in source.items()
-            for reply in read_replies(path, columns=columns, prefer_extracted=prefer_extracted)
-        ]
-    paths = [Path(source)] if isinstance(source, str | os.PathLike) else [Path(path) for path in source]
-    labels = [_stem(path.resolve()) for path in paths]
-    replies: list[dict[str, Any]] = []
-    for path, label in zip(paths, labels, strict=True):
-        label = label if labels.count(label) == 1 else str(path)
-        if path.is_dir():
-            replies += _read_folder(path, label, names, columns or {})
-        else:
-            replies += _named(_parse(_rows(path, names), names, columns or {}), label)
-    if not replies:
-        raise InputError("no file of replies was found", ", ".join(map(str, paths)) or None)
-    return replies
+    reply_names = (*_EXTRACTED, *_RAW) if prefer_extracted else (*_RAW, *_EXTRACTED)
+    roles, chosen = Roles({"reply": reply_names, **_NAMES}, "--reply-columns"), dict(columns or {})
+    roles.check(chosen)
+    expected = [*chosen.values(), *roles.usual(), *EXPECTED_COLUMNS]
+    wanted = [chosen["reply"]] if "reply" in chosen else reply_names
+    files = read_reply_files(source, expected, wanted, companions=(_ASKED_FILE,))
+    parsed = [_parse(file._replace(rows=_as_asked(file, expected)), roles, chosen) for file in files]
+    stated = [[Stated(reply["system"], reply["condition"], _identity(reply)) for reply in file] for file in parsed]
+    for replies, names in zip(parsed, name_runs([file.origin for file in files], stated), strict=True):
+        for reply, name in zip(replies, names, strict=True):
+            reply["system"], reply["condition"] = name
+    return [reply for replies in parsed for reply in replies]
 
 
-def _stem(path: Path) -> str:
-    name = path.name.removesuffix(".gz")
-    return name[: -len(suffix_of(path))] if suffix_of(path) in FILE_SUFFIXES else name
+def _identity(reply: Reply) -> tuple[Any, ...]:
+    """What two replies of one run cannot share. Shards of a harness's run differ in their positions."""
+    clues = reply["clues"]
+    return reply["id"] or clues.position, reply["trial"], clues.options
 
 
-def _named(replies: list[dict[str, Any]], system: str) -> list[dict[str, Any]]:
-    return [{**reply, "system": reply["system"] or system} for reply in replies]
+def _as_asked(file: ReplyFile, expected: Sequence[str]) -> list[Row]:
+    """One public collection keeps the options as shown, and ids of its own, in a file beside the replies."""
+    rows = file.rows
+    if not file.origin.is_file or rows[0].get("raw_model_outputs") is None:
+        return rows
+    path = Path(file.origin.content).with_name(_ASKED_FILE)
+    asked = {text_of(row.get("id")): row.cells for row in read_rows(path, expected)} if path.is_file() else {}
+    if not all(text_of(row.get("id")) in asked for row in rows):
+        return rows
+    return [row._replace(cells=asked[text_of(row.get("id"))] | row.cells) for row in rows]
 
 
-def _rows(path: Path, names: Mapping[str, Sequence[str]]) -> list[Row]:
-    expected = [*(name for options in names.values() for name in options), *EXPECTED_COLUMNS]
-    rows = read_rows(path, expected)
-    # One public collection keeps the options as shown, and ids of its own, in a file beside the replies.
-    if "rawmodeloutputs" in rows[0].cells and (asked_path := path.with_name(_ASKED_FILE)).is_file():
-        asked = {text_of(row.get("id")): row.cells for row in read_rows(asked_path, expected)}
-        if all(text_of(row.get("id")) in asked for row in rows):
-            rows = [row._replace(cells={**asked[text_of(row.get("id"))], **row.cells}) for row in rows]
-    return rows
+def _parse(file: ReplyFile, roles: Roles, chosen: dict[str, str]) -> list[Reply]:
+    rows, header = file.rows, header_of(file.rows)
+    question_roles = recognise(rows)[2]
+    carries_questions = bool(
+        "question" in question_roles
+        and {"options", "distractors"} & question_roles.keys()
+        and question_roles.keys() & KEY_ROLES
+    )
+    if file.harness and present(header, ["reply"]):
+        chosen = {"reply": "reply"} | chosen
+    elif not carries_questions and "reply" not in chosen and not present(header, roles.usual("reply")):
+        chosen = chosen | ({"reply": "answer"} if present(header, ["answer"]) else {})
+    columns = roles.find(header, chosen, rows[0].path)
+    if "reply" not in columns:
+        raise roles.missing("reply", header, rows[0].path)
+    if not (carries_questions or file.harness or {"id", "prompt", "audio"} & columns.keys()):
+        raise roles.missing("id", header, rows[0].path)
+    candidates = [columns["reply"]] if "reply" in chosen else present(header, roles.usual("reply"))
+    cells, sources = reply_cells(rows, candidates, roles)
+    entries = [_entry(row, columns, carries_questions) for row in rows]
+    if carries_questions:
+        mapping = {role: chosen[role] for role in ("id", "options") if role in chosen}
+        for entry, question in zip(entries, parse_questions(rows, mapping), strict=True):
+            entry |= {"own": question, "id": question["id"], "has_id": "id" in question_roles or "id" in chosen}
+    passes = passes_of(rows, columns, file.harness)
+    if not carries_questions:
+        _add_prompted_questions(entries, passes)
+    for positions in passes:
+        this_pass = object()
+        for place, position in positions.items():
+            entry = entries[place]
+            entry |= {"harness": file.harness, "pass": this_pass, "clues": _reply_clues(entry, position)}
+    return [
+        reply
+        for entry, cell, column in zip(entries, cells, sources, strict=True)
+        for reply in _trials(entry | {"column": column}, cell, columns)
+    ]
 
 
-def _read_folder(
-    folder: Path, label: str, names: Mapping[str, Sequence[str]], columns: Mapping[str, str]
-) -> Iterator[dict[str, Any]]:
-    """A file is a system, but the files of one folder that share no question are the parts of one."""
-    folders: dict[Path, dict[Path, list[dict[str, Any]]]] = defaultdict(dict)
-    for path in sorted(folder.rglob("*")):
-        relative = path.relative_to(folder)
-        is_hidden = any(part.startswith((".", "~$", "__")) for part in relative.parts)
-        if is_hidden or not path.is_file() or suffix_of(path) not in set(FILE_SUFFIXES) - {".txt"}:
-            continue
-        rows = _rows(path, names)
-        if _column(rows, names["reply"]):
-            folders[relative.parent][relative] = _parse(rows, names, columns)
-        elif path.name != _ASKED_FILE:
-            warn(f"{path} was skipped: it has no column of replies")
-    for parent, files in folders.items():
-        ids = [{reply["id"] for reply in replies} for replies in files.values()]
-        is_one_system = len(ids) > 1 and sum(map(len, ids)) == len(set().union(*ids))
-        for relative, replies in files.items():
-            whole = parent.as_posix() if parent.parts else label
-            yield from _named(replies, whole if is_one_system else (parent / _stem(relative)).as_posix())
+def _entry(row: Row, columns: Mapping[str, str], carries_questions: bool) -> Reply:
+    """All that a row says but its reply. Options in the prompt are ``prompted``, and those in a column ``shown``."""
+    cells = {role: row.get(columns[role]) if role in columns else None for role in _NAMES}
+    entry: Reply = {role: text_of(cells[role]).strip() for role in ("system", "condition", "trial", "reference")}
+    entry |= {"id": id_of(cells["id"]), "row": row, "own": None, "shown": None, "prompted": None}
+    entry |= {"has_id": bool(entry["id"]), "prompt": text_of(cells["prompt"]), "audio": paths_of(cells["audio"])}
+    entry |= {"ending": ending_of(cells["status"]), "is_keyed_by_row": carries_questions} | further_cells(row, columns)
+    if not carries_questions:
+        if text_of(cells["options"]):
+            entry["shown"] = options_of(cells["options"])
+            if entry["shown"] is None:
+                raise row.error(f"the options are not a list: {excerpt(cells['options'])}")
+        entry["question"], entry["prompted"] = split_options(entry["prompt"]) or (entry["prompt"], None)
+    return entry
 
 
-def _column(rows: list[Row], names: Sequence[str]) -> str | None:
-    return next((name for name in names if (key := column_key(name)) and any(key in r.cells for r in rows)), None)
+def _options_seen(entry: Reply) -> list[str] | None:
+    """A harness may shuffle its data set's options, and then only the prompt has the order that the model saw."""
+    shown, prompted = entry["shown"], entry["prompted"]
+    if shown is None or prompted is None:
+        return shown or prompted  # type: ignore[no-any-return]
+    in_order = _spelt_as(prompted, shown)
+    return in_order if sorted(in_order) == sorted(shown) else shown  # type: ignore[no-any-return]
 
 
-def _parse(rows: list[Row], names: Mapping[str, Sequence[str]], given: Mapping[str, str]) -> list[dict[str, Any]]:
-    found = {role: _column(rows, options) for role, options in names.items()}
-    _, _, roles = recognise(rows)
-    carries_questions = "question" in roles and {"options", "distractors"} & roles.keys() and roles.keys() & KEY_ROLES
-    if not carries_questions and not found["reply"] and "reply" not in given:
-        found["reply"] = _column(rows, ["answer"])
-    for role in ("reply", *given, *(() if carries_questions else ("id",))):
-        if not found[role]:
-            raise InputError(
-                f"no column of {role} ({', '.join(names[role])}) among {excerpt(sorted(rows[0].cells), 200)}; "
-                f"name it as in --reply-columns {role}=NAME",
-                rows[0].path,
-            )
-    mapping = {role: given[role] for role in ("id", "options") if role in given}
-    owns: Sequence[dict[str, Any] | None] = parse_questions(rows, mapping) if carries_questions else [None] * len(rows)
-    keys = {role: column_key(name or "") for role, name in found.items()}
-    replies = []
-    for row, own in zip(rows, owns, strict=True):
-        cells = {role: row.cells.get(key) if key else None for role, key in keys.items()}
-        labels = {role: text_of(cells[role]).strip() for role in ("id", "system", "condition", "trial")}
-        shown = None if own or not text_of(cells["options"]) else options_of(cells["options"])
-        if shown is None and not own and text_of(cells["options"]):
-            raise row.error(f"the options are not a list: {excerpt(cells['options'])}")
-        entry = {
-            **labels,
-            "id": own["id"] if own else id_of(cells["id"]),
-            "condition": labels["condition"] or "original",
+def _spelt_as(prompted: Sequence[str], options: Sequence[str]) -> list[str]:
+    """Options that were cut out of a prompt, in the spelling of `options`. An instruction may follow the last one."""
+    spelt = []
+    for number, text in enumerate(prompted, 1):
+        position = position_of(text, options)
+        if position < 0:
+            words = words_of(text)
+            unused = [option for option in options if option not in spelt and words_of(option).strip()]
+            is_last = number == len(prompted)
+            fitting = [one for one in unused if words == words_of(one) or (is_last and words.startswith(words_of(one)))]
+            text = max(fitting, key=len, default=text)
+        spelt.append(options[position] if position >= 0 else text)
+    return spelt
+
+
+def _add_prompted_questions(entries: list[Reply], passes: list[dict[int, int]]) -> None:
+    """Where every row has a prompt, options and a key, they make up its question."""
+    options = [_options_seen(entry) for entry in entries]
+    is_whole = all(
+        entry["question"].strip() and len(seen or ()) > 1 for entry, seen in zip(entries, options, strict=True)
+    )
+    if not is_whole or not any(entry["reference"] for entry in entries):
+        return
+    rows = [entry["row"] for entry in entries]
+    for positions in passes:
+        repeats: Counter[str] = Counter()
+        for number in positions:
+            entry = entries[number]
+            # Row numbers would pair the wrong questions of two logs that differ in order.
+            name = entry["id"] or digest([entry["question"], sorted(options[number] or ()), entry["audio"]])[:12]
+            repeats[name] += not entry["id"]
+            name += f"-{repeats[name]}" if repeats[name] > 1 else ""
+            cells = {"id": name, "question": entry["question"], "options": options[number], "audio": entry["audio"]}
+            cells |= {"answer": entry["reference"]} | ({"task": task} if (task := entry["row"].get("task")) else {})
+            rows[number] = rows[number]._replace(cells=cells)
+    try:
+        questions = parse_questions(rows)
+    except InputError as error:
+        entries[0]["fault"] = error  # it matters only if no benchmark is given
+        return
+    for entry, question in zip(entries, questions, strict=True):
+        entry |= {"own": question, "id": question["id"]}
+
+
+def _reply_clues(entry: Reply, position: int) -> Clues:
+    ids, question = (entry["id"],) if entry["has_id"] else (), entry["own"]
+    if entry["is_keyed_by_row"]:
+        keys = (question["answer_text"],) if question["answer_text"] else ()
+        return Clues(ids, question["question"], question["options"], question["audio"], "", keys, position)
+    is_keyed = question is not None and question["answer"] >= 0
+    keys = (question["answer_text"] if is_keyed else entry["reference"],) if entry["reference"] else ()
+    return Clues(ids, entry["prompt"], tuple(entry["shown"] or ()), entry["audio"], "", keys, position)
+
+
+def _trials(entry: Reply, cell: Any, columns: Mapping[str, str]) -> Iterator[Reply]:
+    """A cell may list several replies."""
+    row = entry["row"]
+    texts = cell if isinstance(cell, list) else [cell]
+    letters = row.get(columns["file_letter"]) if "file_letter" in columns else None
+    by_trial = dict(enumerate(letters if isinstance(letters, list) else [letters]))
+    for number, text in enumerate(texts or [None]):
+        if isinstance(text, dict | list) or len(text_of(text)) > limits.MAX_ANSWER_CHARS:
+            raise row.error(f"a reply must be text of at most {limits.MAX_ANSWER_CHARS:,} characters")
+        yield entry | {
+            "reply": None if text is None or text != text else text_of(text),
+            "trial": entry["trial"] + (f".{number}" if number else ""),
+            "file_letter": text_of(by_trial.get(number)) if "file_letter" in columns else None,
         }
-        entry |= {
-            "ending": ending if (ending := text_of(cells["status"]).strip().lower()) in INCOMPLETE_ENDINGS else None,
-            "own": own,
-            "shown": shown,
-            "row": row,
-            "column": found["reply"],
-            "has_id": "id" in roles or "id" in given,
-        }
-        texts = cells["reply"] if isinstance(cells["reply"], list) else [cells["reply"]]
-        letters = cells["file_letter"] if isinstance(cells["file_letter"], list) else [cells["file_letter"]]
-        for number, text in enumerate(texts or [None]):
-            entry["file_letter"] = text_of(dict(enumerate(letters)).get(number)) if found["file_letter"] else None
-            if isinstance(text, dict | list) or len(text_of(text)) > limits.MAX_ANSWER_CHARS:
-                raise row.error(f"a reply must be text of at most {limits.MAX_ANSWER_CHARS:,} characters")
-            reply = None if text is None or text != text else text_of(text)
-            replies.append({**entry, "reply": reply, "trial": labels["trial"] + (f".{number}" if number else "")})
-    return replies
 
 
-def pair_replies(
-    replies: list[dict[str, Any]], questions: pd.DataFrame | None, *, own_keys: bool = False
-) -> list[dict[str, Any]]:
+@paused_gc()
+def pair_replies(replies: list[Reply], questions: pd.DataFrame | None, *, own_keys: bool = False) -> list[Question]:
     """Join each reply to its question, and add an empty reply wherever one is missing.
 
     Where a reply carries another key than the question file, `own_keys` takes the reply's, as official scorers do.
     """
     table = [] if questions is None else questions.to_dict("records")
-    index = _index(table)
-    runs: dict[tuple[str, str], dict[str, list[dict[str, Any]]]] = defaultdict(lambda: defaultdict(list))
+    replies = [reply for reply in replies if not reply["own"] or reply["own"]["options"]]  # MMAU-Pro has open questions
+    runs: dict[tuple[str, str], dict[str, list[Question]]] = defaultdict(lambda: defaultdict(list))
     changed: dict[str, dict[str, None]] = defaultdict(dict)
-    for reply in replies:
-        row, own = reply["row"], reply["own"]
-        if own is not None and not own["options"]:
-            continue  # an open question of MMAU-Pro
-        if questions is None and own is None:
-            raise row.error("the replies do not carry their questions and keys; name the benchmark with --questions")
-        question = own if questions is None else _as_shown(_find(reply, index), reply, changed, own_keys)
+    asked = _own_questions(replies) if questions is None else _joined(replies, table)
+    for reply, question in zip(replies, asked, strict=True):
+        question = question if questions is None else _as_shown(question, reply, changed, own_keys)
         passes = runs[reply["system"], reply["condition"]][question["id"]]
         if any((other["trial"], other["options"]) == (reply["trial"], question["options"]) for other in passes):
-            raise row.error(
+            raise reply["row"].error(
                 f"a second reply of {reply['system']} to question {question['id']}; "
                 "tell the two apart with a system, condition or trial column"
             )
         if len(passes) >= MAX_PASSES:
-            raise row.error(f"more than {MAX_PASSES:,} replies to question {question['id']}")
-        passes.append({**question, **{name: reply[name] for name in REPLY_COLUMNS}})
+            raise reply["row"].error(f"more than {MAX_PASSES:,} replies to question {question['id']}")
+        passes.append(question | {name: reply[name] for name in REPLY_COLUMNS if name in reply})
     for difference, ids in changed.items():
         warn(f"{len(ids)} question(s) {difference}: {some_ids(list(ids))}")
     return [item for run, answered in runs.items() for item in _completed(run, answered, table)]
 
 
-def _file_name(question: Mapping[str, Any]) -> tuple[str, ...]:
-    return tuple(PurePosixPath(path.replace("\\", "/")).name for path in question["audio"])
+def _own_questions(replies: list[Reply]) -> list[Question]:
+    for reply in replies:
+        if reply["own"] is None:
+            cause = "the replies do not carry their questions and keys; name the benchmark with --questions"
+            raise reply.get("fault") or reply["row"].error(cause)
+    return [reply["own"] for reply in replies]
 
 
-def _search_keys(question: Mapping[str, Any]) -> list[tuple[Any, ...]]:
-    """Ways to know a question whose id differs between files, surest first."""
-    content = (plain(question["question"]), frozenset(map(plain, question["options"])))
-    by_file = [(_file_name(question), content[0]), (_file_name(question),)] if question["audio"] else []
-    return [(*content, question["clip"]), *by_file]
+def _question_clues(question: Question) -> Clues:
+    ids = tuple({question["id"], question["id"].partition(REPEAT_MARK)[0]})
+    keys = [question["answer_text"]]
+    if question["answer"] >= 0 and not question["shuffled"]:
+        keys += [LETTERS[question["answer"]], f"{LETTERS[question['answer']]} {question['answer_text']}"]
+    return Clues(ids, question["question"], tuple(question["options"]), tuple(question["audio"]), "", tuple(keys))
 
 
-def _index(table: list[dict[str, Any]]) -> dict[Any, list[dict[str, Any]]]:
-    index = defaultdict(list)
-    for question in table:
-        names = {question["id"], question["id"].partition(REPEAT_MARK)[0]}
-        for key in (*names, *_search_keys(question)):
-            index[key].append(question)
-    return dict(index)
+def _joined(replies: list[Reply], table: list[Question]) -> list[Question]:
+    joiner = Joiner([_question_clues(question) for question in table])
+    passes = defaultdict(list)
+    for place, reply in enumerate(replies):
+        passes[reply["pass"], reply["trial"]].append(place)
+    numbers: dict[int, int | None] = {}
+    for places in passes.values():
+        first, clues = replies[places[0]], [replies[place]["clues"] for place in places]
+        numbers |= zip(places, joiner.join(clues, first["row"].path, is_log=bool(first["harness"])), strict=True)
+    questions = []
+    for place, reply in enumerate(replies):
+        if (number := numbers[place]) is None:
+            raise reply["row"].error(_why_unjoined(reply, table))
+        questions.append(table[number])
+    return questions
 
 
-def _find(reply: dict[str, Any], index: dict[Any, list[dict[str, Any]]]) -> dict[str, Any]:
-    own = reply["own"]
-    keys = [*([reply["id"]] if reply["has_id"] or not own else []), *(_search_keys(own) if own else [])]
-    for key in (*keys, reply["id"]):
-        if len(found := index.get(key, [])) == 1:
-            return found[0]
-    cause = "several questions have" if reply["id"] in index else "no question has"
-    raise reply["row"].error(f"{cause} the id {excerpt(reply['id'])}")
+def _why_unjoined(reply: Reply, table: list[Question]) -> str:
+    if not reply["has_id"]:
+        return (
+            "the reply has no id, its prompt fits no single question, and the order of the file cannot be confirmed; "
+            "is this the benchmark that was asked? If a column holds ids, name it as in --reply-columns id=NAME"
+        )
+    is_known = any(reply["id"] in _question_clues(question).ids for question in table)
+    if is_known and reply["harness"]:
+        return f"the prompt is not that of question {excerpt(reply['id'])}, and fits no single other"
+    return f"{'several questions have' if is_known else 'no question has'} the id {excerpt(reply['id'])}"
 
 
-def _as_shown(
-    question: dict[str, Any], reply: dict[str, Any], changed: dict[str, dict[str, None]], own_keys: bool
-) -> dict[str, Any]:
+def _as_shown(question: Question, reply: Reply, changed: dict[str, dict[str, None]], own_keys: bool) -> Question:
     """A letter means what it meant in the prompt, so options that come with a reply replace the benchmark's."""
-    own, row = reply["own"], reply["row"]
-    shown = own["options"] if own and not own["shuffled"] else reply["shown"]
+    row, carried_question = reply["row"], reply["own"]
+    if reply["is_keyed_by_row"]:
+        shown = None if carried_question["shuffled"] else carried_question["options"]
+    else:
+        shown = _options_seen(reply)
+        shown = _spelt_as(shown, question["options"]) if shown and reply["shown"] is None else shown
+        # Outside a harness's log, a column named "answer" may well hold the model's.
+        carried_question, own_keys = carried_question if reply["harness"] else None, False
     if shown is None:
-        stated = position_of(text_of(row.get("true_letter")), question["options"], "answer_letter")
-        if stated >= 0 and plain(question["options"][stated]) != plain(question["answer_text"]):
-            raise row.error("true_letter is not the question file's key, so the options were shown in another order")
+        _check_order(question, reply)
         return question
     answer = position_of(question["answer_text"], shown)
-    carried = own["answer"] if own and not own["shuffled"] else -1
+    carried = carried_question["answer"] if carried_question else -1
     if carried >= 0 and (answer < 0 or plain(shown[answer]) == plain(shown[carried])):
         answer = carried
     elif carried >= 0:
@@ -256,9 +329,18 @@ def _as_shown(
     return {**question, "options": tuple(shown), "answer": answer, "answer_text": key, "shuffled": False}
 
 
-def _completed(
-    run: tuple[str, str], answered: dict[str, list[dict[str, Any]]], table: list[dict[str, Any]]
-) -> Iterator[dict[str, Any]]:
+def _check_order(question: Question, reply: Reply) -> None:
+    """Where the options as shown are unknown, the letter of the key tells whether they were in the file's order."""
+    letter = text_of(reply["row"].get("true_letter"))
+    if reply["harness"] and position_of(reply["reference"], question["options"]) < 0:
+        letter = reply["reference"]
+    stated = position_of(letter, question["options"], "answer_letter")
+    if stated >= 0 and plain(question["options"][stated]) != plain(question["answer_text"]):
+        cause = f"the key {excerpt(letter)} is not the question file's, so the options were shown in another order"
+        raise reply["row"].error(cause)
+
+
+def _completed(run: tuple[str, str], answered: dict[str, list[Question]], table: list[Question]) -> Iterator[Question]:
     """Every question is owed as many passes as any other with its number of options got."""
     questions = table or [passes[0] for passes in answered.values()]
     owed: dict[int, int] = defaultdict(lambda: 1)
@@ -266,8 +348,6 @@ def _completed(
         owed[len(question["options"])] = max(owed[len(question["options"])], len(answered[question["id"]]))
     for question in questions:
         passes = answered[question["id"]]
-        absent = {
-            **(passes[0] if passes else question),
-            **dict(zip(REPLY_COLUMNS, (*run, "", None, None, None), strict=True)),
-        }
+        asked = {name: cell for name, cell in (passes[0] if passes else question).items() if name not in _OPTIONAL}
+        absent = asked | dict.fromkeys(_ALWAYS) | {"system": run[0], "condition": run[1], "trial": ""}
         yield from passes + [absent] * (owed[len(question["options"])] - len(passes))

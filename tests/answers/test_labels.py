@@ -114,9 +114,9 @@ def test_cmi_rows_pair_by_excerpt_and_a_missing_reply_is_wrong(tmp_path):
     assert answers["clip"].tolist() == ["a", "a"]
     assert summarize(score_labels(answers)).set_index("metric").loc["accuracy", "score"] == 0.5
     (tmp_path / "m.jsonl").write_text(json.dumps(rows[0] | {"response": "Pop"}) + "\n" + json.dumps(rows[2]))
-    with pytest.raises(InputError, match=r"m\.jsonl, line 2: no reference has the id"):
+    with pytest.raises(InputError, match=r"m\.jsonl, line 2: the reply has no id, and its audio"):
         read_answers(tmp_path / "m.jsonl", tmp_path / "gold.jsonl")
-    with pytest.raises(InputError, match="no reply column"):  # the gold answers are never scored in its place
+    with pytest.raises(InputError, match="no column of reply"):  # the gold answers are never scored in its place
         read_answers(tmp_path / "gold.jsonl")
 
 
@@ -196,5 +196,5 @@ def test_inputs_of_another_shape_are_refused():
             read_labels("piano", vocabulary)
     with pytest.raises(InputError, match="must list the true labels"):
         score_labels(pd.DataFrame({"reply": ["piano"], "reference": [{"piano": 1, "drums": 0}]}))
-    with pytest.raises(InputError, match="a file or a DataFrame"):
-        score_labels([{"reply": "piano", "reference": "piano"}])
+    with pytest.raises(InputError, match="row 1: a row is a dict"):
+        score_labels([("piano", "piano")])
