@@ -115,7 +115,7 @@ def _parse(file: ReplyFile, roles: Roles, chosen: dict[str, str]) -> list[Reply]
     cells, sources = reply_cells(rows, candidates, roles)
     entries = [_entry(row, columns, carries_questions) for row in rows]
     if carries_questions:
-        mapping = {role: chosen[role] for role in ("id", "options") if role in chosen}
+        mapping: dict[str, str] = {role: chosen[role] for role in ("id", "options") if role in chosen}
         for entry, question in zip(entries, parse_questions(rows, mapping), strict=True):
             entry |= {"own": question, "id": question["id"], "has_id": "id" in question_roles or "id" in chosen}
     passes = passes_of(rows, columns, file.harness)
@@ -153,9 +153,9 @@ def _options_seen(entry: Reply) -> list[str] | None:
     """A harness may shuffle its data set's options, and then only the prompt has the order that the model saw."""
     shown, prompted = entry["shown"], entry["prompted"]
     if shown is None or prompted is None:
-        return shown or prompted  # type: ignore[no-any-return]
+        return shown or prompted
     in_order = _spelt_as(prompted, shown)
-    return in_order if sorted(in_order) == sorted(shown) else shown  # type: ignore[no-any-return]
+    return in_order if sorted(in_order) == sorted(shown) else shown
 
 
 def _spelt_as(prompted: Sequence[str], options: Sequence[str]) -> list[str]:
