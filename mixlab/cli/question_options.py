@@ -65,9 +65,3 @@ def questions_from(arguments: argparse.Namespace) -> "pd.DataFrame":
     questions = load_questions(arguments.questions, columns=columns, split=arguments.split, details=arguments.details)
     size = getattr(arguments, "sample", None)
     return questions if size is None else sample_questions(questions, size, seed=arguments.seed)
-
-
-def printable(text: object, width: int = 100) -> str:
-    """Text from a file on one line, with nothing that a terminal would act on."""
-    line = "".join(character if character.isprintable() else " " for character in str(text))
-    return line if len(line) <= width else line[: width - 3] + "..."

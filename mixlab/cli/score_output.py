@@ -5,8 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 from mixlab._version import __version__
 from mixlab.cli.options import print_table
-from mixlab.cli.question_options import printable
-from mixlab.io.markup import format_score
+from mixlab.io.markup import format_score, printable
 
 if TYPE_CHECKING:
     import pandas as pd

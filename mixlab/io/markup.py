@@ -1,4 +1,4 @@
-"""Scores with their intervals as text, and tables as Markdown and LaTeX with every cell escaped.
+"""Names and scores with their intervals as text, and tables as Markdown and LaTeX with every cell escaped.
 
 Commands import this module to build their ``--help``, so it does not import pandas.
 """
@@ -13,6 +13,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 MISSING = "–"
+PROVENANCES = {
+    "published": "the paper's numbers, redrawn",
+    "recomputed": "computed by mixlab from real data",
+    "demo": "computed by mixlab from synthetic data",
+}
+_IN_WORDS = {
+    "sfx": "sound effects",
+    "median_f0_hz": "median F0",
+    "perceived_audio_quality": "audio quality",
+    "end_to_end": "end-to-end score",
+    "judged_fields": "judged-field score",
+}
 _ROWS_A_PAGE = 40  # LaTeX would let the rest of a float run off the page
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>&$~]|(?<!\w)_|_(?!\w)|\](?=[(\[])")
@@ -31,6 +43,17 @@ _LATEX = str.maketrans(
         **{"–": "--", "−": "$-$", "≥": r"$\geq$", "≤": r"$\leq$", "Δ": r"$\Delta$", "±": r"$\pm$"},
     }
 )
+
+
+def in_words(name: object) -> str:
+    """A metric's or modality's name as a label: ``segment_f1`` becomes ``segment F1``."""
+    return _IN_WORDS.get(str(name), str(name).replace("_f1", " F1").replace("_", " "))
+
+
+def printable(text: object, width: int = 100) -> str:
+    """Text from a file on one line, with nothing that a terminal would act on."""
+    line = "".join(character if character.isprintable() else " " for character in str(text))
+    return line if len(line) <= width else line[: width - 3] + "..."
 
 
 def escape_markdown(text: object) -> str:

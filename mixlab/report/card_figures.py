@@ -12,8 +12,8 @@ from matplotlib.figure import Figure
 
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
-from mixlab.io.markup import with_intervals
-from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, in_words, plot_curves, plot_scores
+from mixlab.io.markup import in_words, with_intervals
+from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, plot_curves, plot_scores
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis

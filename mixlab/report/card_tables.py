@@ -5,8 +5,7 @@ import pandas as pd
 from mixlab.cards.diagnosis import Diagnosis
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS
-from mixlab.io.markup import MISSING, with_intervals
-from mixlab.report.plots import in_words
+from mixlab.io.markup import MISSING, in_words, with_intervals
 
 # table number -> its rows, as (metric, modality)
 TABLE_ROWS = {

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from mixlab.evaluation.conditions import CONDITIONS
 from mixlab.evaluation.controls import Controls
 from mixlab.io.files import PathLike
-from mixlab.io.markup import with_intervals
+from mixlab.io.markup import in_words, with_intervals
 from mixlab.report.manifest import save_figure, save_table
-from mixlab.report.plots import add_legend, in_words, plot_intervals
+from mixlab.report.plots import add_legend, plot_intervals
 from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
 
 # (modality, metric) of what is shown first: Stage 1, both stages, a measured field, and for questions accuracy.

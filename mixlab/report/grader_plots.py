@@ -5,8 +5,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixlab.io.markup import with_intervals
-from mixlab.report.plots import add_legend, in_words, plot_intervals
+from mixlab.io.markup import in_words, with_intervals
+from mixlab.report.plots import add_legend, plot_intervals
 from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
 
 _IN_WORDS = {

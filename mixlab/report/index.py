@@ -5,8 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from mixlab.io.files import read_text, write_text
-from mixlab.io.markup import escape_markdown
-from mixlab.report.manifest import PROVENANCES
+from mixlab.io.markup import PROVENANCES, escape_markdown
 
 _MAX_SHOWN_LINES = 45
 _KEY = """Every item says where its numbers come from:

@@ -11,16 +11,11 @@ from matplotlib.figure import Figure
 
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike, atomic_path, bundled, read_text, write_json, write_text
-from mixlab.io.markup import escape_markdown, to_latex, to_markdown
+from mixlab.io.markup import PROVENANCES, escape_markdown, to_latex, to_markdown
 from mixlab.io.tables import write_csv
 from mixlab.report.style import paper_style
 
 MANIFEST_VERSION = 1
-PROVENANCES = {
-    "published": "the paper's numbers, redrawn",
-    "recomputed": "computed by mixlab from real data",
-    "demo": "computed by mixlab from synthetic data",
-}
 _ITEM_ID = re.compile(r"[a-z0-9-]+/[a-z0-9-]+")
 
 
@@ -73,7 +68,6 @@ def save_table(
     return shown
 
 
-@paper_style()
 def save_figure(out: PathLike, item_id: str, figure: Figure, *, provenance: str, caption: str, note: str = "") -> None:
     """Write a figure as PNG and PDF, and list it in the folder's manifest.
 
@@ -87,15 +81,21 @@ def save_figure(out: PathLike, item_id: str, figure: Figure, *, provenance: str,
         A short caveat for the footer, for what must never be separated from the picture.
     """
     stem = _stem(item_id, provenance)
+    write_figure(Path(out, stem), figure, provenance=provenance, note=note)
+    _add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
+
+
+@paper_style()
+def write_figure(stem: Path, figure: Figure, *, provenance: str, note: str = "") -> None:
+    """Give a figure a footer with its provenance, and write it as ``STEM.png`` and ``STEM.pdf``."""
     footer = f"{provenance.capitalize()}: {PROVENANCES[provenance]}. {note}".strip()
     footer = textwrap.fill(footer, int(figure.get_figwidth() * 21))
     for earlier in [text for text in figure.texts if text.get_gid() == "provenance"]:
         earlier.remove()
     figure.text(0.005, -0.005, footer, fontsize=6, color="#555555", va="top", gid="provenance")
     for suffix, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
-        with atomic_path(Path(out, f"{stem}.{suffix}")) as temporary:
+        with atomic_path(f"{stem}.{suffix}") as temporary:
             figure.savefig(temporary, dpi=200, bbox_inches="tight", metadata=metadata)
-    _add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
 
 
 def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:

@@ -13,24 +13,12 @@ from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
 from mixlab.io.errors import InputError
+from mixlab.io.markup import in_words
 from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PALETTE, paper_style, system_colours
 
 MAX_BARS = len(PALETTE)  # more systems than colours get a row each
 ROW_INCHES = 0.125
 _MARKERS = "osD^vP"
-
-_IN_WORDS = {
-    "sfx": "sound effects",
-    "median_f0_hz": "median F0",
-    "perceived_audio_quality": "audio quality",
-    "end_to_end": "end-to-end score",
-    "judged_fields": "judged-field score",
-}
-
-
-def in_words(name: object) -> str:
-    """A metric's or modality's name as a label: ``segment_f1`` becomes ``segment F1``."""
-    return _IN_WORDS.get(str(name), str(name).replace("_f1", " F1").replace("_", " "))
 
 
 def short(name: object, width: int = 32) -> str:

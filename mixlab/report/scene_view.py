@@ -20,7 +20,7 @@ from mixlab.cards.scene_detail import SceneDetail
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, valid_text
-from mixlab.report.plots import in_words
+from mixlab.io.markup import in_words
 from mixlab.report.style import PALETTE, paper_style
 
 MAX_SECONDS = 120  # of audio embedded in a notebook

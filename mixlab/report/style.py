@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from typing import Any
 
 import matplotlib as mpl
-import seaborn as sns
+import numpy as np
+from matplotlib.colors import to_hex
 from matplotlib.rcsetup import cycler
 
 COLUMN_INCHES = 3.4
@@ -62,7 +63,7 @@ def system_colours(systems: Iterable[str]) -> dict[str, Any]:
     """
     names = list(dict.fromkeys(systems))
     if len(names) > len(PALETTE):
-        return dict(zip(names, sns.color_palette("viridis", len(names)), strict=True))
+        return dict(zip(names, map(to_hex, mpl.colormaps["viridis"](np.linspace(0.03, 0.97, len(names)))), strict=True))
     fixed: dict[str, str] = {}
     for pattern, colour in zip(_PAPER_SYSTEMS, PALETTE, strict=False):
         spelled = (name for name in names if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower())))

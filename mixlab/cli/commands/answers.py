@@ -6,9 +6,9 @@ from functools import partial
 from typing import Any
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
-from mixlab.cli.question_options import printable, roles_from
+from mixlab.cli.question_options import roles_from
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score
+from mixlab.io.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
 _MUSIC_TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")

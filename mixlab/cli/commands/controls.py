@@ -4,9 +4,9 @@ import argparse
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.options import bootstrap_from, print_table
-from mixlab.cli.question_options import columns_from, printable
+from mixlab.cli.question_options import columns_from
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score
+from mixlab.io.markup import format_score, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,7 +3,7 @@
 import argparse
 
 from mixlab.cli.options import print_table
-from mixlab.cli.question_options import printable
+from mixlab.io.markup import printable
 from mixlab.io.outputs import check_outputs
 
 
