@@ -7,12 +7,11 @@ from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import (
     add_question_arguments,
     add_second_reader_arguments,
-    printable,
     questions_from,
     roles_from,
     second_reader_from,
 )
-from mixlab.io.markup import format_score
+from mixlab.io.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
 if TYPE_CHECKING:
