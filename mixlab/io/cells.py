@@ -61,7 +61,7 @@ def suffix_of(path: PathLike) -> str:
 def read_rows(source: PathLike, expected: Sequence[str], *, split: str | None = None) -> list[Row]:
     """The rows of a table, a JSON or Parquet file, a folder or a hub data set."""
     if suffix_of(source) in TABLE_SUFFIXES:
-        table = read_table(source, expected=expected)
+        table = read_table(source, expected=expected, as_shown=True)
         records: list[Record] = list(zip(table.index.tolist(), table.to_dict("records"), strict=True))
     else:
         records = list(read_records(source, split=split, expected=expected))

@@ -1,7 +1,6 @@
 """The one reader of users' CSV, TSV and Excel files. Cells stay text; `to_numbers` converts a column."""
 
 import csv
-import datetime
 import io
 import math
 import re
@@ -15,7 +14,8 @@ from pathlib import Path
 import pandas as pd
 
 from mixlab.io import limits
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.excel_formats import DateText, shown_text, stored_text
 from mixlab.io.files import PathLike, read_text
 
 MAX_TITLE_ROWS = 50  # filled rows above the header
@@ -38,7 +38,12 @@ def column_key(name: object) -> str:
 
 
 def read_table(
-    path: PathLike, *, expected: Sequence[str] = (), headerless: Sequence[str] = (), sheet: str | None = None
+    path: PathLike,
+    *,
+    expected: Sequence[str] = (),
+    headerless: Sequence[str] = (),
+    sheet: str | None = None,
+    as_shown: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV or Excel file as people save it.
 
@@ -54,6 +59,8 @@ def read_table(
         Further columns are named ``column_N``.
     sheet : str, optional
         The sheet of a workbook. By default the one whose header fits best.
+    as_shown : bool
+        Take a workbook's percentages, fractions, dates and times as Excel shows them, and not as it stores them.
 
     Returns
     -------
@@ -62,7 +69,7 @@ def read_table(
         Empty rows, empty unnamed columns and repeats of the header are left out.
     """
     spelling = {column_key(name): name for name in reversed([*expected, *headerless])}
-    rows = _workbook_rows(path, spelling, sheet) if _is_workbook(path) else _text_rows(path, spelling)
+    rows = _workbook_rows(path, spelling, sheet, as_shown) if _is_workbook(path) else _text_rows(path, spelling)
     if not rows:
         raise InputError("the file is empty", path)
     width = max(len(cells) for _, cells in rows)
@@ -85,7 +92,23 @@ def read_table(
         if name in seen:
             raise InputError(f"the column {excerpt(name)} appears twice", path, line)
         seen.add(name)
+    if as_shown:
+        _warn_of_dates(names, body, path)
     return _as_frame(names, body, width)
+
+
+def _warn_of_dates(names: list[str], body: list[Row], path: PathLike) -> None:
+    dates = (
+        (line, name, cell)
+        for line, cells in body
+        for name, cell in zip(names, cells, strict=False)
+        if isinstance(cell, DateText) and not re.search("date|time|created", name, re.IGNORECASE)
+    )
+    for line, name, cell in islice(dates, 1):
+        warn(
+            f"{path}, line {line}: {excerpt(name)} holds the date {cell}. Excel makes dates of entries such as 3/4; "
+            "if that was meant, format the column as text and type them again"
+        )
 
 
 def _as_frame(names: list[str], body: list[Row], width: int) -> pd.DataFrame:
@@ -195,8 +218,8 @@ def _is_workbook(path: PathLike) -> bool:
     return start == b"PK\x03\x04"
 
 
-def _workbook_rows(path: PathLike, spelling: dict[str, str], sheet: str | None) -> list[Row]:
-    sheets = _read_sheets(path)
+def _workbook_rows(path: PathLike, spelling: dict[str, str], sheet: str | None, as_shown: bool) -> list[Row]:
+    sheets = _read_sheets(path, as_shown)
     if sheet is not None:
         if sheet not in sheets:
             raise InputError(f"no sheet {sheet!r}; it has {', '.join(sheets)}", path)
@@ -208,7 +231,7 @@ def _workbook_rows(path: PathLike, spelling: dict[str, str], sheet: str | None) 
     return sheets[best[0]] if best else []
 
 
-def _read_sheets(path: PathLike) -> dict[str, list[Row]]:
+def _read_sheets(path: PathLike, as_shown: bool) -> dict[str, list[Row]]:
     import openpyxl
 
     sheets: dict[str, list[Row]] = {}
@@ -221,11 +244,12 @@ def _read_sheets(path: PathLike) -> dict[str, list[Row]]:
             for sheet in openpyxl.load_workbook(file, read_only=True, data_only=True).worksheets:
                 sheet.reset_dimensions()  # the stated size is often wrong
                 sheets[sheet.title] = rows = []
-                for line, values in enumerate(sheet.iter_rows(values_only=True), 1):
+                for line, values in enumerate(sheet.iter_rows(values_only=not as_shown), 1):
                     n_cells += len(values) + 1
                     if n_cells > MAX_CELLS:
                         raise InputError(f"more than the limit of {MAX_CELLS:,} cells", path)
-                    if _filled(cells := [_cell_text(value) for value in values]):
+                    cells = [shown_text(v.value, v.number_format) if as_shown else stored_text(v) for v in values]
+                    if _filled(cells):
                         rows.append((line, cells))
                 width = max((len(cells) for _, cells in rows), default=0)
                 for _, cells in rows[: MAX_TITLE_ROWS + 1]:  # a note beside the table is no broken row
@@ -235,14 +259,6 @@ def _read_sheets(path: PathLike) -> dict[str, list[Row]]:
     except Exception as error:  # openpyxl lets the errors of zipfile and of its XML parser through
         raise InputError(f"not a readable .xlsx workbook ({excerpt(str(error))})", path) from None
     return sheets
-
-
-def _cell_text(value: object) -> str:
-    if isinstance(value, float):
-        return f"{value:.15g}"  # the digits that Excel shows
-    if isinstance(value, datetime.datetime) and value.time() == datetime.time():
-        return value.date().isoformat()
-    return "" if value is None else str(value)
 
 
 def to_numbers(table: pd.DataFrame, column: str, path: PathLike, *, allow_empty: bool = False) -> pd.Series:
