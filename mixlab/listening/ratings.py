@@ -7,7 +7,8 @@ from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from mixlab.io.errors import InputError, excerpt, require_choice, warn
+from mixlab.io.columns import Roles
+from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import column_key, read_table, to_numbers
 
@@ -30,6 +31,10 @@ _NAMES = {
     ),
     "rating": (["rating", "ratings", "score", "rating_score", "responses_score", "stimuli_rating"], ["mos", "value"]),
 }
+_ROLES = Roles(
+    {role: [(*group, *(f"{name}_id" for name in group)) for group in groups] for role, groups in _NAMES.items()},
+    "--column",
+)
 # How a column's name begins in the results of webMUSHRA's other pages.
 _OTHER_PAGES = {"choice_answer": "paired comparison", "rating_non_reference": "BS.1116", "position_": "spatial"}
 _SUMMARIES = {"mean", "average", "median", "total", "sum", "sd", "std"}
@@ -70,14 +75,12 @@ def read_ratings(
     if len(scale) != 2 or not scale[0] < scale[1]:
         raise InputError(f"a scale is its lowest rating and then its highest, not {excerpt(scale)}")
     columns = dict(columns or {})
-    for role in columns:
-        require_choice("a column's role", role, tuple(_NAMES))
-    known = [name for groups in _NAMES.values() for group in groups for name in group] + ["session_test_id"]
-    table = read_table(path, expected=[*columns.values(), *ignore, *known, *(f"{name}_id" for name in known)])
+    _ROLES.check(columns)
+    table = read_table(path, expected=[*columns.values(), *ignore, *_ROLES.usual(), "session_test_id"])
     if absent := [name for name in (*columns.values(), *ignore) if name not in table]:
         raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
     table = table.drop(columns=list(ignore)).map(lambda cell: unicodedata.normalize("NFC", cell).strip())
-    found = _find_columns(table, columns, path)
+    found = _ROLES.find(table, columns, path)
     if "session_test_id" in table:
         table, found = _from_webmushra(table, found, columns, path)
     steps = {_folded(label): str(step) for step, label in enumerate(labels, 1)}
@@ -144,20 +147,6 @@ def _from_webmushra(
         )
     warn(f"{os.fspath(path)}: {cause}; its {len(sessions)} block(s) of rows are taken as one listener each")
     return table.assign(listener=listeners), found | {"listener": "listener"}
-
-
-def _find_columns(table: pd.DataFrame, chosen: dict[str, str], path: PathLike) -> dict[str, str]:
-    found = dict(chosen)
-    for role in [role for role in _NAMES if role not in chosen]:
-        for group in _NAMES[role]:
-            names = [name for name in table if name.removesuffix("_id") in group and name not in found.values()]
-            if len(names) > 1:
-                cause = f"the columns {' and '.join(names)} could each be the {role}"
-                raise InputError(f"{cause}; choose with --column {role}={names[0]} (columns=)", path)
-            if names:
-                found[role] = names[0]
-                break
-    return found
 
 
 def _no_layout(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> InputError:

@@ -1,7 +1,8 @@
 """Which column plays which role in a file of questions: by the usual names, the catalog, or the user's word."""
 
-from mixlab.io.cells import LETTERS, Row
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.cells import LETTERS, Row, header_of
+from mixlab.io.columns import Roles, require_column
+from mixlab.io.errors import InputError
 from mixlab.io.spreadsheets import column_key
 from mixlab.questions.catalog import RECORDS, Layout
 from mixlab.questions.catalog import Columns as Columns
@@ -21,6 +22,7 @@ _USUAL_NAMES = {
     "audio": ("audio", "audio_path", "audio_id", "audio_file"),
     "clip": ("clip", "clip_id"),
 }
+_USUAL = Roles(dict.fromkeys(ROLES, ()) | _USUAL_NAMES)
 _USUAL_CATEGORIES = ("task", "category", "sub-category", "difficulty", "subject", "genre")
 
 _LAYOUTS = [(record.name, layout) for record in RECORDS.values() for layout in record.layouts]
@@ -70,15 +72,14 @@ def _present(rows: list[Row]) -> set[str]:
 
 
 def _check_mapping(rows: list[Row], columns: Columns) -> None:
-    if unknown := [role for role in columns if role not in ROLES]:
-        raise InputError(f"{unknown[0]!r} is no role of a column; the roles are {', '.join(ROLES)}")
-    present = _present(rows)
-    if absent := [name for name in names_in(columns) if column_key(name) not in present]:
-        raise InputError(f"no column {absent[0]!r}; it has {excerpt(sorted(present), 300)}", rows[0].path)
+    _USUAL.check(columns)
+    for name in names_in(columns):
+        require_column(header_of(rows), name, rows[0].path)
 
 
 def _usual_roles(present: set[str]) -> dict[str, list[str]]:
-    roles = {role: [name for name in names if column_key(name) in present][:1] for role, names in _USUAL_NAMES.items()}
+    usual = _USUAL.find(present)
+    roles = {role: [usual[role]] if role in usual else [] for role in _USUAL_NAMES}
     roles["categories"] = [name for name in _USUAL_CATEGORIES if column_key(name) in present]
     for role, patterns in (
         ("options", ("option{}", "choice{}", "{}")),

@@ -9,7 +9,18 @@ from typing import Any
 
 import pandas as pd
 
-from mixlab.io.cells import LETTERS, Row, id_of, list_of, options_of, read_rows, suffix_of, text_of
+from mixlab.io.cells import (
+    LETTERS,
+    Row,
+    header_of,
+    id_of,
+    list_of,
+    options_of,
+    read_rows,
+    split_options,
+    suffix_of,
+    text_of,
+)
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest, write_json, write_jsonl
 from mixlab.questions.catalog import RECORDS
@@ -93,9 +104,11 @@ def some_ids(ids: Sequence[str]) -> str:
 def parse_questions(rows: list[Row], columns: Columns | None = None) -> list[dict[str, Any]]:
     """A question for each row. An open question of MMAU-Pro has no options."""
     benchmark, rows, roles = recognise(rows, columns)
+    if "question" in roles and not {"options", "distractors"} & roles.keys():
+        rows, roles = _with_options_apart(rows, roles)
     if "question" not in roles or not {"options", "distractors"} & roles.keys():
         raise InputError(
-            f"no known benchmark has the columns {excerpt(sorted(rows[0].cells), 300)}; say which hold the question, "
+            f"no known benchmark has the columns {excerpt(header_of(rows), 300)}; say which hold the question, "
             "the options and the key, as in --columns question=text options=a,b,c,d answer=gold",
             rows[0].path,
         )
@@ -123,6 +136,19 @@ def parse_questions(rows: list[Row], columns: Columns | None = None) -> list[dic
         question |= {"answer_text": own[answer] if answer >= 0 else key, "shuffled": "distractors" in roles}
         questions.append(question | _context(row, roles, name, benchmark))
     return questions
+
+
+def _with_options_apart(rows: list[Row], roles: dict[str, list[str]]) -> tuple[list[Row], dict[str, list[str]]]:
+    """Some benchmarks keep the lettered options inside the text of the question."""
+    parted = [split_options("\n".join(text_of(row.get(name)) for name in roles["question"])) for row in rows]
+    if not any(parted):
+        return rows, roles
+    apart = []
+    for row, parts in zip(rows, parted, strict=True):
+        if parts is None:
+            raise row.error("the question has no lettered options, as in (A) one (B) two, though others do")
+        apart.append(row._replace(cells=row.cells | {"question": parts[0], "options": parts[1]}))
+    return apart, roles | {"question": ["question"], "options": ["options"]}
 
 
 def _options(row: Row, roles: dict[str, list[str]], key: str, benchmark: str) -> list[str]:
