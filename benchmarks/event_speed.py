@@ -80,7 +80,8 @@ def peer_with_filter(paths, settings):
 
 
 def our_counts(paths, settings):
-    from mixlab.cards.event_tables import read_events, score_events
+    from mixlab.cards.event_tables import score_events
+    from mixlab.io.events import read_events
 
     start = time.process_time()
     tables = [read_events(path) for path in paths]

@@ -24,7 +24,6 @@ from .audits.repair import blind_filter as blind_filter
 from .audits.repair import repair as repair
 from .cards.coverage import caption_coverage as caption_coverage
 from .cards.diagnosis import Diagnosis as Diagnosis
-from .cards.event_tables import read_events as read_events
 from .cards.event_tables import score_events as score_events
 from .cards.judge_error import correct_for_judge as correct_for_judge
 from .cards.judge_error import sample_verdicts as sample_verdicts
@@ -59,6 +58,7 @@ from .io.errors import InputError as InputError
 from .io.errors import MixlabError as MixlabError
 from .io.errors import MixlabWarning as MixlabWarning
 from .io.errors import ModelError as ModelError
+from .io.events import read_events as read_events
 from .listening.analysis import ListeningStudy as ListeningStudy
 from .listening.analysis import analyse_ratings as analyse_ratings
 from .listening.analysis import rating_means as rating_means

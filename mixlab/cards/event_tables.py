@@ -2,10 +2,10 @@
 
 import math
 import posixpath
-import re
 import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
 from itertools import pairwise
-from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -14,23 +14,19 @@ import pandas as pd
 from mixlab.cards.detection import match_overlapping_events, segment_mask
 from mixlab.cards.quirks import unite_as_written
 from mixlab.cards.schema import Span
+from mixlab.io.cells import TABLE_SUFFIXES
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.events import EVENT_COLUMNS, as_events, read_events
+from mixlab.io.files import PathLike
+from mixlab.io.naming import ORIGINAL, UNNAMED, Stated, name_runs, reply_sets
 from mixlab.io.records import paused_gc
-from mixlab.io.spreadsheets import column_key, read_table, to_numbers
 from mixlab.stats.classes import class_rows
 
 MAX_SEGMENTS = 10_000_000  # in one recording: 27 hours at 10 ms
 
-_NAMES = {
-    "filename": ("filename", "file", "segment_id", "clip", "audio_file"),
-    "onset": ("onset", "event_onset", "start", "start_time", "start_time_seconds"),
-    "offset": ("offset", "event_offset", "end", "end_time", "end_time_seconds"),
-    "event_label": ("event_label", "label", "class", "event"),
-}
-_UNNAMED = [f"column_{number}" for number in range(1, 4)]
-_TIME = re.compile(r"\s*[+-]?[\d.,]+(e[+-]?\d+)?\s*", re.IGNORECASE)
-_SPACED = r"^(?:(?P<file>[^ ]+) +)??([\d.]+) +([\d.]+) +(?P<label>.+)"
+_OTHER_UNIT = 10  # times longer and later than the other table's events
+_MILLISECONDS = 100  # a typical length in whole numbers, from which on they are unlikely to be seconds
+_SUFFIXES = (*TABLE_SUFFIXES, ".ann")
 
 Events: TypeAlias = PathLike | pd.DataFrame
 
@@ -39,59 +35,30 @@ class _Side(NamedTuple):
     """One table, checked. Clips and labels are positions in lists that both sides share; label 0 is no event."""
 
     name: str
+    system: str
     lines: pd.Index
     clips: np.ndarray
     labels: np.ndarray
     times: np.ndarray
 
 
-def read_events(path: PathLike) -> pd.DataFrame:
-    """Read an event table as ``filename``, ``onset``, ``offset`` (seconds) and ``event_label``, indexed by line.
-
-    Without a header the columns are [file, [scene,]] onset, offset, label. A row with only a file name lists a
-    clip without events. An empty file has no events.
-    """
-    try:
-        table = read_table(path, expected=[name for names in _NAMES.values() for name in names], headerless=_UNNAMED)
-    except InputError as error:
-        if "is empty" not in error.cause or read_text(path).strip():
-            raise
-        table = pd.DataFrame(columns=list(_NAMES))
-    table = _with_roles(_named_by_position(table, path) if "column_1" in table and "column_2" in table else table, path)
-    times = {role: to_numbers(table, role, path, allow_empty=True) for role in ("onset", "offset")}
-    table = table.assign(**times)
-    table.attrs["path"] = path
-    return table
-
-
-def _named_by_position(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
-    """The times are the two neighbouring columns of numbers that a label follows."""
-    if not any(table["column_2"]):  # separated by spaces, which a label may hold too
-        parts = table["column_1"].str.strip().str.extract(_SPACED)
-        table = parts.fillna("").assign(file=parts["file"].fillna(table["column_1"].where(parts["label"].isna(), "")))
-        if (is_broken := table["file"].str.strip().str.contains(" ")).any():
-            raise InputError("expected [file] onset offset label", path, int(is_broken.idxmax()))
-        return table.set_axis(list(_NAMES), axis=1)
-    head = table.head(1_000)
-    filled = [[cell for cell in head[name] if cell.strip()] for name in head]
-    is_time = [2 * sum(bool(_TIME.fullmatch(cell)) for cell in cells) > len(cells) for cells in filled]
-    starts = [n for n in range(min(len(is_time) - 2, 3)) if is_time[n] and is_time[n + 1]]
-    if len(starts) != 1:
-        cause = "cannot tell which columns hold the times; add the header filename, onset, offset, event_label"
-        raise InputError(cause, path, int(table.index[0]))
-    names = dict(zip(table.columns[starts[0] :], list(_NAMES)[1:], strict=False))
-    return table.rename(columns=names | ({table.columns[0]: "filename"} if starts[0] else {}))
-
-
-def _with_roles(table: pd.DataFrame, path: object) -> pd.DataFrame:
-    given = {column_key(name): name for name in table}
-    columns = {}
-    for role, names in _NAMES.items():
-        name = next((given[key] for key in map(column_key, names) if key in given), None)
-        if name is None and role != "filename":
-            raise InputError(f"no column {role!r}; it has {excerpt(list(table), 200)}", path)
-        columns[role] = "" if name is None else table[name]
-    return pd.DataFrame(columns, index=table.index)
+def read_estimates(estimates: Sequence[PathLike]) -> dict[str, pd.DataFrame]:
+    """Each system's events, from files, folders of them or patterns. A control is named with its condition."""
+    sets = reply_sets(estimates, _SUFFIXES, nested=False)
+    tables = [read_events(part.content) for part in sets]
+    stated = [
+        [
+            Stated(system.strip(), "", clip)
+            for system, clip in zip(table.get("system", [""] * len(table)), table["filename"], strict=True)
+        ]
+        for table in tables
+    ]
+    parts = defaultdict(list)
+    for part, table, runs in zip(sets, tables, name_runs(sets, stated), strict=True):
+        for run in dict.fromkeys(runs) or [(part.name, part.condition or ORIGINAL)]:
+            name = run[0] if run[1] == ORIGINAL else f"{run[0]} ({run[1]})"
+            parts[name].append(table.loc[[other == run for other in runs], list(EVENT_COLUMNS)])
+    return {name: pd.concat(tables) if len(tables) > 1 else tables[0] for name, tables in parts.items()}
 
 
 def _codes(column: pd.Series, known: dict[str, int], *, is_path: bool = False) -> np.ndarray:
@@ -108,10 +75,16 @@ def _codes(column: pd.Series, known: dict[str, int], *, is_path: bool = False) -
 def _side(events: Events, default_name: str, clips: dict[str, int], labels: dict[str, int]) -> _Side:
     table = events if isinstance(events, pd.DataFrame) else read_events(events)
     name = str(table.attrs.get("path", default_name))
-    table = table if list(table) == list(_NAMES) else _with_roles(table, name)
+    table = table if tuple(table) == EVENT_COLUMNS else as_events(table, name)
+    systems = [str(system) for system in table["system"].unique()] if "system" in table else []
+    if len(systems) > 1:
+        raise InputError(
+            f"it holds the events of several systems, {excerpt(systems, 200)}; score them one by one", name
+        )
+    system = "".join(systems) or (reply_sets(name)[0].name if "path" in table.attrs else UNNAMED)
     clip, label = _codes(table["filename"], clips, is_path=True), _codes(table["event_label"], labels)
     start, end = (np.asarray(pd.to_numeric(table[role], errors="coerce"), float) for role in ("onset", "offset"))
-    side = _Side(name, table.index, clip, label, np.column_stack([start, end]))
+    side = _Side(name, system, table.index, clip, label, np.column_stack([start, end]))
     is_sound = np.where(label > 0, (start >= 0) & (start <= end) & (end < math.inf), np.isnan(start) & np.isnan(end))
     if not is_sound.all():
         row = is_sound.argmin()
@@ -153,7 +126,7 @@ def score_events(
     merge_overlaps : bool
         Join overlapping and touching events of one class first. Otherwise two dogs stay two events.
     system : str, optional
-        The system's name; by default the estimate's file name.
+        The system's name; by default the estimate's ``system``, or else its file's name.
 
     Returns
     -------
@@ -180,7 +153,7 @@ def score_events(
         counts += [(one & other).bit_count(), one.bit_count(), other.bit_count()]
     matched = real[match_overlapping_events(real, found, collar, offset_share)]
     events = np.array([np.bincount(rows[:, 0].astype(int), minlength=len(keys)) for rows in (matched, real, found)])
-    system = system or ("system" if guess.name == "the estimate" else Path(guess.name).stem)
+    system = system or guess.system
     rows = {
         name: pd.Categorical.from_codes(codes, pd.Index(list(values), dtype=object), validate=False)
         for name, codes, values in (
@@ -212,7 +185,23 @@ def _check_pairing(truth: _Side, guess: _Side, clips: list[str], labels: list[st
         row = is_unknown.argmax()
         cause = f"the reference has no clip {excerpt(clips[guess.clips[row]])}; list one without events by name alone"
         raise _error(guess, row, cause)
+    _check_units(truth, guess)
     if not guess.labels.any():
         warn(f"{guess.name}: it holds no events")
     if strange := labels[1 + truth.labels.max(initial=0) :]:  # the reference's classes were numbered first
         warn(f"{guess.name}: {len(strange)} class(es) are not in the reference, and count as false: {excerpt(strange)}")
+
+
+def _check_units(truth: _Side, guess: _Side) -> None:
+    """Times in milliseconds, frames or samples are legal as seconds, and would only show as a score near 0."""
+    times = [side.times[side.labels > 0] for side in (truth, guess)]
+    lengths = [float(np.median(spans[:, 1] - spans[:, 0])) if len(spans) else math.nan for spans in times]
+    ends = [spans[:, 1].max(initial=0) for spans in times]
+    for one, other, side in ((0, 1, truth), (1, 0, guess)):
+        is_larger = lengths[one] > _OTHER_UNIT * lengths[other] > 0 and ends[one] > _OTHER_UNIT * ends[other]
+        is_whole = lengths[one] >= _MILLISECONDS and not (times[one] % 1).any()
+        if is_whole or (is_larger and (side is guess or lengths[one] >= _MILLISECONDS)):  # an estimate may be sparse
+            warn(
+                f"{side.name}: a typical event lasts {lengths[one]:g} and the last ends at {ends[one]:g}, which looks "
+                "like milliseconds or frames; times must be in seconds"
+            )

@@ -22,6 +22,7 @@ ORIGINAL = "original"
 UNNAMED = "system"
 # These tell NAME.CONDITION.jsonl from a name with a dot. Rows that `run` writes state their condition and need none.
 _CONDITIONS_IN_NAMES = (ORIGINAL, "no-audio", "silence", "noise", "swap", "rotated", "given-sources", "stem")
+_REPLY_SUFFIXES = tuple(suffix for suffix in FILE_SUFFIXES if suffix != ".txt")  # in a folder, those are notes
 _SAVED_DATASET = ("state.json", "dataset_dict.json")
 
 RunName = tuple[str, str]  # system and condition
@@ -63,7 +64,7 @@ class Stated(NamedTuple):
 
 
 def reply_sets(
-    given: Any, suffixes: Sequence[str] = FILE_SUFFIXES, *, nested: bool = True, pattern: str = "*"
+    given: Any, suffixes: Sequence[str] = _REPLY_SUFFIXES, *, nested: bool = True, pattern: str = "*"
 ) -> list[ReplySet]:
     """List what the caller means by files, folders, patterns, runs, rows, a list of these, or a mapping of names.
 
@@ -117,7 +118,7 @@ def _entries(given: Any) -> list[Any]:
 
 def _stem(path: Path) -> str:
     name = path.name[:-3] if path.name.lower().endswith(".gz") else path.name
-    return name[: -len(suffix_of(path))] if suffix_of(path) in FILE_SUFFIXES else name
+    return name[: -len(suffix_of(path))] if suffix_of(path) in (*FILE_SUFFIXES, ".ann", ".log") else name
 
 
 def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
@@ -136,7 +137,7 @@ def _in_folder(folder: Path, suffixes: Sequence[str], nested: bool, pattern: str
         return [
             path.relative_to(folder)
             for path in sorted(folder.glob(search))
-            if suffix_of(path) in suffixes and suffix_of(path) != ".txt" and fnmatch(path.name, pattern)
+            if suffix_of(path) in suffixes and fnmatch(path.name, pattern)
             if path.is_file() and not any(part.startswith((".", "~$", "__")) for part in path.relative_to(folder).parts)
         ]
 

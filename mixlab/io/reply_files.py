@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from mixlab.io.cells import FILE_SUFFIXES, Row, header_of, id_of, list_of, rows_of, suffix_of, text_of
+from mixlab.io.cells import Row, header_of, id_of, list_of, rows_of, suffix_of, text_of
 from mixlab.io.columns import Roles, present
 from mixlab.io.errors import InputError, warn
 from mixlab.io.harnesses import LOG_COLUMNS, as_replies, read_inspect_archive
@@ -44,7 +44,7 @@ def read_reply_files(
     `companions` are the names of files that belong beside replies, and are left out with no warning.
     """
     files = []
-    sets = reply_sets(source, FILE_SUFFIXES, pattern=pattern)
+    sets = reply_sets(source, pattern=pattern)
     for origin in sets:
         if origin.folder is not None and origin.content.name.endswith((_NOT_JSON, *companions)):
             continue

@@ -1,6 +1,5 @@
 """Sound classes: the AudioSet ontology, the Universal Category System (UCS), and which class is of which kind."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -8,12 +7,12 @@ from functools import lru_cache
 from pathlib import Path
 
 from mixlab.io.errors import InputError, excerpt
+from mixlab.io.events import MACHINE_ID
 from mixlab.io.files import PathLike
 from mixlab.io.records import read_records
 from mixlab.io.spreadsheets import read_table
 
 MAX_CLASSES = 20_000
-MACHINE_ID = re.compile(r"/[a-z]/\w+")
 
 # A class belongs to a group if it or an ancestor has one of these names. They also serve without an ontology.
 SPEECH = (

@@ -26,7 +26,7 @@ from mixlab.scenes.templates import (
     drop_repeated_parents,
     filter_templates,
     has_speech,
-    read_events,
+    read_strong_labels,
     to_templates,
     video_of,
 )
@@ -99,7 +99,7 @@ def gather(
     if inputs.ucs_map is not None and inputs.ucs is None:
         raise InputError("a UCS map needs the UCS list too")
     ontology = read_ontology(inputs.ontology)
-    events = None if inputs.templates is None else read_events(inputs.templates, ontology)
+    events = None if inputs.templates is None else read_strong_labels(inputs.templates, ontology)
     ucs = read_ucs(inputs.ucs) if inputs.ucs is not None else {}
     ucs_map = read_ucs_map(inputs.ucs_map) if inputs.ucs_map is not None else {}
     root, recordings = read_recordings(inputs.recordings)

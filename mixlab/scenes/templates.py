@@ -10,20 +10,14 @@ from typing import NamedTuple
 import pandas as pd
 
 from mixlab.io.audio import AUDIO_SUFFIXES
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.errors import InputError
+from mixlab.io.events import MACHINE_ID, read_events
 from mixlab.io.files import PathLike
 from mixlab.io.limits import MAX_SCENE_SECONDS, MAX_SPANS
-from mixlab.io.spreadsheets import read_table, to_numbers
-from mixlab.scenes.ontology import BABBLE, MACHINE_ID, SINGING, Ontology, plain_text
+from mixlab.scenes.ontology import BABBLE, SINGING, Ontology, plain_text
 
 REPEATED_SHARE = 0.9  # of a parent's event that its descendants must cover for it to be dropped
 
-_COLUMNS = {
-    "clip": ("segment_id", "filename", "file", "file_name", "audio_filename", "clip", "clip_id", "eid"),
-    "start": ("start_time_seconds", "onset", "event_onset", "start", "start_time"),
-    "end": ("end_time_seconds", "offset", "event_offset", "end", "end_time"),
-    "label": ("label", "event_label", "class"),
-}
 _DROPPED_SPEECH = ("narration", "conversation", "whispering", "speech synthesizer")
 _VIDEO = re.compile(r"Y?([\w-]{11})_\d[\d._]*")
 
@@ -75,20 +69,27 @@ def video_of(clip: str) -> str:
     return found[1] if (found := _VIDEO.fullmatch(clip)) else clip
 
 
-def read_events(path: PathLike, ontology: Ontology) -> pd.DataFrame:
+def read_strong_labels(path: PathLike, ontology: Ontology) -> pd.DataFrame:
     """Read AudioSet strong labels or a DCASE event table as ``clip, label, start, end``, sorted."""
-    table = _event_table(path)
-    clips = table["clip"].map(plain_text).map(cache(_clip_id))
-    table = table[(table[["start", "end", "label"]].map(str.strip) != "").any(axis=1)]  # DCASE's clips without events
-    if "present" in table:  # AudioSet's framed file also lists what is absent
-        table = table[table["present"].str.strip().str.upper() == "PRESENT"]
-    events = pd.DataFrame({"clip": clips.loc[table.index], "label": table["label"].str.strip()})
-    # Read as one column, so that a start of 0,5 shows that an end of 3,195 has a decimal comma.
-    times = to_numbers(pd.concat([table["start"], table["end"]]).to_frame("time"), "time", path)
-    events["start"], events["end"] = times.to_numpy().reshape(2, -1)
+    table = read_events(path)
+    names = table["filename"] if any(table["filename"]) else table["filename"] + Path(path).stem
+    events = pd.DataFrame(
+        {
+            "clip": names.map(plain_text).map(cache(_clip_id)),
+            "label": table["event_label"].map(str.strip),
+            "start": table["onset"],
+            "end": table["offset"],
+        }
+    )
+    events = events[
+        events[["start", "end"]].notna().any(axis=1) | (events["label"] != "")
+    ]  # DCASE lists clips without events
+    if events.empty:
+        raise InputError("holds no events", path)
     problems = {
         "the clip is not named": events["clip"] == "",
         "the label is empty": events["label"] == "",
+        "a time must be a number, not empty": events[["start", "end"]].isna().any(axis=1),
         "the event starts before 0 s": events["start"] < 0,
         "the event ends before it starts": events["end"] < events["start"],
         f"the event ends after {MAX_SCENE_SECONDS:.0f} s; times are in seconds": events["end"] > MAX_SCENE_SECONDS,
@@ -104,31 +105,6 @@ def read_events(path: PathLike, ontology: Ontology) -> pd.DataFrame:
         raise InputError("holds no events", path)
     events["label"] = events["label"].map(cache(ontology.name))
     return events.drop_duplicates().sort_values(["clip", "start", "end", "label"], ignore_index=True)
-
-
-def _event_table(path: PathLike) -> pd.DataFrame:
-    known = [name for names in _COLUMNS.values() for name in names]
-    table = read_table(path, expected=[*known, "present"], headerless=["column_1"])
-    if "column_1" in table and not set(known) & set(table):
-        return _without_header(table, path)
-    given = list(table)
-    for column, names in _COLUMNS.items():
-        found = next((name for name in names if name in given), None)
-        if found is None and column != "clip":
-            raise InputError(f"no column {' or '.join(names[:2])}; it has {excerpt(given, 200)}", path)
-        table[column] = table[found] if found else Path(path).stem
-    return table
-
-
-def _without_header(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:
-    """DCASE's plain layouts: an optional file and scene, then onset, offset and label."""
-    numeric = [table[name].str.fullmatch(r"\s*-?[\d.,]+(e[+-]?\d+)?\s*").mean() > 0.5 for name in table]
-    pairs = [i for i in range(len(numeric) - 2) if numeric[i] and numeric[i + 1] and not numeric[i + 2]]
-    if not pairs:
-        raise InputError("expected the columns filename, onset, offset and event_label", path, int(table.index[0]))
-    named = table.iloc[:, pairs[0] : pairs[0] + 3].set_axis(["start", "end", "label"], axis=1)
-    has_files = pairs[0] > 0 and not MACHINE_ID.fullmatch(table.iloc[0, 0])
-    return named.assign(clip=table.iloc[:, 0] if has_files else Path(path).stem)
 
 
 def _clip_id(name: str) -> str:

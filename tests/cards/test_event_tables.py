@@ -11,8 +11,11 @@ from hypothesis import strategies as st
 from benchmarks.event_speed import PAIRS, SETTINGS, our_counts
 from mixlab import Bootstrap, InputError, MixlabWarning
 from mixlab.cards.detection import match_overlapping_events
-from mixlab.cards.event_tables import read_events, score_events
+from mixlab.cards.event_tables import read_estimates, score_events
 from mixlab.cli.main import main
+from mixlab.io.events import read_events
+from mixlab.scenes.ontology import Ontology
+from mixlab.scenes.templates import read_strong_labels
 from mixlab.stats.classes import summarize_classes
 
 
@@ -78,11 +81,15 @@ def test_matching_equals_brute_force(reference, predicted):
         "7.wav\tstreet\t0.5\t2\tdog\n",
         "7.wav,0.5,2,dog\n",
         "7.wav 0.5 2 dog\n",
+        "7.wav 0,5 2 dog\n",
+        "file onset offset event\n7.wav  0.5 2 dog\n",
+        ",clip_id,onset,offset,event\n0,7.wav,0.5,2,dog\n",
     ],
 )
 def test_layouts(tmp_path, text):
     (tmp_path / "e.txt").write_text(text, encoding="utf-8-sig")
     assert read_events(tmp_path / "e.txt").to_numpy().tolist() == [["7.wav", 0.5, 2.0, "dog"]]
+    assert read_strong_labels(tmp_path / "e.txt", Ontology()).to_numpy().tolist() == [["7", "dog", 0.5, 2.0]]
 
 
 def test_command(tmp_path, capsys, monkeypatch):
@@ -105,3 +112,42 @@ def test_numbered_classes_survive_a_clip_without_events():
     reference = pd.DataFrame([("a", 0, 1, 1), ("b", None, None, None)], columns=columns)
     scores = score_events(reference, pd.DataFrame([("a", 0, 1, 1)], columns=columns)).query("metric == 'event_f1'")
     assert scores["numerator"].sum() == scores["denominator"].sum() == 2
+
+
+def test_no_column_is_dropped_in_silence():
+    def table(column, clips):
+        return pd.DataFrame({column: clips, "onset": [1, 4], "offset": [2, 6], "label": ["dog", "bell"]})
+
+    assert f1(table("clip_id", ["a", "b"]), table("clip_id", ["b", "a"])) == 0
+    for clips in (["a", "b"], [1, 2]):
+        with pytest.raises(InputError, match="the column 'Aufnahme' is not understood"):
+            score_events(table("Aufnahme", clips), table("Aufnahme", clips[::-1]))
+    with pytest.warns(MixlabWarning, match="'confidence'.* not read"):
+        assert f1(table("confidence", [0.9, 0.2]), table("filename", "")) == 1
+
+
+def test_what_audioset_marks_as_absent_is_no_event(tmp_path):
+    header = "segment_id,start_time_seconds,end_time_seconds,label,present\n"
+    (tmp_path / "e.csv").write_text(header + "a,0,1,dog,PRESENT\nb,0,1,dog,NOT_PRESENT\n")
+    assert f1(tmp_path / "e.csv", events(("a", 0, 1, "dog"), ("b", 0, 1, "dog"))) == pytest.approx(2 / 3)
+
+
+@pytest.mark.parametrize(
+    ("factors", "side"), [((1, 1000), "estimate"), ((1, 50), "estimate"), ((1000, 1), "reference")]
+)
+def test_times_in_another_unit_draw_a_warning(factors, side):
+    tables = [events((0.5 * factor, 3 * factor, "dog"), (2 * factor, 9.5 * factor, "bell")) for factor in factors]
+    with pytest.warns(MixlabWarning, match=f"the {side}: .*milliseconds"):
+        score_events(*tables)
+
+
+def test_estimates_are_named_as_replies_are(tmp_path):
+    (tmp_path / "a.txt").write_text("x 0 1 dog\n")
+    (tmp_path / "a.silence.txt").write_text("")
+    (tmp_path / "b.csv").write_text(
+        "system,file,onset,offset,label\nMy DSP,x,0,1,dog\nother,x,0,1,dog\nother,x,2,3,dog\n"
+    )
+    sizes = {name: len(table) for name, table in read_estimates([tmp_path]).items()}
+    assert sizes == {"a": 1, "a (silence)": 0, "My DSP": 1, "other": 2}
+    with pytest.raises(InputError, match="several systems"):
+        score_events(tmp_path / "a.txt", tmp_path / "b.csv")

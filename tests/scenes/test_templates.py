@@ -4,7 +4,14 @@ from hypothesis import strategies as st
 
 from mixlab.io.errors import InputError
 from mixlab.scenes.ontology import Ontology, read_ontology
-from mixlab.scenes.templates import drop_repeated_parents, filter_templates, read_events, to_templates, unite, video_of
+from mixlab.scenes.templates import (
+    drop_repeated_parents,
+    filter_templates,
+    read_strong_labels,
+    to_templates,
+    unite,
+    video_of,
+)
 from tests.scenes.making import write_events, write_ontology
 
 FEMALE, HUBBUB = "Female speech, woman speaking", "Hubbub, speech noise, speech babble"
@@ -13,7 +20,7 @@ FEMALE, HUBBUB = "Female speech, woman speaking", "Hubbub, speech noise, speech 
 def templates_of(folder, clips):
     files = write_events(folder, clips)
     ontology = read_ontology(files["ontology"])
-    return to_templates(read_events(files["templates"], ontology), ontology, 10.0), ontology
+    return to_templates(read_strong_labels(files["templates"], ontology), ontology, 10.0), ontology
 
 
 def test_a_parent_is_dropped_only_where_it_repeats_its_descendants(tmp_path):
@@ -59,7 +66,7 @@ def test_each_filter_removes_the_clip_planted_for_it(tmp_path):
 )
 def test_dcase_layouts_read_alike(tmp_path, text):
     (tmp_path / "x.txt").write_text(text, newline="")
-    events = read_events(tmp_path / "x.txt", Ontology())
+    events = read_strong_labels(tmp_path / "x.txt", Ontology())
     assert events.to_numpy().tolist() == [["x", "dog bark", 0.5, 2], ["x", "car", 3, 4.25]]
 
 
@@ -77,7 +84,7 @@ def test_dcase_layouts_read_alike(tmp_path, text):
 def test_a_bad_event_is_named_by_its_line(tmp_path, row, cause):
     (tmp_path / "e.csv").write_text(f"filename,onset,offset,event_label\na,0,1,dog\n{row}\n")
     with pytest.raises(InputError, match=f"e.csv, line 3: .*{cause}"):
-        read_events(tmp_path / "e.csv", Ontology())
+        read_strong_labels(tmp_path / "e.csv", Ontology())
 
 
 def test_a_long_recording_gives_a_template_for_each_scene_length(tmp_path):
@@ -104,4 +111,4 @@ def test_real_ontology_names_and_dcase_files(shared):
     assert ontology.kind("Church bell") == "sfx"
     path = shared / "data/sed/desed_validation/reference.tsv"
     labelled = {line for line in path.read_text().splitlines()[1:] if line.split("\t")[1]}
-    assert len(read_events(path, ontology)) == len(labelled)
+    assert len(read_strong_labels(path, ontology)) == len(labelled)

@@ -20,21 +20,19 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from pathlib import Path
-
     import pandas as pd
 
-    from mixlab.cards.event_tables import read_events, score_events
+    from mixlab.cards.event_tables import read_estimates, score_events
     from mixlab.cli.score_output import write_result
+    from mixlab.io.events import read_events
 
     check_outputs([arguments.out], [arguments.reference, *arguments.estimates])
     bootstrap, reference, paths = bootstrap_from(arguments), read_events(arguments.reference), arguments.estimates
     settings = {"segment_seconds": arguments.segment, "collar": arguments.collar}
     settings |= {"offset_share": None if arguments.onsets_only else arguments.offset_share}
     settings |= {"merge_overlaps": arguments.merge_overlaps}
-    stems = [Path(path).stem for path in paths]
-    systems = dict(zip(stems if len(set(stems)) == len(stems) else paths, paths, strict=True))
-    scores = pd.concat([score_events(reference, path, system=name, **settings) for name, path in systems.items()])
+    systems = read_estimates(paths)
+    scores = pd.concat([score_events(reference, events, system=name, **settings) for name, events in systems.items()])
     rule = "an offset may be off by the collar or by offset_share of the reference event's length, whichever is more"
     about = {"reference": arguments.reference, "offset_rule": "none" if arguments.onsets_only else rule}
     write_result(arguments.out, scores, settings | about, bootstrap)
