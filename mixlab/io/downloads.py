@@ -4,7 +4,7 @@ import os
 import shutil
 import tarfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -39,6 +39,7 @@ class Source(NamedTuple):
     licence: str
     credit: str
     size: str = "size not known"  # of the download, for a person to read
+    unpack: Callable[[Path], None] | None = None  # writes, beside a file, whatever of its contents is not there yet
 
 
 def files_of(source: Source, folder: PathLike) -> list[Path]:
@@ -52,7 +53,14 @@ def download(source: Source, folder: PathLike, *, mirror: str | None = None) -> 
 
     A `mirror` is a server to ask instead, which holds ``https://HOST/PATH`` as ``MIRROR/HOST/PATH``.
     """
-    target = Path(folder)
+    files = _download(source, Path(folder), mirror)
+    if source.unpack:
+        for path in files:
+            source.unpack(path)
+    return files
+
+
+def _download(source: Source, target: Path, mirror: str | None) -> list[Path]:
     if files := files_of(source, target):
         if changed := _changed_file(source, target):
             cause = f"its SHA-256 is not {source.files[changed]}, so it is another version"

@@ -4,17 +4,18 @@ A record says where the benchmark comes from, which columns recognise its files,
 is asked and how its owners read a reply. `layouts` applies the columns, and `official` holds the scorers.
 """
 
+import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Any, Literal
 
-from mixlab.io.cells import Row, list_of, text_of
+from mixlab.io.cells import LETTERS, Row, id_of, list_of, read_rows, text_of
 from mixlab.io.downloads import Source
 from mixlab.io.errors import InputError, warn
-from mixlab.io.files import digest
-from mixlab.questions import official
+from mixlab.io.files import PathLike, atomic_path, digest
+from mixlab.questions import muse, official
 from mixlab.questions.official import Rule
 from mixlab.questions.sonic_rows import option_words, parse_sonic_row
 
@@ -30,6 +31,7 @@ class Layout:
     columns: tuple[str, ...]  # a file that has them all is in this layout
     roles: Columns = field(default_factory=dict)  # those that the usual names do not settle
     derive: Callable[[Row, int], dict[str, Any]] | None = None  # a row and its number -> further cells, by name
+    is_log: bool = False  # `derive` also gives the cells of a reply: ``reply``, ``condition``
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,8 +44,9 @@ class Record:
     origin: Source
     checked: str  # on which real files, or that the record was written from a description
     layouts: tuple[Layout, ...]
-    extras: Mapping[str, Source] = field(default_factory=dict)  # fetched as NAME-KEY; "audio" holds the media
-    file_pattern: str | None = None  # the names of its files, where the benchmark is a folder
+    extras: Mapping[str, Source] = field(default_factory=dict)  # fetched as NAME-KEY; "audio" has its clips or images
+    read_folder: Callable[[Path], list[Row]] | None = None  # where it is a folder; no rows if the folder is not it
+    logs: tuple[re.Pattern[str], Callable[[PathLike], list[Row]]] | None = None  # their names, and their reader
     is_open: Callable[[Row, list[str]], bool] | None = None  # a row and its options -> whether to leave it out
     medium: Literal["audio", "image", "text"] = "audio"  # what a control withholds or swaps
     media: str  # where its audio or images lie, for a person to read
@@ -52,6 +55,7 @@ class Record:
     official: Rule | None = None
     official_prompt: str | None = None  # a template for the kind of reply that the official rule can read
     official_wants_words: bool = False  # the rule cannot read a letter
+    official_by_likelihood: bool = False  # a model does not write a reply; its likeliest letter is taken
     official_note: str  # what the rule does, or why mixlab has none
     official_caveat: str = ""  # given as a warning whenever the rule is used
 
@@ -140,6 +144,101 @@ def _sonicbench_question(row: Row, _number: int) -> dict[str, Any]:
     }
 
 
+def _sonicbench_folder(folder: Path) -> list[Row]:
+    files = (path for path in folder.rglob("*.json") if re.fullmatch(r"[a-z]+_(recog|comparison)\.json", path.name))
+    return [row for path in sorted(files) for row in read_rows(path, ("voice", "conversations"))]
+
+
+def _object_in(cell: Any) -> dict[str, Any]:
+    """A cell that holds a JSON object, perhaps as text."""
+    try:
+        parsed = json.loads(cell) if isinstance(cell, str) else cell
+    except (ValueError, RecursionError):
+        parsed = None
+    return parsed if isinstance(parsed, dict) else {}
+
+
+def _mmau_from_hub(row: Row, _number: int) -> dict[str, Any]:
+    attributes = _object_in(row.get("other_attributes"))
+    return {**attributes, "question": row.get("instruction"), "audio": f"test-mini-audios/{attributes.get('id')}.wav"}
+
+
+def _unpack_mmau(parquet: Path) -> None:
+    """The hub keeps each clip inside its row. Write them out under the names that the questions give."""
+    import pyarrow.parquet as pq
+
+    for batch in pq.ParquetFile(parquet).iter_batches(16, columns=["context", "other_attributes"]):
+        for row in batch.to_pylist():
+            name = text_of(_object_in(row["other_attributes"]).get("id"))
+            if not re.fullmatch(r"[\w-]+", name):
+                raise InputError("a row has no usable id in other_attributes", parquet)
+            if not (clip := parquet.parent / "test-mini-audios" / f"{name}.wav").is_file():
+                with atomic_path(clip) as temporary:
+                    temporary.write_bytes(row["context"]["bytes"])
+
+
+def _with_notation(question: str, notation: str) -> dict[str, Any]:
+    """Questions about one piece of notation resample together."""
+    if not notation.strip():
+        return {"question": question}
+    return {"question": f"{question}\n{notation}", "mixlab_notation": notation, "clip": digest(notation)[:12]}
+
+
+def _musictheorybench_question(row: Row, _number: int) -> dict[str, Any]:
+    stem, notation = text_of(row.get("stem")), text_of(row.get("abc_score"))
+    if notation:  # the owners drop a sentence that points to an example below
+        stem = re.sub(r"Use the example below[^.]*\.", "", stem).strip()
+    return _with_notation(stem, notation)
+
+
+def _ssmr_question(row: Row, _number: int) -> dict[str, Any]:
+    """The hub's copy escapes line ends. The generator's visual questions name an image in place of the notation."""
+    question, context = text_of(row.get("question")), text_of(row.get("abc_context"))
+    if row.get("sheet_music_img"):
+        raise InputError("the hub's visual split of SSMR-Bench cannot be read; use the textual one")
+    is_image = context.endswith((".jpg", ".png"))
+    cells = {"audio": context} if is_image else _with_notation(question, context.replace("\\n", "\n"))
+    options = [text_of(row.get(name)) for name in ("correct_answer", *_SSMR_DISTRACTORS)]
+    if prompt := text_of(row.get("prompt")):  # a reply's row has the order of its options only here
+        shown = [
+            option for letter in LETTERS[:4] for option in {*options} if f"\n{letter}. {option}\n" in f"{prompt}\n"
+        ]
+        if len(shown) != len(options):
+            raise InputError("the prompt does not list the row's four options")
+        cells["shown_options"] = shown
+    return cells
+
+
+def _csymr_question(row: Row, _number: int) -> dict[str, Any]:
+    piece = id_of(row.get("music_id")) or id_of(row.get("question_id"))
+    return {"audio": f"{piece.zfill(3)}.krn", "clip": piece}
+
+
+def _csymr_paths(_question: Question, written: str) -> list[str]:
+    names = (written, written.lstrip("0"))
+    return [f"{folder}{name}" for folder in ("", "data/kern_exam_new/", "data/kern_reddit_new/") for name in names]
+
+
+def _musica_reply(row: Row, _number: int) -> dict[str, Any]:
+    """A log says in its settings whether the model got the music, noise or nothing."""
+    settings = _object_in(row.get("config_info"))
+    flags = {"text-only-baseline": "no-audio", "white-noise-baseline": "noise"}
+    condition = next((name for flag, name in flags.items() if settings.get(flag)), "original")
+    return {"reply": row.get("extracted_response"), "condition": condition}
+
+
+_SSMR_DISTRACTORS = ("incorrect_answer1", "incorrect_answer2", "incorrect_answer3")
+_SSMR_CATEGORIES = ("class_name", "category", "difficulty")
+_MUSICA_ROLES: Columns = {
+    "id": "item_id",
+    "options": "index2ans",  # final_options is not the order shown
+    "answer_letter": "label_of_final_correct_option",
+    "audio": "path_to_question_context_file",
+    "clip": "piece_id",
+    "categories": ("modality", "submodality", "category", "subcategory", "is_nota_correct"),
+}
+_MMAU_ROLES: Columns = {"answer_text": "answer", "categories": ("task", "category", "sub-category", "difficulty")}
+_MUSE_ARCHIVE = "https://github.com/brandoncarone/MUSE_music_benchmark/archive/a9e4acd.tar.gz"
 _UNCONFIRMED = "not confirmed; read it at the origin before use"
 _DESCRIBED = "written from a description"
 _ASK_FOR_TEXT = "{question}\n\n{options}\n\nReply with only the words of the best option, without its letter."
@@ -221,7 +320,7 @@ _RECORDS = (
     Record(
         name="mmau-pro",
         title="MMAU-Pro",
-        size=None,
+        size=5305,  # with the open questions
         origin=Source(
             "https://huggingface.co/datasets/gamma-lab-umd/MMAU-Pro/resolve/main/",
             None,
@@ -240,7 +339,7 @@ _RECORDS = (
             ),
         ),
         is_open=_mmau_pro_is_open,
-        media="Unpack data.zip of the hub set gamma-lab-umd/MMAU-Pro by hand; it holds data/ID.wav.",
+        media="Unpack data.zip (45 GB) of the hub set gamma-lab-umd/MMAU-Pro by hand; it holds data/ID.wav.",
         official_note="MMAU-Pro's rule needs the nvidia/NV-Embed-v2 embedder, whose code mixlab does not run",
     ),
     Record(
@@ -263,7 +362,18 @@ _RECORDS = (
                 _mmar_recording,
             ),
         ),
-        media="The hub set BoJack/MMAR has audio/ID.wav.",
+        extras={
+            "audio": Source(
+                "https://huggingface.co/datasets/BoJack/MMAR/resolve/3bd051123480e80d273ae9e8e9f1653f49010ac7/"
+                "mmar-audio.tar.gz",
+                "3bd0511",
+                {"audio/*.wav": None},
+                "reported as CC BY-NC 4.0",
+                "Z. Ma et al.",
+                "3 GB",
+            )
+        },
+        media="Its clips are audio/ID.wav.",
         official=official.mmau,
         official_prompt=_ASK_FOR_TEXT,
         official_wants_words=True,
@@ -283,12 +393,21 @@ _RECORDS = (
         ),
         checked="checked on real files",
         layouts=(
-            Layout(
-                ("choices", "task", "difficulty"),
-                {"answer_text": "answer", "categories": ("task", "category", "sub-category", "difficulty")},
-            ),
+            Layout(("choices", "task", "difficulty"), _MMAU_ROLES),
+            Layout(("instruction", "choices", "other_attributes", "context"), _MMAU_ROLES, _mmau_from_hub),
         ),
-        media="Get test-mini-audios/ID.wav by hand, from the link at github.com/Sakshi113/MMAU.",
+        extras={
+            "audio": Source(
+                "https://huggingface.co/datasets/gamma-lab-umd/MMAU-test-mini",
+                "ccd9696c0111ea7060827598f310558df0b71b0a",
+                {"test_mini.parquet": None},
+                "CC BY-NC 4.0",
+                "S. Sakshi et al.",
+                "1.2 GB",
+                _unpack_mmau,
+            )
+        },
+        media="Its clips are test-mini-audios/ID.wav.",
         official=official.mmau,
         official_prompt=_ASK_FOR_TEXT,
         official_wants_words=True,
@@ -328,16 +447,132 @@ _RECORDS = (
             _UNCONFIRMED,
             "Multimodal Art Projection (m-a-p)",
         ),
-        checked=_DESCRIBED,
-        layouts=(Layout(("stem", "options", "subject"), {"categories": ("subject", "split")}),),
+        checked="written from its owners' code",
+        layouts=(
+            Layout(("stem", "options", "subject"), {"categories": ("subject", "split")}, _musictheorybench_question),
+        ),
         medium="text",
         media="Its notation is ABC text in the questions' file.",
-        official_note="MusicTheoryBench's own rule is not known to mixlab",
+        official=official.lone_letter,
+        official_prompt="Choose the best option.\n{question}\n{options}\nAnswer:",
+        official_by_likelihood=True,
+        official_note="Completes the prompt with each letter and takes the likeliest, with no worked examples.",
+        official_caveat="MusicTheoryBench's rule takes a local model's likeliest letter, so any reply but a lone "
+        "letter is wrong; the prompt is in mixlab's words, so the score may differ from the published one",
+    ),
+    Record(
+        name="ssmr-bench",
+        title="SSMR-Bench, textual",
+        size=1600,
+        origin=Source(
+            "https://huggingface.co/datasets/Sylence/SSMR-Bench",
+            None,
+            {"Test_textual*.parquet": None},
+            "MIT",
+            "Z. Wang et al.",
+        ),
+        checked="written from its owners' code",
+        layouts=(
+            Layout(
+                ("abc_context", "incorrect_answer1", "prompt"),
+                {"options": "shown_options", "answer_text": "correct_answer", "categories": _SSMR_CATEGORIES},
+                _ssmr_question,
+            ),
+            Layout(
+                ("abc_context", "incorrect_answer1"),
+                {"distractors": _SSMR_DISTRACTORS, "categories": _SSMR_CATEGORIES},
+                _ssmr_question,
+            ),
+        ),
+        is_open=lambda _row, options: any(option.endswith((".jpg", ".png")) for option in options),
+        medium="text",
+        media="Its notation is ABC text in the questions' file.",
+        official_note="SSMR-Bench's owners ask for a boxed letter, which the default rule reads, but publish no scorer",
+    ),
+    Record(
+        name="csymr",
+        title="CSyMR-Bench",
+        size=126,
+        origin=Source(
+            "https://huggingface.co/datasets/wangby76/CSyMR-Bench",
+            None,
+            {"*.csv": None},
+            _UNCONFIRMED,
+            "CSyMR's authors",
+        ),
+        checked="written from its owners' earlier code",
+        layouts=(
+            Layout(
+                ("music_id", "final_options", "truth_letter"),
+                {"options": "final_options", "answer_letter": "truth_letter"},
+                _csymr_question,
+            ),
+        ),
+        medium="text",
+        media="Get the kern files by hand, from the hub set wangby76/CSyMR-Bench, into one folder as MUSIC_ID.krn.",
+        other_paths=_csymr_paths,
+        official_note="CSyMR's released scorer is not known to mixlab",
+    ),
+    Record(
+        name="musica",
+        title="MusICA-MetaBench, seed 52",
+        size=300,
+        origin=Source(
+            "https://raw.githubusercontent.com/tomsouri/MusICA-MetaBench/HEAD/benchmarks/qs_per_subcat_20/",
+            None,
+            {"seed_52.tsv": None},
+            "CC BY 4.0, from ChoraleBricks",
+            "T. Sourada, K. Vendrame and J. Hajič, jr.",
+            "under 1 MB",
+        ),
+        checked="written from its owners' code and logs",
+        layouts=(
+            Layout(
+                ("index2ans", "label_of_final_correct_option", "extracted_response"),
+                _MUSICA_ROLES,
+                _musica_reply,
+                is_log=True,
+            ),
+            Layout(("index2ans", "label_of_final_correct_option"), _MUSICA_ROLES),
+        ),
+        media="Make data/chorale-bricks/PIECE/ by hand, with prepare_data.sh of github.com/tomsouri/MusICA-MetaBench. "
+        "A question is about a recording, a score's image or its notation.",
+        official=official.musica,
+        official_prompt="{question}\n\n{options}\n\nEnd your reply with the letter of the best option.",
+        official_note="Takes a capital that ends the reply; else the last letter in brackets, the last between spaces, "
+        "or the last option quoted.",
+    ),
+    Record(
+        name="muse",
+        title="MUSE",
+        size=200,
+        origin=Source(
+            _MUSE_ARCHIVE,
+            "a9e4acd",
+            dict.fromkeys(("stimuli/*.wav", "stimuli/Intermediate/*.wav", "stimuli/combined/*.wav", "LICENSE_DATA.md")),
+            "audio for non-commercial research only",
+            "B. Carone et al.",
+            "about 400 MB",
+        ),
+        checked="checked on real replies",
+        layouts=(Layout(("muse_task",), {"categories": "task"}),),
+        extras={
+            "replies": Source(
+                _MUSE_ARCHIVE, "a9e4acd", {"*_CHAT_*.log": None}, "none stated", "B. Carone et al.", "about 400 MB"
+            )
+        },
+        read_folder=muse.questions_in,
+        logs=(muse.LOG_NAME, muse.read_log),
+        media="Its clips come with it, in stimuli/.",
+        official=official.muse,
+        official_prompt="{question}\n\n{options}\n\nEnd with a line that gives your option's letter, a full stop and "
+        "its exact words.",
+        official_note="Takes the stock phrase that comes last.",
     ),
     Record(
         name="wildscore",
         title="WildScore",
-        size=None,
+        size=807,
         origin=Source(
             "https://huggingface.co/datasets/GM77/WildScore", None, {"*.csv": None}, _UNCONFIRMED, "G. Mundada et al."
         ),
@@ -349,7 +584,16 @@ _RECORDS = (
             ),
         ),
         medium="image",
-        media="The hub set GM77/WildScore has images/NAME.jpg.",
+        extras={
+            "audio": Source(
+                "https://huggingface.co/datasets/GM77/WildScore",
+                None,
+                {"images/*": None},
+                _UNCONFIRMED,
+                "G. Mundada et al.",
+            )
+        },
+        media="Its scores are images/NAME.jpg.",
         official_note="WildScore's own rule is not known to mixlab",
     ),
     Record(
@@ -385,7 +629,7 @@ _RECORDS = (
                 _SONIC_CREDIT,
             ),
         },
-        file_pattern=r"[a-z]+_(recog|comparison)\.json",
+        read_folder=_sonicbench_folder,
         media="The hub set YirongSun/SonicBench has ATTRIBUTE/task_TASK/NAME.wav beside json/ and probe_json/.",
         other_paths=lambda _question, written: [f"../{written}", f"../../{written}"],
         prompt="{question}",  # each question lists its own options

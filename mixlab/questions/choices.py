@@ -135,8 +135,7 @@ _DOUBT_BEFORE = re.compile(
     r"(?:\b(?:not|no|never|neither|nor|without|if|unless|could|might|may|unlikely|doubt|than|cannot)\b|n't)[^.!?;\n]*$",
     re.IGNORECASE,
 )
-# The pronoun I is often the last word of a reply that was cut off.
-_LAST_LINE_LETTER = re.compile(r"(?<=[^\n]{4})(?<! or)(?<! and)\n\s{0,9}(?=\(?[A-HJ]\)?\.?\Z)")
+_LIST_ENTRY = re.compile(r"[- ]*\(?[A-Z][.):] ")
 _CLOSED_BLOCK = re.compile(r"<(?!answer|final|conclusion|response)(\w{3,30})>", re.IGNORECASE)
 _TIDY = str.maketrans({"’": "'", "‘": "'", "“": '"', "”": '"', "*": None, "`": None, "\r": None})
 
@@ -204,7 +203,7 @@ def _as_answer_tag(tag: re.Match[str]) -> str:
 
 def _read(text: str, tidy: Sequence[str]) -> Reading:
     withdrawn = set()
-    for statement, is_firm in _statements(text, _STATEMENT_CHARS + max(map(len, tidy), default=0)):
+    for statement, is_firm in _statements(text, tidy):
         if (denial := re.match(r"\W*not\b", statement, re.IGNORECASE)) and not _opening(statement, tidy):
             withdrawn.add((_opening(statement[denial.end() :], tidy) or _SEVERAL).choice)
             if instead := re.match(r"[^.\n]*?\b(?:but|it is|it's)\b", statement):
@@ -247,28 +246,47 @@ def _after_thinking(reply: str) -> str:
     return text
 
 
-def _statements(text: str, length: int) -> Iterator[tuple[str, bool]]:
+def _statements(text: str, options: Sequence[str]) -> Iterator[tuple[str, bool]]:
     """What follows each announcement of an answer, last first, and whether it surely is one."""
+    length = _STATEMENT_CHARS + max(map(len, options), default=0)
     cues = [*_CUE.finditer(text)][-_MAX_STATEMENTS:]
     owned = [cue for cue in cues if cue["tag"] or not _DISOWNING.search(text, max(0, cue.start() - 100), cue.start())]
     starts = [(cue.end(), True, cue["tag"]) for cue in owned]
     starts += [(cue.end(), False, None) for cue in _CORRECTION.finditer(text)]
     verdicts = (verdict.start() for verdict in _VERDICT.finditer(text))
     starts += [(start, True, None) for start in verdicts if not _SUPPOSING.search(text, max(0, start - 40), start)]
-    starts += [(start, False, None) for start in _closing_words(text)]
+    starts += [(start, False, None) for start in _closing_words(text, options)]
     for start, is_firm, tag in sorted(starts, key=lambda entry: -entry[0])[:_MAX_STATEMENTS]:
         statement = text[start : start + length]
         yield statement.partition("}" if tag and tag[0] == "\\" else "</")[0], is_firm
 
 
-def _closing_words(text: str) -> Iterator[int]:
-    """Where a last line that is only a letter begins, and what follows a block in tags that we do not know."""
-    if letter := _LAST_LINE_LETTER.search(text, max(0, len(text) - 20)):
-        yield letter.end()
+def _closing_words(text: str, options: Sequence[str]) -> Iterator[int]:
+    """Where a last line that is only an option begins, and what follows a block in tags that we do not know."""
+    before, _, last = text.rpartition("\n")
+    position = _whole_line(last, options) if before else None
+    if position is not None and not re.search(r"(?:\bor|\band|\bnot|:)\s*$", before[-20:]):
+        lines = [line for line in before[-_STATEMENT_CHARS:].split("\n") if line.strip()]
+        is_listed = any(_whole_line(line, options) not in (None, position) for line in lines)
+        if not is_listed and not (lines and _LIST_ENTRY.match(lines[-1])):
+            yield len(before)
     if block := _CLOSED_BLOCK.match(text):
         _, closing, rest = text.rpartition(f"</{block[1]}>")
         if closing and "<" not in rest:
             yield len(text) - len(rest)
+
+
+def _whole_line(line: str, options: Sequence[str]) -> int | None:
+    """The option whose letter, text or both make up a line."""
+    line = line.strip().removesuffix(".").casefold()
+    lettered = re.fullmatch(r"\(?([a-z])(?:[.):] ?(.*))?", line)
+    for position, option in enumerate(options):
+        words = option.removesuffix(".").casefold()
+        if line == words != "" or (
+            lettered and lettered[1] == LETTERS[position].lower() and lettered[2] in (None, "", words)
+        ):
+            return position
+    return None
 
 
 @lru_cache(maxsize=256)

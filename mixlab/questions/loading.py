@@ -46,8 +46,8 @@ def load_questions(
     Parameters
     ----------
     source : path-like
-        A CSV, TSV, Excel, JSON, JSON Lines or Parquet file, a folder or a hub id. MuChoMusic, RUL-MuChoMusic, MMAU,
-        MMAR, MMAU-Pro, HumMusQA, MusicTheoryBench, WildScore and SonicBench are recognised by their columns.
+        A CSV, TSV, Excel, JSON, JSON Lines or Parquet file, a folder or a hub id. The multiple-choice benchmarks
+        that ``mixlab benchmarks`` lists are recognised by their columns.
     columns : mapping, optional
         For any other file, the column or columns of each role: ``id``, ``question``, ``options`` or ``distractors``,
         ``audio``, ``clip``, ``categories``, and one of ``answer`` (text or letter), ``answer_text``,
@@ -64,7 +64,7 @@ def load_questions(
         ``answer_text``, ``shuffled``, ``audio``, ``clip``, ``benchmark``, and a column per category.
     """
     expected = [*names_in(columns), *EXPECTED_COLUMNS]
-    rows = [row for file in _files(source) for row in read_rows(file, expected, split=split)]
+    rows = _rows(source, expected, split)
     parsed = parse_questions(rows, columns)
     if left_out := [question["id"] for question in parsed if not question["options"]]:
         warn(f"{source}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
@@ -86,13 +86,12 @@ def as_questions(questions: PathLike | pd.DataFrame) -> pd.DataFrame:
     return questions
 
 
-def _files(source: PathLike) -> list[PathLike]:
-    """The files of a benchmark that is a folder of them, or else the source as it is."""
-    paths = sorted(Path(source).rglob("*")) if Path(source).is_dir() else []
-    for record in RECORDS.values():
-        if record.file_pattern and (files := [path for path in paths if re.fullmatch(record.file_pattern, path.name)]):
-            return list(files)
-    return [source]
+def _rows(source: PathLike, expected: Sequence[str], split: str | None) -> list[Row]:
+    """Some benchmarks are a folder that only their record can read."""
+    for record in RECORDS.values() if Path(source).is_dir() else ():
+        if record.read_folder and (rows := record.read_folder(Path(source))):
+            return rows
+    return read_rows(source, expected, split=split)
 
 
 def some_ids(ids: Sequence[str]) -> str:
@@ -231,6 +230,8 @@ def _context(row: Row, roles: dict[str, list[str]], name: str, benchmark: str) -
             raise row.error(f"the perceptual index must be a number, not {excerpt(released)}") from None
     if caption := text_of(row.get("caption")):
         context["caption"] = caption
+    if notation := text_of(row.get("mixlab_notation")):
+        context["notation"] = notation
     for column, cell in categories.items():
         label = re.sub(r"\W+", "_", column.strip().lower())
         listed = list_of(cell)
@@ -273,7 +274,7 @@ def question_problems(questions: pd.DataFrame) -> pd.DataFrame:
 
 
 def _with_details(questions: pd.DataFrame, source: PathLike) -> pd.DataFrame:
-    rows = [row for file in _files(source) for row in read_rows(file, EXPECTED_COLUMNS)]
+    rows = _rows(source, EXPECTED_COLUMNS, None)
     other = as_table(parse_questions(rows)).set_index("id")
     texts = other["question"].map(plain).reindex(questions["id"]).tolist()
     pairs = zip(questions["id"], questions["question"], texts, strict=True)
@@ -308,5 +309,7 @@ def write_questions(path: PathLike, questions: pd.DataFrame) -> None:
         row |= {name: question[name] for name in ("audio", "clip", "benchmark")}
         if math.isfinite(question.get("released_index", math.nan)):
             row["released_index"] = question["released_index"]
+        if question.get("notation"):
+            row["mixlab_notation"] = question["notation"]
         rows.append(row | {"categories": {name: question[name] for name in categories}})
     (write_json if suffix_of(path) == ".json" else write_jsonl)(path, rows)

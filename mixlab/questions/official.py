@@ -48,5 +48,36 @@ def sonicbench(reply: str, _options: Sequence[str], _key: str) -> int | None:
     return "AB".index(found.pop()) if len(found) == 1 else None
 
 
+def muse(reply: str, options: Sequence[str], _key: str) -> int | None:
+    """The stock phrase that comes last, in any case. One that is no whole sentence needs its letter, as "A. Major"."""
+    ends = {}
+    for position, option in enumerate(options):
+        letter = "" if option.endswith(".") else rf"{LETTERS[position]}\.\s*"
+        phrase = r"\s+".join(map(re.escape, option.removesuffix(".").split()))
+        if option == "No, the key stays the same.":  # the one phrase that has a second wording
+            phrase += r"|No,?\s*(?:a\s*)?key\s*modulation\s*does(?:\s*not|n't)\s*occur"
+        for match in re.finditer(rf"\b{letter}(?:{phrase})(?!\w)", reply, re.IGNORECASE):
+            ends[match.end()] = position
+    return ends[max(ends)] if ends else None
+
+
+def musica(reply: str, options: Sequence[str], _key: str) -> int | None:
+    """A capital that ends the reply; else the last letter in brackets, the last between spaces, or the last text."""
+    letters = LETTERS[: len(options)]
+    if (last := re.findall(r"[a-zA-Z()]", reply)[-1:]) and last[0] in letters:
+        return letters.index(last[0])
+    text = " " + reply.strip(",.!?:;'\n ") + " "
+    searches = [[text.rfind(form.format(letter)) for letter in letters] for form in ("({})", " {} ")]
+    if len(text.split()) > 5:
+        searches.append([text.lower().rfind(option.lower()) for option in options])
+    return next((places.index(max(places)) for places in searches if max(places) >= 0), None)
+
+
+def lone_letter(reply: str, options: Sequence[str], _key: str) -> int | None:
+    """A reply that is one letter and nothing else."""
+    letters = list(LETTERS[: len(options)])
+    return letters.index(reply.strip().upper()) if reply.strip().upper() in letters else None
+
+
 def _first_quoted(text: str, options: Sequence[str]) -> int | None:
     return next((i for i, option in enumerate(options) if option.lower() in text.lower()), None)

@@ -19,6 +19,8 @@ One row per question:
     Optional: the perceptual index that the benchmark's authors give.
 ``caption``
     Optional: a description of the clip. It often gives the answer away, and only a writer of distractors sees it.
+``notation``
+    Optional: the music as text. It is also the end of ``question``, from which a control can take it.
 
 Every other column is a category: text, or a tuple of texts where a question has several.
 """
@@ -36,7 +38,7 @@ from mixlab.io.files import PathLike, digest, to_plain
 from mixlab.io.tables import write_csv
 
 COLUMNS = ("id", "question", "options", "answer", "answer_text", "shuffled", "audio", "clip", "benchmark")
-OPTIONAL_COLUMNS = ("released_index", "caption")
+OPTIONAL_COLUMNS = ("released_index", "caption", "notation")
 
 # Notes, chords, intervals and Roman numerals, whose case is their meaning: CM7 is not Cm7.
 _NOTATION = re.compile(r"(?:[A-Ga-g][#b♯♭]?)?[mM]?\d*|[#b♯♭]?[ivIV]+\d*")
