@@ -2,14 +2,15 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixlab.io.cells import Row, header_of, id_of, list_of, rows_of, suffix_of, text_of
 from mixlab.io.columns import Roles, present
 from mixlab.io.errors import InputError, warn
 from mixlab.io.harnesses import LOG_COLUMNS, as_replies, read_inspect_archive
-from mixlab.io.naming import ReplySet, reply_sets
+from mixlab.io.naming import _REPLY_SUFFIXES, ReplySet, reply_sets
 
 INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status column that mixlab run writes
 SHARED_ROLES = {
@@ -38,21 +39,29 @@ def read_reply_files(
     *,
     pattern: str = "*",
     companions: tuple[str, ...] = (),
+    read_log: Callable[[Path], list[Row]] | None = None,
+    adapt: Callable[[list[Row]], list[Row]] = lambda rows: rows,
 ) -> list[ReplyFile]:
     """Read what `reply_sets` lists, leaving out a folder's files that have none of the columns `reply_names`.
 
-    `companions` are the names of files that belong beside replies, and are left out with no warning.
+    `companions` are the names of files that belong beside replies, and are left out with no warning. For
+    benchmarks' own logs, `read_log` reads a ``.log`` file (no rows if it is no such log), and `adapt` adds cells.
     """
     files = []
-    sets = reply_sets(source, pattern=pattern)
+    sets = reply_sets(source, (*_REPLY_SUFFIXES, ".log") if read_log else _REPLY_SUFFIXES, pattern=pattern)
     for origin in sets:
         if origin.folder is not None and origin.content.name.endswith((_NOT_JSON, *companions)):
             continue
-        if origin.is_file and suffix_of(origin.content) == ".eval":
+        is_log = origin.is_file and suffix_of(origin.content) == ".log"
+        if is_log and read_log and (logged := read_log(Path(origin.content))):
+            rows = logged
+        elif is_log and origin.folder is not None:
+            continue
+        elif origin.is_file and suffix_of(origin.content) == ".eval":
             rows = read_inspect_archive(origin.content)
         else:
             rows = rows_of(origin.content, [*expected, *LOG_COLUMNS], "the table of replies")
-        harness, rows = as_replies(rows)
+        harness, rows = as_replies(adapt(rows))
         if origin.folder is not None and not present(header_of(rows), reply_names):
             warn(f"{origin.content} was skipped: it has no column of replies")
         elif harness == "OpenAI batch" and len(sets) > 1 and not any(row.get("system") for row in rows):

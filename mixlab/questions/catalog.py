@@ -197,7 +197,8 @@ def _ssmr_question(row: Row, _number: int) -> dict[str, Any]:
     if row.get("sheet_music_img"):
         raise InputError("the hub's visual split of SSMR-Bench cannot be read; use the textual one")
     is_image = context.endswith((".jpg", ".png"))
-    cells = {"audio": context} if is_image else _with_notation(question, context.replace("\\n", "\n"))
+    notation = context.replace("\\n", "\n")
+    cells: dict[str, Any] = {"audio": context} if is_image else _with_notation(question, notation)
     options = [text_of(row.get(name)) for name in ("correct_answer", *_SSMR_DISTRACTORS)]
     if prompt := text_of(row.get("prompt")):  # a reply's row has the order of its options only here
         shown = [

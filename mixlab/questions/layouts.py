@@ -1,5 +1,7 @@
 """Which column plays which role in a file of questions: by the usual names, the catalog, or the user's word."""
 
+from pathlib import Path
+
 from mixlab.io.cells import LETTERS, Row, header_of
 from mixlab.io.columns import Roles, require_column
 from mixlab.io.errors import InputError
@@ -57,6 +59,20 @@ def recognise(rows: list[Row], columns: Columns | None = None) -> tuple[str, lis
                 roles = {role: names for role, names in roles.items() if role not in rivals}
         roles |= {role: names for role, names in chosen.items() if names}
     return benchmark, rows, roles
+
+
+def read_log(path: Path) -> list[Row]:
+    """The replies in a text log that some benchmark's own runner wrote; none if no record knows its name."""
+    readers = (record.logs for record in RECORDS.values() if record.logs)
+    return next((read(path) for name, read in readers if name.fullmatch(path.name)), [])
+
+
+def with_logged_replies(rows: list[Row]) -> list[Row]:
+    """Rows with their ``reply`` and ``condition``, if they are a benchmark's own table of replies."""
+    for _, layout in _LAYOUTS:
+        if layout.is_log and rows and all(column_key(name) in rows[0].cells for name in layout.columns):
+            return [_with_derived(row, number, layout) for number, row in enumerate(rows, 1)]
+    return rows
 
 
 def _with_derived(row: Row, number: int, layout: Layout) -> Row:

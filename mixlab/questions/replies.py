@@ -25,7 +25,7 @@ from mixlab.io.reply_files import (
     read_reply_files,
     reply_cells,
 )
-from mixlab.questions.layouts import EXPECTED_COLUMNS, KEY_ROLES, recognise
+from mixlab.questions.layouts import EXPECTED_COLUMNS, KEY_ROLES, read_log, recognise, with_logged_replies
 from mixlab.questions.loading import REPEAT_MARK, parse_questions, position_of, some_ids
 from mixlab.questions.table import plain
 
@@ -67,7 +67,9 @@ def read_replies(
     roles.check(chosen)
     expected = [*chosen.values(), *roles.usual(), *EXPECTED_COLUMNS]
     wanted = [chosen["reply"]] if "reply" in chosen else reply_names
-    files = read_reply_files(source, expected, wanted, companions=(_ASKED_FILE,))
+    files = read_reply_files(
+        source, expected, wanted, companions=(_ASKED_FILE,), read_log=read_log, adapt=with_logged_replies
+    )
     parsed = [_parse(file._replace(rows=_as_asked(file, expected)), roles, chosen) for file in files]
     stated = [[Stated(reply["system"], reply["condition"], _identity(reply)) for reply in file] for file in parsed]
     for replies, names in zip(parsed, name_runs([file.origin for file in files], stated), strict=True):

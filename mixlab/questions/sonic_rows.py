@@ -40,7 +40,7 @@ def parse_sonic_row(audio: Any, turns: Any = None, prompt: Any = None, key: Any 
             prompt, key = spoken["human"], spoken["gpt"]
         except (KeyError, TypeError):
             audio = None
-    path = text_of((list_of(audio) or [audio or None])[0])
+    path = (list_of(audio) or [text_of(audio or None)])[0]
     if not path:
         raise InputError("an item needs 'voice', and 'conversations' with turns from 'human' and 'gpt'")
     parts = PurePosixPath(path.replace("\\", "/")).parts[-3:]
