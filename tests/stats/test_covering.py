@@ -1,0 +1,125 @@
+"""The default intervals: exact coverage where it can be enumerated, and a seeded subset of the benchmark elsewhere."""
+
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+
+from benchmarks import interval_coverage, judge_error_coverage
+from mixlab import (
+    Bootstrap,
+    InputError,
+    MixlabWarning,
+    compare,
+    correct_for_judge,
+    grader_agreement,
+    measure_distances,
+    rank,
+    summarize,
+    trend,
+)
+from mixlab.stats.gain import gain_over
+
+
+def table(numerator, denominator=1, **columns):
+    return pd.DataFrame(
+        {"cluster": range(len(numerator)), "numerator": numerator, "denominator": denominator, **columns}
+    )
+
+
+def gain(model, control):
+    return gain_over([table(model, condition="model"), table(control, condition="deaf")], ["deaf"]).iloc[0]
+
+
+@pytest.mark.parametrize("n", [5, 20, 72, 200])
+def test_an_accuracy_is_covered_whatever_its_value(n):
+    right = np.arange(n + 1)
+    result = summarize(interval_coverage.table_of([(np.arange(n) < right[:, None], 1)]))
+    low, high = result[["low", "high"]].to_numpy().T
+    truth = np.linspace(0.0005, 0.9995, 1000)[:, None]
+    assert (stats.binom.pmf(right, n, truth) * ((low <= truth) & (truth <= high))).sum(axis=1).min() > 0.93
+    exact = stats.binomtest(n - 1, n).proportion_ci()
+    assert (low[-2], high[-2]) == pytest.approx(exact, abs=0.01)
+
+
+@pytest.mark.parametrize("case", interval_coverage.CASES)
+def test_every_kind_covers_on_few_clusters(case):
+    is_slow = case.startswith(("Macro", "Ten", "The same, rare classes"))
+    coverage, _, share_given = interval_coverage.measure(case, 30, 40 if is_slow else 400)
+    assert coverage >= 0.92 and share_given > 0.9
+
+
+@pytest.mark.parametrize("case", ["Accuracy 0.5", "Graded score near 0.5", "Error rate", "Difference of accuracies"])
+def test_large_tables_get_no_wider_than_the_bootstrap(case):
+    ours, percentile = (
+        interval_coverage.measure(case, 1000, 5, Bootstrap(1000, m))[1] for m in ("covering", "percentile")
+    )
+    assert 0.95 < ours / percentile < 1.1
+
+
+def test_a_gain_without_grounds_gets_a_reason_instead():
+    few = gain([1, 1], [0.5, 0.5])
+    assert few["deaf_gain"] == 1 and np.isnan(few["deaf_gain_low"]) and "10 clusters" in few["deaf_gain_no_interval"]
+    cramped = gain(np.full(30, 0.7), np.arange(30) > 0)
+    assert np.isnan(cramped["deaf_gain_low"]) and "no room" in cramped["deaf_gain_no_interval"]
+    perfect = gain(np.ones(30), np.full(30, 0.5))
+    assert 0.5 < perfect["deaf_gain_low"] < 0.9 and perfect["deaf_gain_high"] == 1
+
+
+def test_a_gain_is_above_0_just_when_the_difference_is():
+    sides = interval_coverage.paired_accuracies(np.random.default_rng(0), (200, 60), p=0.6, lost=0.4, won=0.2)
+    scores = interval_coverage.table_of(sides, "condition").astype({"condition": str})
+    differs = compare(scores, between="condition")["low"] > 0
+    assert 0.1 < differs.mean() < 0.9
+    assert differs.equals(gain_over(scores, ["1"], condition="0")["1_gain_low"] > 0)
+
+
+def test_withheld_intervals_say_why():
+    result = summarize([table([3.0] * 9, metric="flat"), table([3, 8, 4], metric="few"), table([1] * 9, metric="all")])
+    assert result["no_interval"].tolist() == ["no spread", "fewer than 5 clusters", ""]
+    line = trend(table(np.linspace(0, 1, 9), level=[1] * 8 + [5]), "level").iloc[0]
+    assert np.isnan(line["p"]) and "one cluster" in line["no_interval"]
+    agreement = grader_agreement(list("ab") * 5, list("ab") * 5).set_index("measure")
+    assert agreement.loc["accuracy", "low"] < 0.75 and agreement.loc["kappa", "no_interval"] == "no spread"
+
+
+def test_results_and_lists_of_them_are_taken_as_score_tables():
+    a, b = table(np.arange(40) % 5 > 0, system="a"), table(np.arange(40) % 5 > 3, system="b")
+    for function in (summarize, compare, rank):
+        expected = function(pd.concat([a, b]))
+        pd.testing.assert_frame_equal(function([SimpleNamespace(scores=a), b]), expected)
+        pd.testing.assert_frame_equal(function({"a": a.assign(system="x"), "b": b.assign(system="x")}), expected)
+    for wrong, message in (([a, a], "would be pooled"), ("a.json", "got str"), ([], "empty"), ([a, None], "NoneType")):
+        with pytest.raises(InputError, match=message):
+            compare(wrong)
+
+
+def test_fad_does_not_prefer_a_collapsed_set_but_still_tells_a_far_one():
+    real, perfect, narrow, far = np.random.default_rng(0).standard_normal((4, 60, 40))
+    candidates = {"perfect": perfect, "narrow": 0.8 * narrow, "far": far + 1}
+    with pytest.warns(MixlabWarning, match="perfect and narrow"):
+        result = measure_distances(real, candidates, bootstrap=Bootstrap(20), permutations=0)
+    collapsed, shifted, _ = result.differences.query("metric == 'fad'").itertuples()
+    assert collapsed.difference > 0 > collapsed.difference_infinity and not collapsed.comparable
+    assert shifted.comparable and shifted.low < -40 < shifted.high < 0
+
+
+def test_the_correction_is_prediction_powered_inference():
+    """The estimate and the normal interval of PPI for a mean, with the weight `lam` on the judge."""
+    rng = np.random.default_rng(0)
+    truth = rng.random(20_000) < 0.6
+    judged = truth ^ (rng.random(20_000) < np.where(truth, 0.05, 0.3))
+    row = correct_for_judge(table(judged), table(truth[:4000])).iloc[0]
+    lam = 1 - 4000 / 20_000
+    imputed, rectifier = lam * judged[4000:], truth[:4000] - lam * judged[:4000]
+    margin = 1.96 * np.sqrt(imputed.var() / len(imputed) + rectifier.var() / len(rectifier))
+    assert row["score"] == pytest.approx(imputed.mean() + rectifier.mean())
+    assert (row["high"] - row["low"]) / 2 == pytest.approx(margin, rel=0.02)
+
+
+@pytest.mark.parametrize("judge", judge_error_coverage.JUDGES)
+def test_corrected_intervals_cover(judge):
+    result = judge_error_coverage.simulated_verdicts(judge, 40, 300, np.random.default_rng(0), n_clusters=400)
+    assert ((result["Corrected"]["low"] <= 0.6) & (result["Corrected"]["high"] >= 0.6)).mean() >= 0.92
