@@ -1,5 +1,6 @@
 """Loading a benchmark's scenes and reference cards."""
 
+import contextlib
 import math
 import os
 from pathlib import Path
@@ -116,10 +117,30 @@ def _cards_by_key(cards: Any) -> dict[tuple[str, str], dict[str, Any]]:
         if card := decoded(cards.get(modality), f"cards.{modality}"):
             if not isinstance(card, dict):
                 raise InputError(f"the {modality} card must be an object, not {excerpt(card)}")
-            keyed[modality, modality] = card
+            keyed[modality, modality] = _with_json_read(card)
     for card in read_entries(cards.get("sfx"), "cards.sfx"):
-        keyed["sfx", label_of("sfx", "" if card.get("class") is None else str(card["class"]))] = card
+        keyed["sfx", label_of("sfx", "" if card.get("class") is None else str(card["class"]))] = _with_json_read(card)
     return keyed
+
+
+def _with_json_read(card: dict[str, Any]) -> dict[str, Any]:
+    """`datasets` stores a value of mixed types as JSON text, and a DataFrame of its files no longer says so."""
+    encoded = [field for field in MEASURED_FIELDS if _holds_json(card.get(field))]
+    return card | {field: _json_read(card[field]) for field in encoded} if encoded else card
+
+
+def _holds_json(value: Any) -> bool:
+    while isinstance(value, list) and value:
+        value = value[-1]
+    return isinstance(value, str) and value.startswith(("[", "{", '"'))
+
+
+def _json_read(value: Any, depth: int = 0) -> Any:
+    if isinstance(value, list) and depth < limits.MAX_NESTING:
+        return [_json_read(item, depth + 1) for item in value]
+    with contextlib.suppress(InputError):
+        return decoded(value, "a field")
+    return value
 
 
 def _is_reduced(field: str, value: Any) -> bool:

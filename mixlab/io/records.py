@@ -6,7 +6,7 @@ Audio is never decoded: embedded bytes are not even read.
 import gc
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -139,11 +139,33 @@ def _read_columnar(path: Path) -> Iterator[Record]:
     number = 0
     try:
         for batch in _batches(path):
+            decode = _json_decoder(pa.struct(list(batch.schema)))
             for row in batch.to_pylist(maps_as_pydicts="lossy"):
                 number += 1
-                yield f"row {number}", row
+                yield f"row {number}", decode(row) if decode else row
+    except (json.JSONDecodeError, RecursionError):
+        raise InputError(
+            "a cell of the type JSON is not valid JSON, or is nested too deeply", path, f"row {number}"
+        ) from None
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"not a readable {path.suffix[1:]} file: {error}", path) from None
+
+
+def _json_decoder(kind: Any) -> Callable[[Any], Any] | None:
+    """Decodes the JSON text inside an Arrow type, as `datasets` stores mixed ones; None if none."""
+    import pyarrow as pa
+
+    if getattr(kind, "extension_name", None) == "arrow.json":
+        return lambda text: None if text is None else json.loads(text)
+    if pa.types.is_struct(kind):
+        fields = {field.name: decoder for field in kind if (decoder := _json_decoder(field.type))}
+
+        def decode_fields(cells: dict[str, Any] | None) -> dict[str, Any] | None:
+            return cells and cells | {name: decoder(cells[name]) for name, decoder in fields.items()}
+
+        return decode_fields if fields else None
+    decode_item = _json_decoder(kind.value_type) if hasattr(kind, "value_field") else None
+    return (lambda items: items and [decode_item(item) for item in items]) if decode_item else None
 
 
 def _batches(path: Path) -> Iterator[Any]:

@@ -10,8 +10,10 @@ from scipy.sparse.csgraph import maximum_bipartite_matching
 
 import mixlab
 from mixlab import InputError, MixlabWarning
+from mixlab.cards.dataset import load_scenes
 from mixlab.cards.detection import match_events_optimally, segment_mask
 from mixlab.cards.judges.embedding import _tag_match
+from mixlab.cards.predictions import load_predictions
 from mixlab.cards.quirks import match_events_greedily, unite_as_written
 from mixlab.cli.main import main
 from tests.card_rows import QUICK, prediction, profile, quietly, random_benchmark, scene, score, source, write_rows
@@ -267,3 +269,17 @@ def test_the_command_prints_scores_beside_the_deaf_ones_and_spares_its_inputs(fi
     assert command(*files, files[1]) == 1
     with quietly():
         assert score(*files).results["n_scenes_without_prediction"] == 0
+
+
+def test_scenes_that_went_through_datasets_read_as_from_json_lines(shared, tmp_path, monkeypatch):
+    datasets = pytest.importorskip("datasets")
+    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", True)
+    folder = shared / "data/mixcardbench-sample"
+    for name, path in (("scenes", folder / "scenes_raw.jsonl"), ("rows", min((folder / "predictions").iterdir()))):
+        loaded = datasets.Dataset.from_json(str(path), cache_dir=str(tmp_path / "cache"))
+        loaded.to_parquet(tmp_path / f"{name}.parquet")
+    scenes = load_scenes(folder / "scenes_raw.jsonl")[0]
+    assert load_scenes(tmp_path / "scenes.parquet")[0] == scenes
+    assert load_scenes(pd.read_parquet(tmp_path / "scenes.parquet"))[0] == scenes
+    with pytest.warns(MixlabWarning):
+        assert load_predictions(tmp_path / "rows.parquet", scenes) == load_predictions(path, scenes)
