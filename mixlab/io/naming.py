@@ -22,7 +22,7 @@ ORIGINAL = "original"
 UNNAMED = "system"
 # These tell NAME.CONDITION.jsonl from a name with a dot. Rows that `run` writes state their condition and need none.
 _CONDITIONS_IN_NAMES = (ORIGINAL, "no-audio", "silence", "noise", "swap", "rotated", "given-sources", "stem")
-_REPLY_SUFFIXES = tuple(suffix for suffix in FILE_SUFFIXES if suffix != ".txt")  # in a folder, those are notes
+REPLY_SUFFIXES = tuple(suffix for suffix in FILE_SUFFIXES if suffix != ".txt")  # in a folder, those are notes
 _SAVED_DATASET = ("state.json", "dataset_dict.json")
 
 RunName = tuple[str, str]  # system and condition
@@ -64,7 +64,7 @@ class Stated(NamedTuple):
 
 
 def reply_sets(
-    given: Any, suffixes: Sequence[str] = _REPLY_SUFFIXES, *, nested: bool = True, pattern: str = "*"
+    given: Any, suffixes: Sequence[str] = REPLY_SUFFIXES, *, nested: bool = True, pattern: str = "*"
 ) -> list[ReplySet]:
     """List what the caller means by files, folders, patterns, runs, rows, a list of these, or a mapping of names.
 

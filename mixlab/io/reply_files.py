@@ -10,7 +10,7 @@ from mixlab.io.cells import Row, header_of, id_of, list_of, rows_of, suffix_of, 
 from mixlab.io.columns import Roles, present
 from mixlab.io.errors import InputError, warn
 from mixlab.io.harnesses import LOG_COLUMNS, as_replies, read_inspect_archive
-from mixlab.io.naming import _REPLY_SUFFIXES, ReplySet, reply_sets
+from mixlab.io.naming import REPLY_SUFFIXES, ReplySet, reply_sets
 
 INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status column that mixlab run writes
 SHARED_ROLES = {
@@ -48,7 +48,7 @@ def read_reply_files(
     benchmarks' own logs, `read_log` reads a ``.log`` file (no rows if it is no such log), and `adapt` adds cells.
     """
     files = []
-    sets = reply_sets(source, (*_REPLY_SUFFIXES, ".log") if read_log else _REPLY_SUFFIXES, pattern=pattern)
+    sets = reply_sets(source, (*REPLY_SUFFIXES, ".log") if read_log else REPLY_SUFFIXES, pattern=pattern)
     for origin in sets:
         if origin.folder is not None and origin.content.name.endswith((_NOT_JSON, *companions)):
             continue
