@@ -4,7 +4,8 @@ The matching is ours, and by words: it needs no model, and misses a paraphrase t
 """
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -62,13 +63,31 @@ def caption_coverage(dataset: Rows, captions: Answers, *, split: str = DEFAULT_S
         ``attributes_correct`` the share of what it says there that the card supports.
     """
     scenes = load_scenes(dataset, split)[0]
-    ids = pd.DataFrame({"id": list(dict.fromkeys(scene.eid for scene in scenes)), "reference": ""})
-    return coverage_scores(scenes, read_answers(captions, ids).assign(clip=lambda table: table["id"]))
+    return coverage_scores(scenes, read_captions(scenes, captions))
+
+
+def read_captions(scenes: Sequence[Scene], captions: Answers) -> pd.DataFrame:
+    """The table of `read_answers`. A scene's reference, from which deaf systems learn, is its cards' captions."""
+    references = {
+        scene.eid: " ".join(card["descriptive_caption"] or label for (_, label), card in scene.cards.items())
+        for scene in scenes
+    }
+    answers = read_answers(captions, pd.DataFrame({"id": list(references), "reference": ""}))
+    return answers.assign(clip=answers["id"], reference=answers["id"].map(references))
+
+
+def coverage_scorer(scenes: Sequence[Scene]) -> Callable[[pd.DataFrame], pd.DataFrame]:
+    """`coverage_scores` for many tables of answers, with the dataset's words gathered once."""
+    return partial(_scores, {scene.eid: scene for scene in scenes}, _terms(scenes))
 
 
 def coverage_scores(scenes: Sequence[Scene], answers: pd.DataFrame) -> pd.DataFrame:
     """`caption_coverage` for loaded scenes, and answers whose ``clip`` is a scene's eid."""
-    terms, scene_of, rows = _terms(scenes), {scene.eid: scene for scene in scenes}, []
+    return coverage_scorer(scenes)(answers)
+
+
+def _scores(scene_of: dict[str, Scene], terms: _Terms, answers: pd.DataFrame) -> pd.DataFrame:
+    rows = []
     for *keys, eid, reply in answers[["system", "condition", "id", "clip", "reply"]].itertuples(index=False):
         if len(words_of(caption := caption_of(reply))) > MAX_CAPTION_WORDS:
             raise InputError(f"the caption of {eid} is longer than the limit of {MAX_CAPTION_WORDS:,} words")

@@ -1,34 +1,28 @@
 """What a score is held against: a system that hears nothing, and the system's own answers on other scenes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
-from statistics import median
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mixlab.cards.deaf_cards import fit_field, middle_card
-from mixlab.cards.deaf_inventory import fit_inventories
-from mixlab.cards.deaf_names import class_constants, echoes, improved
+from mixlab.cards.deaf_cards import fit_field
+from mixlab.cards.deaf_inventory import ConstantCounter, fit_inventories
+from mixlab.cards.deaf_names import Alternatives, class_constants, echoes, improved
+from mixlab.cards.deaf_unfitted import ALWAYS_ON, MIDDLE, always_on, middle_on_same_cards, without_effects
 from mixlab.cards.detection import KINDS
 from mixlab.cards.fields import is_scored, measured_score, score_fields
 from mixlab.cards.judging import NotRecordedError, Verdicts
-from mixlab.cards.matching import FieldScores, MatchedCard, Matching, Pairing, Timeline, detect, score_cards
+from mixlab.cards.matching import FieldScores, MatchedCard, Matching, Pairing, detect, score_cards
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
 from mixlab.cards.tally import Tally, score_table, tally_cards, tally_detection, tally_end_to_end
 from mixlab.io.errors import warn
 from mixlab.stats.classes import MEASURES
 
 N_FOLDS = 10
-
-CONSTANT = "the best constant answer"
-CONSTANT_WITHOUT_EFFECTS = "the best constant answer without sound effects"
-CONSTANT_WITH_NAME = "the best constant card, with what the prompt's name tells"
-ALWAYS_ON = "speech and music throughout"
-MIDDLE = "the middle of the scale"
 
 
 @dataclass(frozen=True)
@@ -38,30 +32,13 @@ class Deaf:
     scene_level: Tally  # Stage 1, and the end-to-end score
     cards: Sequence[MatchedCard] = ()  # every reference card, with its fold's constant card
     scores: Sequence[FieldScores] = ()
-    # The same, with a card for each sound-effect class where that does better.
-    by_class: tuple[Sequence[MatchedCard], Sequence[FieldScores]] = ((), ())
     answers: Sequence[Prediction] = ()  # one for each fold, with the inventory fitted for segments
     unfitted: frozenset[tuple[str, str]] = frozenset()  # the modalities' fields that only one fold has
+    by_class: Alternatives | None = None  # a constant for each class of sound effects
     verdicts: Verdicts | None = None  # None where the judge was left out
     # Each scene given the next fold's answer, which was fitted with it. Where constants nearly tie, the choice made
     # without a fold is the one that does worst in it, and this errs the other way. Intervals span both.
     in_sample: "Deaf | None" = None
-
-
-class _Answered(NamedTuple):
-    """Constant answers, one for each scene, with how they scored."""
-
-    timelines: dict[str, list[Timeline]]  # those fitted for "segment" F1 and for "event" F1
-    detected: dict[str, tuple[list[Pairing], np.ndarray]]
-    cards: list[MatchedCard]
-    scores: list[FieldScores]
-
-
-def assign_folds(scenes: Sequence[Scene], seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each scene's fold, and its place in a random order. Both depend on the ids and not on the row order."""
-    eids, position = np.unique([scene.eid for scene in scenes], return_inverse=True)
-    place = np.random.default_rng(seed).permutation(len(eids))[position]
-    return place % N_FOLDS, place
 
 
 def deaf_systems(
@@ -73,7 +50,7 @@ def deaf_systems(
     scores, on that system's cards. Without `judged` the judge is asked nothing, and no sound effect is named.
     """
     deaf = fit_deaf(scenes, verdicts, judged=judged, seed=seed, with_cards=matching is not None)
-    tallies = {(ALWAYS_ON, "unfitted"): always_on(scenes, verdicts)}
+    tallies = {(ALWAYS_ON, "unfitted"): always_on(scenes)}
     if matching:
         tallies[MIDDLE, "unfitted"] = middle_on_same_cards(matching)
     for condition, answers in (("fitted", deaf), ("in_sample", deaf.in_sample or deaf)):
@@ -87,31 +64,21 @@ def deaf_systems(
 def deaf_name(modality: str, metric: str, *, judged: bool) -> str:
     """The plain name of the fitted deaf system behind one score."""
     if modality == "sfx" and metric in (*FIELDS["sfx"], "card_score", "judged_fields"):
-        return CONSTANT_WITH_NAME
-    return CONSTANT_WITHOUT_EFFECTS if modality == "all" and not judged else CONSTANT
+        return "the best constant card, with what the name in the prompt tells"
+    return "the best constant answer" + (" without sound effects" if modality == "all" and not judged else "")
 
 
-def always_on(scenes: Sequence[Scene], verdicts: Verdicts) -> Tally:
-    """Stage 1 for speech and music from the start to the usual end, which asks nothing of the judge."""
-    throughout = [(0.0, median(scene.duration for scene in scenes))]
-    counts = detect(scenes, [{"speech": throughout, "music": throughout}] * len(scenes), verdicts)[1]
-    return _without_effects(tally_detection(counts))
-
-
-def middle_on_same_cards(matching: Matching) -> Tally:
-    """The middle label of each scale, on the cards that a system was scored on."""
-    middle = middle_card()
-    scores = [
-        {name: measured_score(name, card.reference[name], middle[name]) for name in middle if name in card.reference}
-        for card in matching.cards
-    ]
-    return tally_cards(matching.cards, scores, len(matching.scenes))
+def assign_folds(scenes: Sequence[Scene], seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each scene's fold, and its place in a random order. Both depend on the ids and not on the row order."""
+    eids, position = np.unique([scene.eid for scene in scenes], return_inverse=True)
+    place = np.random.default_rng(seed).permutation(len(eids))[position]
+    return place % N_FOLDS, place
 
 
 def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed: int, with_cards: bool = True) -> Deaf:
     """Fit and score the deaf baseline. Without `judged`, only what needs no judge: no tags, captions or effects.
 
-    Without `with_cards`, only `scene_level` is of use.
+    Without `with_cards`, only `Deaf.scene_level` is of use.
     """
     folds, place = assign_folds(scenes, seed)
     n_folds = int(folds.max()) + 1
@@ -120,103 +87,94 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
     modalities = MODALITIES if judged else MODALITIES[:2]
     # Effects come first, so that recorded verdicts which lack their names fail early.
     fitted = [fit_inventories(scenes, folds, modality, verdicts) for modality in modalities[::-1]][::-1]
-    inventories = {
-        kind: [{name: spans for fit in fitted for name, spans in fit[kind][fold].items()} for fold in range(n_folds)]
+    for_segments, for_events = (
+        [{label: spans for fit in fitted for label, spans in fit[kind][fold].items()} for fold in range(n_folds)]
         for kind in ("segment", "event")
-    }
+    )
     constants, unfitted = _fit_cards(scenes, folds, place, verdicts, judged) if judged or with_cards else ({}, set())
-    held_out = _answer(scenes, inventories, constants, folds, verdicts, judged)
-    in_sample = _answer(scenes, inventories, constants, (folds + 1) % n_folds, verdicts, judged, held_out)
     answers = [
         Prediction(events, {(modality_of(label), label): constants[modality_of(label)][fold] for label in events})
-        for fold, events in enumerate(inventories["segment"] if constants else [])
+        for fold, events in enumerate(for_segments if constants else [])
     ]
-    for card, *both_scores in zip(held_out.cards, held_out.scores, in_sample.scores, strict=True) if unfitted else ():
-        for scores in both_scores:
-            scores.update({name: None for modality, name in unfitted if modality == card.modality})
-    by_class = class_constants(held_out.cards, held_out.scores, folds, verdicts) if with_cards else {}
-    deaf, seen = (
-        Deaf(
-            _scene_level(scenes, answered, given_folds, folds, answers if judged else None),
-            answered.cards,
-            answered.scores,
-            improved(answered.cards, answered.scores, by_class),
-            answers,
-            frozenset(unfitted),
-            verdicts if judged else None,
+    counter = None if judged else ConstantCounter(scenes)
+
+    def answer(given: list[int], earlier: Deaf | None) -> Deaf:
+        """Give each scene the answer of the fold that `given` names."""
+        cards = [
+            MatchedCard(index, modality, label, label, card, constants[modality][given[index]])
+            for index, scene in enumerate(scenes if constants else ())
+            for (modality, label), card in scene.cards.items()
+        ]
+        if earlier:
+            scores = _rescored(cards, earlier, verdicts)
+        else:
+            scores = score_cards(cards, verdicts, None if judged else MEASURED_FIELDS)
+        _overwrite(cards, scores, unfitted, None)
+        if counter:
+            said, unsaid = _stage_one(counter.count(for_segments, given), counter.count(for_events, given))
+        else:
+            pairings, counts = detect(scenes, [for_segments[fold] for fold in given], verdicts)
+            said, unsaid = _stage_one(counts, detect(scenes, [for_events[fold] for fold in given], verdicts)[1])
+            said |= _end_to_end(Matching(scenes, [answers[fold] for fold in given], pairings, counts, cards, scores))
+            silence = [Prediction()] * len(scenes), [Pairing({})] * len(scenes)
+            unsaid |= tally_end_to_end(Matching(scenes, *silence, counts, [], []))
+        scene_level = said | _best_for_all(said, unsaid, folds)
+        return Deaf(
+            scene_level if judged else without_effects(scene_level), cards, scores, answers, frozenset(unfitted)
         )
-        for answered, given_folds in ((held_out, folds), (in_sample, (folds + 1) % n_folds))
-    )
-    return replace(deaf, in_sample=seen)
+
+    held_out = answer(folds.tolist(), None)
+    by_class = class_constants(held_out.cards, held_out.scores, folds, verdicts) if with_cards else {}
+    shared: dict[str, Any] = {"by_class": by_class, "verdicts": verdicts if judged else None}
+    in_sample = answer(((folds + 1) % n_folds).tolist(), held_out)
+    return replace(held_out, **shared, in_sample=replace(in_sample, **shared))
 
 
-def _answer(
-    scenes: Sequence[Scene],
-    inventories: dict[str, list[Timeline]],
-    constants: dict[str, list[Card]],
-    folds: np.ndarray,
-    verdicts: Verdicts,
-    judged: bool,
-    earlier: _Answered | None = None,
-) -> _Answered:
-    """Give each scene the answer of its entry in `folds`. What equals an `earlier` answer is not scored again."""
-    timelines = {kind: [by_fold[fold] for fold in folds] for kind, by_fold in inventories.items()}
-    cards = [
-        MatchedCard(index, modality, label, label, card, constants[modality][fold])
-        for index, (scene, fold) in enumerate(zip(scenes, folds.tolist(), strict=True) if constants else ())
-        for (modality, label), card in scene.cards.items()
-    ]
-    if earlier is None:
-        detected = {kind: detect(scenes, given, verdicts) for kind, given in timelines.items()}
-        return _Answered(timelines, detected, cards, score_cards(cards, verdicts, None if judged else MEASURED_FIELDS))
-    detected = {}
-    for kind, given in timelines.items():
-        changed = [index for index, timeline in enumerate(given) if timeline != earlier.timelines[kind][index]]
-        pairings, counts = list(earlier.detected[kind][0]), earlier.detected[kind][1].copy()
-        new_pairings, counts[changed] = detect([scenes[i] for i in changed], [given[i] for i in changed], verdicts)
-        for index, pairing in zip(changed, new_pairings, strict=True):
-            pairings[index] = pairing
-        detected[kind] = pairings, counts
+def _rescored(cards: list[MatchedCard], earlier: Deaf, verdicts: Verdicts) -> list[FieldScores]:
+    """The scores of other constants on the same cards. Most are the earlier ones, and keep their scores."""
     scores = list(map(dict, earlier.scores))
     cells = [
-        (row, name)
+        (row, field)
         for row, (card, before) in enumerate(zip(cards, earlier.cards, strict=True))
-        for name in scores[row]
-        if card.predicted[name] != before.predicted[name]
+        if card.predicted != before.predicted
+        for field in scores[row]
+        if card.predicted[field] != before.predicted[field]
     ]
-    comparisons = [(name, cards[row].reference[name], cards[row].predicted[name]) for row, name in cells]
-    for (row, name), score in zip(cells, score_fields(comparisons, verdicts), strict=True):
-        scores[row][name] = score
-    return _Answered(timelines, detected, cards, scores)
+    comparisons = [(field, cards[row].reference[field], cards[row].predicted[field]) for row, field in cells]
+    for (row, field), score in zip(cells, score_fields(comparisons, verdicts), strict=True):
+        scores[row][field] = score
+    return scores
 
 
-def _scene_level(
-    scenes: Sequence[Scene],
-    answered: _Answered,
-    given_folds: np.ndarray,
-    folds: np.ndarray,
-    answers: list[Prediction] | None,
-) -> Tally:
-    """Stage 1 and, given each fold's whole answer, the end-to-end score."""
-    pairings, segment_counts = answered.detected["segment"]
-    counts = answered.detected["event"][1].copy()
-    counts[:, :, 0] = segment_counts[:, :, 0]  # each kind is scored with the answer fitted for it
-    silent_counts = counts * [0, 1, 0]
-    said, unsaid = tally_detection(counts), tally_detection(silent_counts)
-    if answers is None:
-        return _without_effects(said | _best_for_all(said, unsaid, folds))
-    predictions = [answers[fold] for fold in given_folds]
-    matched = [
+def _overwrite(
+    cards: Sequence[MatchedCard],
+    scores: list[FieldScores],
+    fields: Iterable[tuple[str, str]],
+    source: list[FieldScores] | None,
+) -> None:
+    """Replace the scores of some modalities' fields by those of `source`, or leave them unscored."""
+    for modality, field in fields:
+        for row, card in enumerate(cards):
+            if card.modality == modality:
+                scores[row][field] = source[row][field] if source else None
+
+
+def _stage_one(segment_counts: np.ndarray, event_counts: np.ndarray) -> tuple[Tally, Tally]:
+    """Each kind of score from the answer that was fitted for it, and the scores of saying nothing."""
+    counts = np.concatenate([segment_counts[:, :, :1], event_counts[:, :, 1:]], axis=2)
+    return tally_detection(counts), tally_detection(counts * [0, 1, 0])
+
+
+def _end_to_end(answered: Matching) -> Tally:
+    """From a matching that lists every reference card, also those that the constant answer does not name."""
+    rows = [
         row
         for row, card in enumerate(answered.cards)
-        if card.reference_label in pairings[card.scene].reference_of.values()
-        or (card.modality != "sfx" and (card.modality, card.modality) in predictions[card.scene].cards)
+        if card.reference_label in answered.pairings[card.scene].reference_of.values()
+        or (card.modality, card.modality) in answered.predictions[card.scene].cards
     ]
-    cards, scores = ([column[row] for row in matched] for column in (answered.cards, answered.scores))
-    said |= tally_end_to_end(Matching(scenes, predictions, pairings, counts, cards, scores))  # type: ignore[arg-type]
-    n_scenes = len(scenes)
-    unsaid |= tally_end_to_end(Matching(scenes, [Prediction()] * n_scenes, [Pairing({})] * n_scenes, counts, [], []))
-    return said | _best_for_all(said, unsaid, folds)
+    cards, scores = [answered.cards[row] for row in rows], [answered.scores[row] for row in rows]
+    return tally_end_to_end(replace(answered, cards=cards, scores=scores))
 
 
 def _best_for_all(answered: Tally, silent: Tally, folds: np.ndarray) -> Tally:
@@ -264,10 +222,6 @@ def _fit_cards(
     return constants, unfitted
 
 
-def _without_effects(tally: Tally) -> Tally:
-    return {key: part for key, part in tally.items() if key[0] != "sfx"}
-
-
 def deaf_on_all_cards(deaf: Deaf, n_scenes: int) -> Tally:
     """The baseline on the whole dataset."""
     return deaf.scene_level | tally_cards(deaf.cards, deaf.scores, n_scenes)
@@ -278,9 +232,11 @@ def deaf_on_same_cards(deaf: Deaf, matching: Matching) -> Tally:
     if not deaf.cards:
         return deaf.scene_level
     row_of = {card[:3]: row for row, card in enumerate(deaf.cards)}
+    by_class = improved(deaf.cards, deaf.scores, deaf.by_class or {})
     cards, scores = [], []
     for card, system_scores in zip(matching.cards, matching.scores, strict=True):
-        deaf_card, deaf_scores = (column[row_of[card[:3]]] for column in deaf.by_class)
+        row = row_of[card[:3]]
+        deaf_card, deaf_scores = by_class[0][row], by_class[1][row]
         same = {name: None if system_scores[name] is None else score for name, score in deaf_scores.items()}
         # Only the bands that a system gives are scored, so giving only the most predictable one must earn no gain.
         reference, given = card.reference["frequency_profile"], card.predicted["frequency_profile"]
@@ -293,8 +249,7 @@ def deaf_on_same_cards(deaf: Deaf, matching: Matching) -> Tally:
     if deaf.verdicts:
         scores = _with_echo(cards, scores, matching, deaf.verdicts)
     # A field that has no deaf value counts in the card score with the system's own, and so earns no gain.
-    for card, same, system_scores in zip(cards, scores, matching.scores, strict=True) if deaf.unfitted else ():
-        same.update({name: system_scores[name] for modality, name in deaf.unfitted if modality == card.modality})
+    _overwrite(cards, scores, deaf.unfitted, matching.scores)
     tally = tally_cards(cards, scores, len(matching.scenes))
     return deaf.scene_level | {key: part for key, part in tally.items() if key not in deaf.unfitted}
 

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,6 @@ _JUDGED_SAMPLE = 200  # training cards on which the judge chooses among the cand
 _MAX_TAGS = 8
 _TYPICAL_CAPTIONS = 3
 _PITCH_CANDIDATES = 201
-
-
-def middle_card() -> dict[str, Any]:
-    """The measured fields that have a scale, at its middle: a guess that needs no other card."""
-    card = {field: reduce_field(field, "medium") for field in ("loudness", "tempo")}
-    profile = dict.fromkeys(BANDS_HZ, SCALES["frequency_profile"]["medium"])
-    return card | {"frequency_profile": profile, "plurality": reduce_field("plurality", "one")}
 
 
 def fit_field(
@@ -55,12 +49,21 @@ def fit_field(
 
 def _best_label(field: str, training: list[dict[str, Any]]) -> Any:
     tally = Counter((value["index"], value.get("no_tempo")) for value in training)
-    references = [({"index": index, "no_tempo": no_tempo}, count) for (index, no_tempo), count in tally.items()]
-    labels = [*SCALES[field], *(["no tempo"] if field == "tempo" else [])]
-    return max(
-        (reduce_field(field, label) for label in labels),
-        key=lambda answer: sum(count * (measured_score(field, value, answer) or 0) for value, count in references),
-    )
+    answers = _labels(field)
+    totals = [
+        sum(count * _label_score(field, *key, number) for key, count in tally.items()) for number in range(len(answers))
+    ]
+    return answers[totals.index(max(totals))]
+
+
+@cache
+def _labels(field: str) -> list[Any]:
+    return [reduce_field(field, label) for label in (*SCALES[field], *(["no tempo"] if field == "tempo" else []))]
+
+
+@cache
+def _label_score(field: str, index: int | None, no_tempo: bool | None, number: int) -> float:
+    return measured_score(field, {"index": index, "no_tempo": no_tempo}, _labels(field)[number]) or 0
 
 
 def _best_pitch(training: list[dict[str, float]]) -> dict[str, float]:

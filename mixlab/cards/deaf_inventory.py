@@ -6,10 +6,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from mixlab.cards.detection import COLLAR_SECONDS, SEGMENT_SECONDS, count_segments, segment_mask
+from mixlab.cards.detection import (
+    COLLAR_SECONDS,
+    KINDS,
+    SEGMENT_SECONDS,
+    count_segments,
+    match_events_optimally,
+    segment_mask,
+)
 from mixlab.cards.judging import Verdicts
 from mixlab.cards.matching import MATCH_THRESHOLD, Timeline, pair_question, similarity
-from mixlab.cards.schema import Scene, Span, modality_of
+from mixlab.cards.quirks import match_events_greedily
+from mixlab.cards.schema import MODALITIES, Scene, Span, modality_of
 
 _CANDIDATE_NAMES = 12  # the commonest classes, tried as names for sound effects
 _MAX_NAMES = 5
@@ -65,6 +73,40 @@ def fit_inventories(
 
     for_segments, for_events = zip(*(fit_fold(folds != fold) for fold in range(folds.max() + 1)), strict=True)
     return {"segment": list(for_segments), "event": list(for_events)}
+
+
+class ConstantCounter:
+    """The counts of `detect` for answers of speech and music alone, quicker when a few answers serve many scenes."""
+
+    def __init__(self, scenes: Sequence[Scene]) -> None:
+        self.lengths = [count_segments(scene.duration) for scene in scenes]
+        self.silent_counts = np.zeros((len(scenes), len(MODALITIES), len(KINDS), 3), dtype=int)
+        self.sources: dict[str, list[tuple[int, list[Span], int]]] = {modality: [] for modality in MODALITIES}
+        for index, (scene, length) in enumerate(zip(scenes, self.lengths, strict=True)):
+            for label, spans in scene.events.items():
+                self.sources[modality_of(label)].append((index, spans, segment_mask(spans, length)))
+        for position, sources in enumerate(self.sources.values()):
+            sizes = np.array([(mask.bit_count(), len(spans), len(spans)) for _, spans, mask in sources], dtype=int)
+            np.add.at(self.silent_counts[:, position, :, 1], [index for index, _, _ in sources], sizes.reshape(-1, 3))
+
+    def count(self, answers: Sequence[Timeline], answer_of_scene: Sequence[int]) -> np.ndarray:
+        """The counts when each scene is given one of `answers`."""
+        counts, given = self.silent_counts.copy(), list(zip(answer_of_scene, self.lengths, strict=True))
+        for position, modality in enumerate(MODALITIES[:2]):
+            guesses = [answer.get(modality, []) for answer in answers]
+            masks = {(number, length): segment_mask(guesses[number], length) for number, length in set(given)}
+            counts[:, position, 0, 2] = [masks[key].bit_count() for key in given]
+            counts[:, position, 1:, 2] = np.array(list(map(len, guesses)))[list(answer_of_scene), None]
+            hits = [
+                (
+                    (mask & masks[given[index]]).bit_count(),
+                    match_events_greedily(spans, guesses[answer_of_scene[index]], COLLAR_SECONDS),
+                    match_events_optimally(spans, guesses[answer_of_scene[index]], COLLAR_SECONDS),
+                )
+                for index, spans, mask in self.sources[modality]
+            ]
+            counts[[index for index, _, _ in self.sources[modality]], position, :, 0] = np.reshape(hits, (-1, 3))
+        return counts
 
 
 def _gather(scenes: Sequence[Scene], modality: str, lengths: np.ndarray, horizon: int) -> _Sources:

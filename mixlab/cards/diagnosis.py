@@ -11,6 +11,7 @@ import pandas as pd
 
 from mixlab.cards.bands import band_table
 from mixlab.cards.deaf import Deaf, deaf_on_all_cards, deaf_on_same_cards, fit_deaf, swap_tally
+from mixlab.cards.deaf_unfitted import always_on, better_unfitted, middle_on_same_cards
 from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching, match_scenes
 from mixlab.cards.misbinding import locate_misbinding
@@ -259,9 +260,10 @@ def diagnose_systems(
     errors = []
     for name, matching in progress(matchings.items(), "Diagnosing", unit="system"):
         swap = control("the swap control", partial(swap_tally, matching))
+        fitted = deaf_on_same_cards(deaf, matching)
         own = {
             "model": tally_matching(matching),
-            "deaf": deaf_on_same_cards(deaf, matching),
+            "deaf": fitted | better_unfitted(fitted, always_on(scenes) | middle_on_same_cards(matching)),
             "deaf_in_sample": deaf_on_same_cards(deaf.in_sample or deaf, matching),
             "deaf_all": floor,
             "swap": swap,

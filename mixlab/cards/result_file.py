@@ -10,16 +10,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.cards.deaf import (
-    ALWAYS_ON,
-    MIDDLE,
-    always_on,
-    assign_folds,
-    deaf_name,
-    deaf_on_same_cards,
-    fit_deaf,
-    middle_on_same_cards,
-)
+from mixlab.cards.deaf import assign_folds, deaf_name, deaf_on_same_cards, fit_deaf
+from mixlab.cards.deaf_unfitted import always_on, better_unfitted, middle_on_same_cards, pooled, unfitted_name
 from mixlab.cards.detection import KINDS
 from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching, match_scenes
@@ -30,12 +22,17 @@ from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import MEASURES
+from mixlab.stats.deaf import FITTED_NOTE
 from mixlab.stats.gain import gain_over
 
 FORMAT_VERSION = 1
 JUDGED_SCENES = 400  # the most on which `score` asks the judge about the deaf baseline
 
-_ABOUT_DEAF = ("beats_deaf", "deaf_system", "deaf_unfitted", "deaf_unfitted_system")
+_ABOUT_DEAF = ("beats_deaf", "deaf_system", "deaf_fitted", "deaf_unfitted", "deaf_unfitted_system")
+_LEFT_OUT = (
+    "Sound-effect names, tags, captions and card scores have no deaf score here, because a chat judge would have to be "
+    "asked more and recorded verdicts cannot be. mixlab diagnose with a live judge gives it."
+)
 _TIE = 1e-9
 
 
@@ -121,16 +118,19 @@ def score_system(
     matching = match_scenes(scenes, [prediction or Prediction() for prediction in predictions], verdicts)
     judge = describe_judge(verdicts)
     controls, names = _deaf_tallies(matching, verdicts, bootstrap.seed)
-    tallies = {"model": tally_matching(matching), **controls}
+    unfitted = always_on(scenes) | middle_on_same_cards(matching)
+    better = better_unfitted(controls["deaf"], unfitted)
+    tallies = {"model": tally_matching(matching), **controls, "deaf": controls["deaf"] | better}
     scores = score_table(scenes, {(system, condition): tally for condition, tally in tallies.items()})
     summary = summarize_with_controls(scores, ["deaf"], bootstrap)
-    summary = summary.join(_about_deaf(matching, verdicts, names), on=["modality", "metric"])
-    summary = summary.fillna({"deaf_system": "", "deaf_unfitted_system": ""})
+    summary = _with_names(summary, names | {key: unfitted_name(key[1]) for key in better}, unfitted)
     judge["judge"]["n_scenes_with_unscored_sfx"] = sum(pairing.sfx_unscored for pairing in matching.pairings)
     results = {
         "n_scenes": len(scenes),
         "n_scenes_without_prediction": sum(prediction is None for prediction in predictions),
         **_numbers(matching, summary),
+        "deaf_note": FITTED_NOTE,
+        "deaf_left_out": _LEFT_OUT if names and ("sfx", "segment_f1") not in names else "",
         **judge,
         **about,
         "bootstrap": asdict(bootstrap),
@@ -170,6 +170,10 @@ def _deaf_tallies(
             add(match_scenes([scenes[row] for row in sample], predictions, verdicts), sample, judged=True)
     if not (is_whole and names):
         add(matching, np.arange(len(scenes)), judged=False)
+    # Where every fold has the same answer, the second interval would only repeat the first.
+    tallies["deaf_in_sample"] = {
+        key: part for key, part in tallies["deaf_in_sample"].items() if not np.array_equal(part, tallies["deaf"][key])
+    }
     return tallies, names
 
 
@@ -177,16 +181,17 @@ def _needs_judge(modality: str, metric: str) -> bool:
     return modality in ("sfx", "all") if metric in STAGE1_METRICS else metric not in MEASURED_FIELDS
 
 
-def _about_deaf(matching: Matching, verdicts: Verdicts, names: dict[tuple[str, str], str]) -> pd.DataFrame:
-    """For each modality and metric, the deaf system's name, and an unfitted one with its score."""
-    rows: dict[tuple[str, str], dict[str, Any]] = {key: {"deaf_system": name} for key, name in names.items()}
-    for name, tally in ((ALWAYS_ON, always_on(matching.scenes, verdicts)), (MIDDLE, middle_on_same_cards(matching))):
-        for key, values in tally.items():
-            if values[1].any():
-                score = values[0].sum() / values[1].sum()
-                rows.setdefault(key, {}).update(deaf_unfitted=score, deaf_unfitted_system=name)
-    index = pd.MultiIndex.from_tuples(list(rows), names=["modality", "metric"])
-    return pd.DataFrame(list(rows.values()), index, ["deaf_system", "deaf_unfitted", "deaf_unfitted_system"])
+def _with_names(summary: pd.DataFrame, names: dict[tuple[str, str], str], unfitted: Tally) -> pd.DataFrame:
+    """Add the deaf system's name, and the unfitted one with its score."""
+    keys = list(zip(summary["modality"], summary["metric"], strict=True))
+    summary = summary.assign(
+        deaf_system=[names.get(key, "") for key in keys],
+        deaf_fitted=[key in names and names[key] != unfitted_name(key[1]) for key in keys],
+        deaf_unfitted=[pooled(unfitted[key]) if key in unfitted else np.nan for key in keys],
+        deaf_unfitted_system=[unfitted_name(key[1]) if key in unfitted else "" for key in keys],
+    )
+    # The deaf recall is that of the answer with the best F1, and always-on sources have a higher one.
+    return summary.assign(beats_deaf=summary["beats_deaf"] & ~(summary["deaf_unfitted"] >= summary["score"]))
 
 
 def describe_judge(verdicts: Verdicts) -> dict[str, Any]:

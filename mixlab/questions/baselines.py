@@ -28,7 +28,7 @@ def deaf_systems(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     """The ``accuracy`` of deaf systems on each question, as candidates for `against_deaf`.
 
     Where a system has nothing to go on it guesses, and earns a guess's expected credit. A question that was shown in
-    several orders has a row for each, and gets their mean.
+    several orders has a row for each. It gets their mean, and as ``circular_accuracy`` their least.
     """
     questions = questions.reset_index(drop=True)
     options, answers = questions["options"].tolist(), questions["answer"].tolist()
@@ -47,9 +47,12 @@ def deaf_systems(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
     tables = []
     for name, credit in (unfitted | fitted).items():
         if name == "a uniform guess" or not np.allclose(credit.fillna(guess), guess):
-            mean_credit = credit.fillna(guess).groupby(questions["id"], dropna=False).transform("mean")
-            rows = score_rows(questions.assign(system=name, condition="original"), {"accuracy": mean_credit})
-            tables.append(rows.drop_duplicates("item").assign(fitted=name in fitted))
+            credits = credit.fillna(guess).groupby(questions["id"], dropna=False)
+            metrics = {"accuracy": credits.transform("mean")}
+            if not questions["id"].is_unique:
+                metrics["circular_accuracy"] = credits.transform("min")
+            rows = score_rows(questions.assign(system=name, condition="original"), metrics)
+            tables.append(rows.drop_duplicates(["item", "metric"]).assign(fitted=name in fitted))
     return pd.concat(tables, ignore_index=True)
 
 

@@ -1,7 +1,8 @@
 """Accuracy on a multiple-choice benchmark, with what is needed to judge it."""
 
+from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
 from mixlab.questions import catalog
+from mixlab.questions.baselines import deaf_systems
 from mixlab.questions.choices import Reading, explain_choice
 from mixlab.questions.differences import warn_of_letters
 from mixlab.questions.loading import as_questions, some_ids
@@ -21,6 +23,7 @@ from mixlab.questions.second_reader import HOW, SecondReader, name_of, with_seco
 from mixlab.questions.table import category_columns, chance, plain, right_options, score_rows, with_one_spelling
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
+from mixlab.stats.deaf import FITTED_NOTE, against_deaf
 from mixlab.stats.summary import summarize
 
 FORMAT_VERSION = 1
@@ -28,6 +31,7 @@ RULES = ("tolerant", "official", *catalog.RULES)
 MAX_CATEGORY_VALUES = 200  # a column with more is an identifier, and gets no breakdown
 
 _RUN = ["system", "condition"]
+_DeafSystems = list[tuple[pd.DataFrame, pd.DataFrame]]  # score tables, each with its candidates
 
 
 @dataclass(frozen=True)
@@ -40,13 +44,14 @@ class Grades:
         A row per system and condition: ``n`` questions, ``n_replies`` owed, ``n_unparsed``, ``n_missing``,
         ``n_incomplete`` (recorded as cut off, empty, failed or refused), and
         ``accuracy``, ``chance``, ``above_chance`` and ``instruction_following``, each with ``_low`` and ``_high``.
-        Where options were rotated, also ``consistency`` and ``circular_accuracy``.
+        ``deaf`` is the accuracy of the best system that hears nothing, with the other columns of docs/deaf.md.
+        Where options were rotated, also ``consistency``, ``circular_accuracy`` and ``circular_deaf``.
     items : DataFrame
         A row per reply: the question as shown, ``reply``, ``choice`` (-1 for none), ``how``, ``status``, ``correct``.
     scores : DataFrame
         The score table, a row per question and metric, for `summarize`, `compare` and `rank`.
     breakdowns : DataFrame
-        ``accuracy`` and ``chance`` by ``category`` and ``value``.
+        ``accuracy``, ``chance`` and ``deaf`` by ``category`` and ``value``.
     positions : DataFrame
         For each letter, how often it is ``chosen`` and ``keyed`` among parsed replies, and their difference, ``bias``.
     comparisons : DataFrame
@@ -74,7 +79,7 @@ class Grades:
                 row[name] = own.drop(columns=_RUN).to_dict("records")
             systems.append(row)
         return {
-            **{"format_version": FORMAT_VERSION, "mixlab": __version__},
+            **{"format_version": FORMAT_VERSION, "mixlab": __version__, "deaf_note": FITTED_NOTE},
             **(systems[0] if len(systems) == 1 else {}),
             **{**self.settings, "systems": systems, "comparisons": self.comparisons.to_dict("records")},
         }
@@ -129,8 +134,10 @@ def grade(
     }
     if second_reader is not None:
         settings["second_reader"] = name_of(second_reader)
-    tables = _breakdowns(scores, categories, bootstrap), _positions(items, bootstrap), _comparisons(scores, bootstrap)
-    return Grades(_summary(items, scores, bootstrap), items, scores, *tables, settings)
+    deaf = _deaf_systems(items, scores, bootstrap.seed)
+    breakdowns = _breakdowns(scores, categories, deaf, bootstrap)
+    tables = breakdowns, _positions(items, bootstrap), _comparisons(scores, bootstrap)
+    return Grades(_with_deaf(_summary(items, scores, bootstrap), deaf, bootstrap), items, scores, *tables, settings)
 
 
 def graded_items(
@@ -245,17 +252,50 @@ def _summary(items: pd.DataFrame, scores: pd.DataFrame, bootstrap: Bootstrap) ->
     return summary.reset_index()
 
 
-def _breakdowns(scores: pd.DataFrame, categories: list[str], bootstrap: Bootstrap) -> pd.DataFrame:
+def _deaf_systems(items: pd.DataFrame, scores: pd.DataFrame, seed: int) -> _DeafSystems:
+    """The scores of the runs that were shown the same options in the same order, beside their deaf systems."""
+    questions, runs_shown = {}, defaultdict(list)
+    for run, rows in items.groupby(_RUN, sort=False):
+        shown = frozenset(zip(rows["id"], map(tuple, rows["options"]), rows["answer"], strict=True))
+        questions.setdefault(shown, rows)
+        runs_shown[shown].append(run)
+    accuracy = scores[scores["metric"].isin(["accuracy", "circular_accuracy"])]
+    run_of_row = pd.MultiIndex.from_frame(accuracy[_RUN])
+    return [
+        (accuracy[run_of_row.isin(runs)], deaf_systems(questions[shown], seed=seed))
+        for shown, runs in runs_shown.items()
+    ]
+
+
+def _with_deaf(summary: pd.DataFrame, deaf: _DeafSystems, bootstrap: Bootstrap) -> pd.DataFrame:
+    table = pd.concat([against_deaf(scores, candidates, bootstrap=bootstrap) for scores, candidates in deaf])
+    summary = summary.merge(table[table["metric"] == "accuracy"].drop(columns="metric"), "left", _RUN)
+    if "circular_accuracy" in summary:
+        circular = table[table["metric"] == "circular_accuracy"].set_index(_RUN)
+        summary = summary.join(circular[["deaf", "deaf_system"]].add_prefix("circular_"), on=_RUN)
+    return summary
+
+
+def _by_value(scores: pd.DataFrame, category: str) -> pd.DataFrame:
+    rows = scores.explode(category)
+    return rows[rows[category].notna() & (rows[category] != "")]
+
+
+def _breakdowns(scores: pd.DataFrame, categories: list[str], deaf: _DeafSystems, bootstrap: Bootstrap) -> pd.DataFrame:
     """A question with several values of a category counts under each."""
-    columns = [*_RUN, "category", "value", "n", "accuracy", "low", "high", "chance"]
+    columns = [*_RUN, "category", "value", "n", "accuracy", "low", "high", "chance", "deaf", "deaf_system"]
     tables = []
     for category in categories:
-        rows = scores[scores["metric"].isin(["accuracy", "chance"])].explode(category)
-        rows = rows[rows[category].notna() & (rows[category] != "")]
+        rows = _by_value(scores[scores["metric"].isin(["accuracy", "chance"])], category)
         if not 0 < rows[category].nunique() <= MAX_CATEGORY_VALUES:
             continue
         table = summarize(rows[rows["metric"] == "accuracy"], category, bootstrap=bootstrap)
         floor = summarize(rows[rows["metric"] == "chance"], category, bootstrap=Bootstrap(resamples=0))
+        estimates_only = replace(bootstrap, resamples=0)
+        parts = [
+            against_deaf(_by_value(part, category), rivals, category, bootstrap=estimates_only) for part, rivals in deaf
+        ]
+        table = table.merge(pd.concat(parts), "left", [*_RUN, category, "metric"])
         table = table.rename(columns={category: "value", "score": "accuracy"})
         table = table.assign(category=category, n=table["denominator"].astype(int), chance=floor["score"])
         tables.append(table[columns].sort_values("value", kind="stable", key=lambda values: values.astype(str)))

@@ -4,23 +4,27 @@ Each family builds its own *candidates*, a score table whose ``system`` is a dea
 ``fitted`` says whether it has seen the benchmark's other answers. This module chooses among them.
 """
 
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
-from scipy.special import stdtrit
 
 from mixlab.io.errors import InputError
-from mixlab.stats.bootstrap import Bootstrap, ratio
+from mixlab.stats import covering
+from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import MEASURES
 from mixlab.stats.summary import group_codes, key_columns
 
 LOWER_IS_BETTER = frozenset({"wer", "cer", "error_rate", "error", "mae", "mse", "rmse"})
 # These describe the replies or the benchmark, not how good an answer is, so they get no deaf score.
-BOOKKEEPING = frozenset({"unparsed", "chance", "above_chance", "instruction_following", "consistency", "judge_failed"})
+BOOKKEEPING = frozenset(
+    {"unparsed", "chance", "above_chance", "instruction_following", "consistency", "judge_failed", "accuracy_by_rules"}
+)
 N_FOLDS = 5
+FITTED_NOTE = "A fitted deaf system hears nothing, but has seen the benchmark's other answers, which a model has not."
 
 _NO_DEAF_SCORE: dict[str, Any] = {
     "deaf": np.nan,
@@ -37,28 +41,14 @@ _NO_DEAF_SCORE: dict[str, Any] = {
 }
 DEAF_COLUMNS = list(_NO_DEAF_SCORE)
 _TIE = 1e-9
+_EXACT_CLUSTERS = 10
 
 
 class _Sums(NamedTuple):
-    """Numerators and denominators, with a row per cluster and a column per system."""
+    """Numerators and denominators, with a row per cluster or item and a column per system."""
 
     numerators: np.ndarray
     denominators: np.ndarray
-
-    @property
-    def scores(self) -> np.ndarray:
-        return ratio(self.numerators.sum(axis=0), self.denominators.sum(axis=0))
-
-    @property
-    def extremes(self) -> np.ndarray:
-        """The lowest and the highest score of any cluster, shaped (2, systems)."""
-        values = ratio(self.numerators, self.denominators)
-        return np.array([np.nanmin(values, axis=0), np.nanmax(values, axis=0)])
-
-    @property
-    def influence(self) -> np.ndarray:
-        """How far each cluster moves each score, to first order. The squares sum to the score's variance."""
-        return np.asarray((self.numerators - self.scores * self.denominators) / self.denominators.sum(axis=0))
 
 
 def fold_numbers(groups: Sequence[Any] | pd.Series | np.ndarray, seed: int) -> np.ndarray:
@@ -170,76 +160,110 @@ def _cluster_sums(item_sums: _Sums, kept: np.ndarray, columns: list[int], cluste
 def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstrap) -> dict[str, Any]:
     """One row of `against_deaf`, from sums whose first column is the real system's and the rest the candidates'."""
     usable = np.flatnonzero(sums.denominators[:, 1:].any(axis=0))
-    is_held_out = ~systems["in_sample"].to_numpy(dtype=bool)[usable]
-    if not is_held_out.any():
+    is_fitted, is_in_sample = (systems[name].to_numpy(dtype=bool)[usable] for name in ("fitted", "in_sample"))
+    if is_in_sample.all():
         return _NO_DEAF_SCORE
-    sign = -1 if metric in LOWER_IS_BETTER else 1  # from here on, more is better
-    system = _Sums(sign * sums.numerators[:, :1], sums.denominators[:, :1])
-    deaf = _Sums(sign * sums.numerators[:, 1 + usable], sums.denominators[:, 1 + usable])
-    names, is_fitted = systems["system"].to_numpy()[usable], systems["fitted"].to_numpy(dtype=bool)[usable]
-    scores = deaf.scores
-    without_folds = _scores_without_folds(deaf, bootstrap.seed)
-    row = dict(_NO_DEAF_SCORE)
-    best = _choose(without_folds, scores, np.flatnonzero(is_held_out))
-    if not is_fitted.all():
-        unfitted, plainest = _choose(without_folds, scores, np.flatnonzero(~is_fitted)), int(is_fitted.argmin())
-        if scores[plainest] >= scores[unfitted] - _TIE:  # no choice should end below the guess that needs none
-            unfitted = plainest
-        row |= {"deaf_unfitted": sign * scores[unfitted] + 0.0, "deaf_unfitted_system": names[unfitted]}
-        if scores[unfitted] >= scores[best] - _TIE:
-            best = unfitted
-    row |= {"deaf": sign * scores[best] + 0.0, "deaf_system": names[best], "deaf_fitted": bool(is_fitted[best])}
-    row["above_deaf"] = system.scores[0] - scores[best]
-    if not bootstrap.resamples or len(deaf.numerators) < 2:
-        return row
+    names, sign = systems["system"].to_numpy()[usable], -1 if metric in LOWER_IS_BETTER else 1
+    statistics = covering.linearise(*sums)
+    system, deaf = statistics.take(np.zeros(len(usable), dtype=int)), statistics.take(1 + usable)
+    merit = sign * deaf.estimate
+    merit_without_folds = _without_folds(sign * sums.numerators, sums.denominators, bootstrap.seed)[:, 1 + usable]
 
-    least, most = deaf.extremes
-    is_share = sign == 1 and least.min() >= 0 and most.max() <= 1
-    # A share that has been 0 or 1 throughout may yet turn out otherwise. A uniform guess's credit is exact.
-    spans = np.where(is_share & ((most == 0) | (least == 1)), 1.0, most - least)
-    low, high = _bounds_of_maximum(scores, deaf.influence, spans, best, bootstrap.confidence)
-    low, high = np.clip([low, high], 0, 1) if is_share else sorted([sign * low, sign * high])
-    row |= {"deaf_low": low, "deaf_high": high}
-    if system.denominators.any():
-        spans = np.maximum(most - least, np.ptp(system.extremes) or 1.0)
-        leads, influence = scores - system.scores, deaf.influence - system.influence
-        low, high = _bounds_of_maximum(leads, influence, spans, best, bootstrap.confidence)
-        low, high = np.clip([low, high], -1, 1) if is_share and 0 <= system.scores[0] <= 1 else (low, high)
-        row |= {"above_deaf_low": -high, "above_deaf_high": -low, "beats_deaf": bool(high < 0)}
+    row = dict(_NO_DEAF_SCORE)
+    best = _choose(merit_without_folds, merit, np.flatnonzero(~is_in_sample))
+    if not is_fitted.all():
+        unfitted, plainest = _choose(merit_without_folds, merit, np.flatnonzero(~is_fitted)), int(is_fitted.argmin())
+        if merit[plainest] >= merit[unfitted] - _TIE:  # no choice should end below the guess that needs none
+            unfitted = plainest
+        if merit[unfitted] >= merit[best] - _TIE:
+            best = unfitted
+        row |= {"deaf_unfitted": deaf.estimate[unfitted], "deaf_unfitted_system": names[unfitted]}
+    leads = covering.difference(system, deaf) if sign == 1 else covering.difference(deaf, system)
+    row |= {"deaf": deaf.estimate[best], "deaf_system": names[best], "deaf_fitted": bool(is_fitted[best])}
+    row["above_deaf"] = leads.estimate[best]
+    if bootstrap.resamples:
+        row["deaf_low"], row["deaf_high"] = _bounds_of_extreme(deaf, sign, best, bootstrap.confidence)
+        row["above_deaf_low"], row["above_deaf_high"] = _bounds_of_extreme(leads, -1, best, bootstrap.confidence)
+        row["beats_deaf"] = bool(row["above_deaf_low"] > _TIE)
     return row
 
 
-def _scores_without_folds(deaf: _Sums, seed: int) -> np.ndarray:
-    """Each candidate's score with each fold left out, shaped (folds, candidates)."""
-    n_clusters = len(deaf.numerators)
-    if n_clusters < 2:
-        return deaf.scores[None]
+def _without_folds(numerators: np.ndarray, denominators: np.ndarray, seed: int) -> np.ndarray:
+    """Each column's score with each fold of the clusters left out, shaped (folds, columns)."""
+    n_clusters = len(numerators)
     folds = np.random.default_rng(seed).permutation(n_clusters) % N_FOLDS
-    training = folds != np.arange(min(N_FOLDS, n_clusters))[:, None]
-    return np.nan_to_num(ratio(training @ deaf.numerators, training @ deaf.denominators), nan=-np.inf)
+    training = folds != np.arange(min(N_FOLDS, n_clusters))[:, None] if n_clusters > 1 else np.ones((1, 1))
+    return np.nan_to_num(covering.ratio(training @ numerators, training @ denominators), nan=-np.inf)
 
 
-def _choose(without_folds: np.ndarray, scores: np.ndarray, among: np.ndarray) -> int:
+def _choose(merit_without_folds: np.ndarray, merit: np.ndarray, among: np.ndarray) -> int:
     """The weakest of the folds' choices. A tie within a fold goes to the candidate that is better on all clusters."""
-    among = among[np.argsort(-scores[among].round(9), kind="stable")]
-    contest = without_folds[:, among]
+    among = among[np.argsort(-merit[among].round(9), kind="stable")]
+    contest = merit_without_folds[:, among]
     choices = (contest >= contest.max(axis=1, keepdims=True) - _TIE).argmax(axis=1)
     return int(among[choices.max()])
 
 
-def _bounds_of_maximum(
-    estimates: np.ndarray, influence: np.ndarray, spans: np.ndarray, chosen: int, confidence: float
+def _bounds_of_extreme(
+    statistics: covering.Linearised, side: int, chosen: int, confidence: float
 ) -> tuple[float, float]:
-    """An interval for the largest of several true values.
+    """Bounds of the largest (`side` 1) or the smallest (-1) of several true values, around the `chosen` estimate.
 
-    The upper bound holds if that of the truly largest does. The lower one must hold for every close rival at once,
-    so it is a Bonferroni bound. Two made-up clusters, `spans` away on either side, keep a sample with little or no
-    spread from looking certain, as in Bonett and Price (2012).
+    The outer bound holds if that of the true extreme does. The inner one may come from any close rival, so those
+    share its error rate.
     """
-    n_clusters = len(influence)
-    errors = np.sqrt(np.sum(influence**2, axis=0) * n_clusters / (n_clusters - 1) + 2 * (spans / n_clusters) ** 2)
-    tail = (1 - confidence) / 2
-    margins = stdtrit(n_clusters - 1, 1 - tail) * errors
-    n_rivals = np.count_nonzero(estimates + margins >= np.max(estimates - margins))
-    low = np.max(estimates - stdtrit(n_clusters - 1, 1 - tail / n_rivals) * errors)
-    return float(min(low, estimates[chosen])), float(np.max(estimates + margins))
+    bounds = side * _bounds(statistics, confidence)[::side]
+    if np.isnan(bounds[:, chosen]).any():
+        return np.nan, np.nan
+    rivals = np.flatnonzero(bounds[1] >= np.nanmax(bounds[0]))
+    if len(rivals) > 1:
+        shared = 1 - (1 - confidence) / len(rivals)
+        bounds[0] = np.nanmax(side * _bounds(statistics.take(rivals), shared)[::side][0])
+    inner, outer = min(np.nanmax(bounds[0]), side * statistics.estimate[chosen]), np.nanmax(bounds[1])
+    return (inner, outer) if side == 1 else (-outer, -inner)
+
+
+def _bounds(statistics: covering.Linearised, confidence: float) -> np.ndarray:
+    """Each statistic's bounds. One that is the same in many clusters, as an empty answer's error rate is, is exact."""
+    bounds = np.array(covering.bounds(statistics, confidence))
+    is_exact = np.isnan(bounds) & (np.count_nonzero(statistics.share, axis=0) >= _EXACT_CLUSTERS)
+    return np.where(is_exact, statistics.estimate, bounds)
+
+
+def with_deaf(
+    summary: pd.DataFrame, scores: pd.DataFrame, candidates: pd.DataFrame, *, bootstrap: Bootstrap | None = None
+) -> pd.DataFrame:
+    """The result of `summarize_classes` with the columns of `against_deaf`, macro averages included."""
+    keys = key_columns(scores, ())
+    table = against_deaf(scores, candidates, bootstrap=bootstrap).assign(is_macro=False)
+    if (summary["average"] == "macro").any():
+        macro = against_deaf(_macro_values(scores), _macro_values(candidates), bootstrap=bootstrap)
+        macro = macro.assign(deaf_low=macro["deaf_low"].clip(0, 1), deaf_high=macro["deaf_high"].clip(0, 1))
+        table = pd.concat([table, macro.assign(is_macro=True)])
+    merged = summary.assign(is_macro=summary["average"] == "macro").merge(table, "left", [*keys, "is_macro"])
+    types = {name: bool for name, value in _NO_DEAF_SCORE.items() if value is False}
+    return merged.drop(columns="is_macro").fillna(_NO_DEAF_SCORE).astype(types)
+
+
+def _macro_values(scores: pd.DataFrame) -> pd.DataFrame:
+    """A score table with a value per item whose mean is the macro average: that average plus the item's influence."""
+    tables = []
+    run_keys = [name for name in ("system", "condition", "fitted") if name in scores]
+    for run, rows in scores.groupby(run_keys, sort=False, observed=True):
+        item_codes, items = group_codes(rows, ["item", "cluster"])
+        labelled = rows.assign(item=item_codes)[(rows["label"].astype(object).fillna("") != "").to_numpy()]
+        labels, names = pd.factorize(labelled["label"])
+        metrics = labelled.groupby("metric", sort=False, observed=True).indices
+        numerators, denominators = labelled[["numerator", "denominator"]].to_numpy(dtype=float).T
+        for metric, at in metrics.items():
+            f1_rows = metrics.get(re.sub("(precision|recall)$", "f1", str(metric)), at)
+            n_classes = len(np.unique(labels[f1_rows][denominators[f1_rows] > 0])) or 1
+            hits, sizes = (np.bincount(labels[at], values[at], len(names)) for values in (numerators, denominators))
+            class_scores = np.nan_to_num(covering.ratio(hits, sizes))
+            residuals = numerators[at] - class_scores[labels[at]] * denominators[at]
+            influence = np.nan_to_num(covering.ratio(residuals, sizes[labels[at]]))
+            by_item = np.bincount(labelled["item"].to_numpy()[at], influence, len(items))
+            values = (class_scores.sum() + len(items) * by_item) / n_classes
+            labels_of_run = dict(zip(run_keys, run, strict=True))
+            tables.append(items.assign(**labels_of_run, metric=metric, numerator=values, denominator=1.0))
+    return pd.concat(tables, ignore_index=True)

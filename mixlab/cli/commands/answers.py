@@ -39,6 +39,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.answers.deaf import deaf_systems
     from mixlab.answers.pairing import read_answers
     from mixlab.answers.rankings import compare_inputs
     from mixlab.answers.swap_test import swap_test
@@ -56,35 +57,44 @@ def run(arguments: argparse.Namespace) -> None:
         return _coverage(arguments, settings)
     columns, split = roles_from(arguments.columns), arguments.split or "test"
     answers = read_answers(arguments.replies, arguments.references, columns=columns, split=split)
-    score = _scorer(arguments)
+    score = _scorer(arguments, with_judge=True)
     scores = score(answers)
     if arguments.swap_test:
         tables["swap_test"] = swap_test(answers, score, bootstrap=bootstrap)
     conditions = answers.groupby("system")["condition"].agg(set)
     if all("both" in own and len(own) > 1 for own in conditions):
         tables["inputs"] = compare_inputs(scores, bootstrap=bootstrap)
-    write_result(arguments.out, scores, settings, bootstrap, **tables)
+    candidates = deaf_systems(answers, _scorer(arguments, with_judge=False), arguments.task, seed=bootstrap.seed)
+    write_result(arguments.out, scores, candidates, settings, bootstrap, **tables)
+    if arguments.judge:
+        print("The judge's marks have no deaf score, since the judge would have to mark the deaf captions too.")
     for name, value, words in (("swap_test", "drop", "with the wrong clip"), ("inputs", "gain", "over one input")):
         for row in tables[name].to_dict("records") if name in tables else ():
             run_name = printable(f"{row['system']} {row.get('condition', 'both')}")
-            print(f"{run_name}, {row['metric']}: {value} {words} {format_score(row[value], row['low'], row['high'])}")
+            change = format_score(row[value], row["low"], row["high"])
+            print(f"{run_name}, {row['metric']}: {value} {words} {change}, {row['n_clusters']} recordings")
 
 
 def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from mixlab.cards.coverage import caption_coverage
-    from mixlab.cards.dataset import DEFAULT_SPLIT
+    from mixlab.answers.deaf import deaf_systems
+    from mixlab.cards.coverage import coverage_scorer, read_captions
+    from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
     from mixlab.cli.score_output import write_result
     from mixlab.stats.summary import summarize
 
     if not arguments.references or arguments.swap_test or arguments.columns:
         raise InputError("coverage needs a dataset as --references, and takes neither --swap-test nor --columns")
-    scores = caption_coverage(arguments.references, arguments.replies, split=arguments.split or DEFAULT_SPLIT)
-    bootstrap = bootstrap_from(arguments)
+    scenes, bootstrap = (
+        load_scenes(arguments.references, arguments.split or DEFAULT_SPLIT)[0],
+        bootstrap_from(arguments),
+    )
+    answers, score = read_captions(scenes, arguments.replies), coverage_scorer(scenes)
+    scores, candidates = score(answers), deaf_systems(answers, score, "captions", seed=bootstrap.seed)
     fields = summarize(scores, ["modality", "field"], bootstrap=bootstrap)
-    write_result(arguments.out, scores, settings, bootstrap, fields=fields)
+    write_result(arguments.out, scores, candidates, settings, bootstrap, fields=fields)
 
 
-def _scorer(arguments: argparse.Namespace) -> Callable[..., Any]:
+def _scorer(arguments: argparse.Namespace, *, with_judge: bool) -> Callable[..., Any]:
     from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge, score_captions
     from mixlab.answers.labels import read_vocabulary, score_labels
     from mixlab.answers.music_tasks import score_music_task
@@ -93,7 +103,7 @@ def _scorer(arguments: argparse.Namespace) -> Callable[..., Any]:
     vocabulary = read_vocabulary(arguments.vocabulary) if arguments.vocabulary else None
     if arguments.task == "captions":
         metrics: list[Any] = list(arguments.metrics or DEFAULT_METRICS)
-        if arguments.judge:
+        if arguments.judge and with_judge:
             metrics.append(
                 rubric_judge(arguments.judge, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
             )

@@ -1,6 +1,7 @@
 """Segment and event F1 for DCASE-style tables of sound events."""
 
 import argparse
+from functools import partial
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.io.outputs import check_outputs
@@ -22,6 +23,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import pandas as pd
 
+    from mixlab.cards.deaf_events import deaf_systems
     from mixlab.cards.event_tables import read_estimates, score_events
     from mixlab.cli.score_output import write_result
     from mixlab.io.events import read_events
@@ -35,4 +37,5 @@ def run(arguments: argparse.Namespace) -> None:
     scores = pd.concat([score_events(reference, events, system=name, **settings) for name, events in systems.items()])
     rule = "an offset may be off by the collar or by offset_share of the reference event's length, whichever is more"
     about = {"reference": arguments.reference, "offset_rule": "none" if arguments.onsets_only else rule}
-    write_result(arguments.out, scores, settings | about, bootstrap)
+    candidates = deaf_systems(reference, partial(score_events, reference, **settings), seed=bootstrap.seed)
+    write_result(arguments.out, scores, candidates, settings | about, bootstrap)

@@ -11,6 +11,7 @@ from mixlab.cli.question_options import (
     roles_from,
     second_reader_from,
 )
+from mixlab.cli.score_output import beats_deaf, print_deaf_systems
 from mixlab.io.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
@@ -72,15 +73,21 @@ def _print(grades: "Grades") -> None:
         line = (
             f"{printable(label)}: accuracy {format_score(row['accuracy'], row['accuracy_low'], row['accuracy_high'])}"
         )
-        line += f", chance {row['chance']:.3f}; {row['n']} questions, {row['n_unparsed']} unparsed, "
+        line += f", chance {row['chance']:.3f}, deaf {format_score(row['deaf'])} (beats deaf: {beats_deaf(row)})"
+        line += f"; {row['n']} questions, {row['n_unparsed']} unparsed, "
         line += f"{row['n_missing']} missing" + (f", {row['n_incomplete']} incomplete" if row["n_incomplete"] else "")
         if row["n_second_read"]:
             line += f"; {row['n_second_read']} read by the second reader, without which {row['accuracy_by_rules']:.3f}"
         print(line + (f"; consistency {format_score(row['consistency'])}" if "consistency" in row else ""))
+    _print_comparisons(grades)
+    print_deaf_systems(grades.summary.assign(metric="accuracy").to_dict("records"))
+
+
+def _print_comparisons(grades: "Grades") -> None:
     if len(grades.comparisons) > _PAIRS_PRINTED:
         print(f"{len(grades.comparisons)} paired comparisons are in the result file")
         return
     for pair in grades.comparisons.to_dict("records"):
         difference = format_score(pair["difference"], pair["low"], pair["high"])
         names = f"{pair['a']} - {pair['b']}" + ("" if pair["within"] == "original" else f" ({pair['within']})")
-        print(f"{printable(names, 200)}: {difference}, Holm p {pair['p_holm']:.2g}")
+        print(f"{printable(names, 200)}: {difference}, Holm p {pair['p_holm']:.2g}, {pair['n']} questions")
