@@ -124,6 +124,10 @@ _COPULA_BEFORE = re.compile(r"(?:\b(?:is|are|was|be|hear|like)|'s) (?:\w+ ){0,3}
 _CLAUSE_END = re.compile(r"[\"']?(?: here)?(?:[.!;](?:\s|$)|\n|$|,? (?=(?:al)?though|while|whereas|because))")
 _ASIDE = re.compile(r"\b(?:(?:al)?though|while|whereas)\b[^.!?\n]*$", re.IGNORECASE)
 _PLAYED_DOWN = re.compile(r"[^.!?\n]*(?:\bnot\b|n't\b|\b(?:less|unlikely|in the background)\b)", re.IGNORECASE)
+_PRAISED = re.compile(
+    r"[^.,!?\n]*\b(?:fits|matches|describes|suits|wins|best|closest|correct|right|accurate|likeliest|most|answer)\b",
+    re.I,
+)
 _WAVERING = re.compile(
     r"\b(?:first|second|initially|then|later|however|actually|instead|rather|closer|also|equally|either|too|as well"
     r"|really|in fact|(?:just )?as (?:likely|good|plausible)"
@@ -255,21 +259,30 @@ def _statements(text: str, options: Sequence[str]) -> Iterator[tuple[str, bool]]
     starts += [(cue.end(), False, None) for cue in _CORRECTION.finditer(text)]
     verdicts = (verdict.start() for verdict in _VERDICT.finditer(text))
     starts += [(start, True, None) for start in verdicts if not _SUPPOSING.search(text, max(0, start - 40), start)]
-    starts += [(start, False, None) for start in _closing_words(text, options)]
-    for start, is_firm, tag in sorted(starts, key=lambda entry: -entry[0])[:_MAX_STATEMENTS]:
+    starts += [(start, False, None) for start in _after_block(text)]
+    starts.sort(key=lambda entry: -entry[0])
+    if (last_line := _last_line_choice(text, options)) is not None:
+        # A closing letter outranks what was said before. Closing words may be a remark on an answer already given.
+        is_letter = re.fullmatch(r"\W*[A-Za-z]\W*", text[last_line:]) and not any(map(_NOTE_OPTION.match, options))
+        starts.insert(0 if is_letter else len(starts), (last_line, False, None))
+    for start, is_firm, tag in starts[:_MAX_STATEMENTS]:
         statement = text[start : start + length]
         yield statement.partition("}" if tag and tag[0] == "\\" else "</")[0], is_firm
 
 
-def _closing_words(text: str, options: Sequence[str]) -> Iterator[int]:
-    """Where a last line that is only an option begins, and what follows a block in tags that we do not know."""
+def _last_line_choice(text: str, options: Sequence[str]) -> int | None:
+    """Where the last line begins, if it is only an option and does not end a list of them."""
     before, _, last = text.rpartition("\n")
     position = _whole_line(last, options) if before else None
-    if position is not None and not re.search(r"(?:\bor|\band|\bnot|:)\s*$", before[-20:]):
-        lines = [line for line in before[-_STATEMENT_CHARS:].split("\n") if line.strip()]
-        is_listed = any(_whole_line(line, options) not in (None, position) for line in lines)
-        if not is_listed and not (lines and _LIST_ENTRY.match(lines[-1])):
-            yield len(before)
+    if position is None or re.search(r"(?:\bor|\band|\bnot|:)\s*$", before[-20:]):
+        return None
+    lines = [line for line in before[-_STATEMENT_CHARS:].split("\n") if line.strip()]
+    is_listed = any(_whole_line(line, options) not in (None, position) for line in lines)
+    return None if is_listed or (lines and _LIST_ENTRY.match(lines[-1])) else len(before)
+
+
+def _after_block(text: str) -> Iterator[int]:
+    """Where a reply goes on after an opening block in tags that we do not know."""
     if block := _CLOSED_BLOCK.match(text):
         _, closing, rest = text.rpartition(f"</{block[1]}>")
         if closing and "<" not in rest:
@@ -452,7 +465,7 @@ def _is_first_the_pick(text: str, mentions: Sequence[Mention]) -> bool:
         if other.position == pick.position or other.start == pick.start:
             continue
         is_aside = _ASIDE.search(text, pick.end, other.start) or _PLAYED_DOWN.match(text, other.end)
-        if not is_aside or _COPULA_BEFORE.search(text, pick.end, other.start):
+        if not is_aside or _COPULA_BEFORE.search(text, pick.end, other.start) or _PRAISED.match(text, other.end):
             return False
     return True
 

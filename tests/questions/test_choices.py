@@ -206,6 +206,8 @@ LISTED = "(A) Oboe (B) French horn (C) Bagpipes (D) Pan flute"
             (WINDS, 1, ["It is brass rather than an oboe, bagpipes or a pan flute.\nB. French horn"]),
             (WINDS, 1, ["It cannot be a reed, nor oboe-like, and bagpipes drone.\n\nFrench horn"]),
             (WINDS, None, ["Candidates\nOboe\nBagpipes", "Let me see.\nA. Oboe - maybe\nB. French horn"]),
+            (WINDS, 1, ["Answer: B\nThe closest rival is this one.\nOboe"]),
+            (WINDS, None, ["It is an oboe, although a pan flute describes it best."]),
             (WINDS, None, [LISTED, f"{LISTED}. The oboe has a reed.", "(A)\n(B)", "It is A or\nB"]),
             (WINDS, None, ["It is a panflute or an oboe.", "It might be a panflute.", "There is no panflute."]),
             (WINDS, None, ["Is that a panflute?", "A panflute is not audible.", "I never heard any French horns."]),
