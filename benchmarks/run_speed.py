@@ -19,7 +19,7 @@ import numpy as np
 import openai
 import soundfile
 
-from mixlab.evaluation.runner import run
+from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.models import media
 

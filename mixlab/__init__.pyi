@@ -49,10 +49,12 @@ from .distances.frechet import fad as fad
 from .distances.from_audio import audio_distances as audio_distances
 from .distances.kernel import kad as kad
 from .distances.resampling import fad_infinity as fad_infinity
-from .evaluation.controls import Controls as Controls
+from .evaluation.catalog import list_benchmarks as list_benchmarks
 from .evaluation.controls import did_it_listen as did_it_listen
-from .evaluation.runner import Run as Run
-from .evaluation.runner import run as run
+from .evaluation.evaluating import evaluate as evaluate
+from .evaluation.evaluating import run as run
+from .evaluation.families import load_benchmark as load_benchmark
+from .evaluation.result import Result as Result
 from .evaluation.systems import load_model as load_model
 from .io.errors import InputError as InputError
 from .io.errors import MixlabError as MixlabError
@@ -88,6 +90,9 @@ from .report.realism_plots import plot_ratings as plot_ratings
 from .report.reproduction import reproduce as reproduce
 from .report.scene_view import SceneView as SceneView
 from .report.scene_view import view_scene as view_scene
+from .running.benchmark import Benchmark as Benchmark
+from .running.control_table import Controls as Controls
+from .running.runner import Run as Run
 from .scenes.building import build as build
 from .scenes.describing import describe as describe
 from .scenes.fields import LabelEdges as LabelEdges

@@ -10,7 +10,7 @@ import mixlab
 
 ROOT = Path(__file__).parents[1]
 LAYERS = (
-    *("cli", "report", "demo", "evaluation", "sonic", "scenes", "audits", "cards", "answers", "questions"),
+    *("cli", "evaluation", "report", "demo", "sonic", "scenes", "audits", "cards", "answers", "questions"),
     *("distances", "listening", "running", "models", "stats", "io"),
 )
 MODEL_LIBRARIES = {"torch", "transformers", "openai", "vllm"}

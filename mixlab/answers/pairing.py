@@ -55,7 +55,7 @@ _REFERENCE_ROLES = _ROLES._replace(
 _NUMBERED_CAPTIONS = tuple(f"caption_{number}" for number in range(1, 10))  # as in Clotho
 _COLUMNS = ["system", "condition", "id", "clip", "question", "reply", "reference", "source", "place"]
 _FURTHER = {"ending": None, "audio": (), "start": math.nan, "seconds": math.nan}  # with their values where unknown
-_OPTIONAL = ("audio_from", "harness_score")
+_OPTIONAL = ("audio_from", "prompt_fingerprint", "harness_score")
 _SECOND_REPLY = "a second reply to {} by the same system under the same condition"
 # Data sets that save each excerpt as a file. The first group is the recording.
 # Elsewhere a final number is as likely to count takes or speakers, so no other files are put together.

@@ -1,6 +1,5 @@
 """The checks of a benchmark's health. Each returns findings: a status, and a sentence with the evidence."""
 
-import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -17,13 +16,17 @@ from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
 from mixlab.io.markup import format_score
 from mixlab.questions import catalog
+from mixlab.questions.benchmark import as_answers
 from mixlab.questions.choices import read_choice
 from mixlab.questions.grading import Grades
 from mixlab.questions.loading import question_problems
 from mixlab.questions.table import plain, right_options
+from mixlab.running.assessment import Assessment
+from mixlab.running.benchmark import Benchmark
+from mixlab.running.verdict import verdicts
 from mixlab.stats.agreement import grader_agreement
 from mixlab.stats.bootstrap import Bootstrap
-from mixlab.stats.comparisons import clusters_needed, compare, holm
+from mixlab.stats.comparisons import clusters_needed, holm
 
 ALPHA = 0.05
 MAX_MISREAD = 0.01  # of plain replies whose meaning is known
@@ -31,7 +34,7 @@ MIN_KAPPA = 0.8
 MIN_OVERLAP = 0.5  # of a question's word runs
 
 
-_CONTROL = re.compile(r"(?<![a-z])(?:noise|silen|swap|no.?audio|text|blind|deaf)", re.IGNORECASE)  # in its name
+_VERDICT_STATUS = {"listens": "ok", "deaf": "problem", "undecided": "unclear"}
 _PHRASINGS = ("{text}", "({letter}) {text}", "The answer is {text}.", "Answer: {letter}")
 
 
@@ -112,26 +115,27 @@ def check_duplicates(questions: pd.DataFrame) -> list[Finding]:
     ]
 
 
-def check_controls(grades: Grades | None, bootstrap: Bootstrap) -> list[Finding]:
-    """Does each system do worse when the audio is taken away or replaced?"""
+def check_controls(benchmark: Benchmark, grades: Grades | None, bootstrap: Bootstrap) -> list[Finding]:
+    """Each system's verdict, as `evaluate` gives it, and its accuracy under every control that was run."""
     findings = []
-    accuracy = pd.DataFrame(columns=["system"]) if grades is None else grades.scores.query("metric == 'accuracy'")
-    for system, own in accuracy.groupby("system", sort=False):
-        original = own[own["condition"] == "original"]
-        for condition, control in own.groupby("condition", sort=False):
-            shared = set(original["item"]) & set(control["item"])
-            if shared and _CONTROL.search(condition):
-                both = pd.concat([side[side["item"].isin(shared)] for side in (original, control)])
-                row = compare(both, between="condition", bootstrap=bootstrap).iloc[0]
-                falls = row["difference"] > 0 and row["p"] < ALPHA
-                text = (
-                    f"{system} scores {row['score_a']:.1%} with the audio and {row['score_b']:.1%} under {condition}: "
-                    f"{format_score(row['difference'], row['low'], row['high'], unit='points')} for listening."
-                )
-                status = _status(not falls) if row["n_clusters"] >= MIN_VERDICT_CLIPS else "unclear"
-                findings.append(Finding("controls", status, text))
-    needs = "Needs replies under the original audio and under noise, silence, swapped audio or text only."
+    if grades is not None:
+        answers = as_answers(grades.items, grades.settings["rule"])
+        answers = answers[answers["system"].isin(answers["system"][answers["condition"] == "original"])]
+        answers = answers[(answers["condition"] == "original") | (answers["ending"] != "missing")]
+        assessment = Assessment(benchmark, answers, bootstrap)
+        rows = verdicts(benchmark, answers, assessment.all_scores, bootstrap).to_dict("records") if len(answers) else []
+        for row in rows:
+            controls = assessment.controls[assessment.controls["system"] == row["system"]]
+            if row["swap"] or len(controls):
+                text = " ".join([f"{row['system']}: {row['reason']}", *map(_under, controls.to_dict("records"))])
+                findings.append(Finding("controls", _VERDICT_STATUS[row["verdict"]], text))
+    needs = "Needs replies under the original audio and under swapped audio, or to questions that share a prompt."
     return findings or [Finding("controls", "not run", needs)]
+
+
+def _under(control: Mapping[str, Any]) -> str:
+    change = format_score(control["difference"], control["low"], control["high"], unit="points")
+    return f"Under {control['condition']} it scores {control['score']:.1%}: {change}."
 
 
 def check_grader(questions: pd.DataFrame, rule: str) -> list[Finding]:

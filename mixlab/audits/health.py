@@ -18,9 +18,11 @@ from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
 from mixlab.io.markup import escape_markdown, to_markdown
 from mixlab.io.outputs import check_outputs
+from mixlab.questions.benchmark import question_benchmark
 from mixlab.questions.grading import RULES, grade
 from mixlab.questions.loading import as_questions, load_questions
 from mixlab.questions.replies import Replies
+from mixlab.running.media_files import MediaFiles
 from mixlab.stats.bootstrap import Bootstrap
 
 FORMAT_VERSION = 1
@@ -102,6 +104,7 @@ def health_report(
     if control is not None and suspect is None:
         raise InputError("a control model needs a suspect to be compared with")
     bootstrap = bootstrap or Bootstrap()
+    files = MediaFiles(None if isinstance(questions, pd.DataFrame) else questions)
     if not isinstance(questions, pd.DataFrame):
         name = name or Path(questions).name
         with warnings.catch_warnings():  # the page lists them
@@ -119,7 +122,7 @@ def health_report(
         *checks.check_blind(audit(questions, model=model, seed=bootstrap.seed, bootstrap=bootstrap)),
         *checks.check_keys(questions),
         *checks.check_duplicates(questions),
-        *checks.check_controls(grades, bootstrap),
+        *checks.check_controls(question_benchmark(name or "", questions, files, rule=rule), grades, bootstrap),
         *checks.check_grader(questions, rule),
         *early,
         *_check_order(questions.head(MAX_ORDER_QUESTIONS), suspect, control, bootstrap),

@@ -17,6 +17,7 @@ SHARED_ROLES = {
     "condition": ("condition",),
     "status": ("status",),
     "audio_from": ("audio_from",),
+    "prompt_fingerprint": ("prompt_fingerprint",),
     "seconds": ("seconds",),
     "harness_score": ("harness_score",),
 }
@@ -112,10 +113,11 @@ def number_of(cell: Any) -> float:
 
 
 def further_cells(row: Row, columns: Mapping[str, str]) -> dict[str, Any]:
-    """Those of ``audio_from``, ``seconds`` and ``harness_score`` that a row has."""
+    """Those of ``audio_from``, ``prompt_fingerprint``, ``seconds`` and ``harness_score`` that a row has."""
     cells: dict[str, Any] = {}
-    if "audio_from" in columns and (partner := id_of(row.get(columns["audio_from"]))):
-        cells["audio_from"] = partner
+    for role in ("audio_from", "prompt_fingerprint"):
+        if role in columns and (text := id_of(row.get(columns[role]))):
+            cells[role] = text
     for role in ("seconds", "harness_score"):
         if role in columns and math.isfinite(number := number_of(row.get(columns[role]))):
             cells[role] = number

@@ -127,13 +127,18 @@ def grade(
     items, categories, unkeyed = graded_items(
         read, questions, rule, exclude_unkeyed=exclude_unkeyed, second_reader=second_reader
     )
-    scores = _scores(items, categories)
     settings = {
         **{"rule": rule, "reply_columns": sorted({reply["column"] for reply in read}), "unkeyed": unkeyed},
         **{"n_excluded": len(unkeyed) if exclude_unkeyed else 0, "bootstrap": asdict(bootstrap)},
     }
     if second_reader is not None:
         settings["second_reader"] = name_of(second_reader)
+    return grades_of(items, categories, settings, bootstrap)
+
+
+def grades_of(items: pd.DataFrame, categories: list[str], settings: dict[str, Any], bootstrap: Bootstrap) -> Grades:
+    """The tables of `grade`, from `graded_items`."""
+    scores = _scores(items, categories)
     deaf = _deaf_systems(items, scores, bootstrap.seed)
     breakdowns = _breakdowns(scores, categories, deaf, bootstrap)
     tables = breakdowns, _positions(items, bootstrap), _comparisons(scores, bootstrap)

@@ -36,7 +36,7 @@ Question: TypeAlias = dict[str, Any]
 MAX_PASSES = 1_000  # over one question, by one system under one condition
 
 _ALWAYS = ("system", "condition", "trial", "reply", "file_letter", "ending")
-_OPTIONAL = ("audio_from", "seconds", "harness_score")  # of the replies that have them
+_OPTIONAL = ("audio_from", "prompt_fingerprint", "seconds", "harness_score")  # of the replies that have them
 REPLY_COLUMNS = (*_ALWAYS, *_OPTIONAL)
 
 _RAW = ("reply", "model_output", "raw_model_outputs", "response", "output")

@@ -7,13 +7,13 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mixlab.evaluation.conditions import CONDITIONS
-from mixlab.evaluation.controls import Controls
 from mixlab.io.files import PathLike
 from mixlab.io.markup import in_words, with_intervals
 from mixlab.report.manifest import save_figure, save_table
 from mixlab.report.plots import add_legend, plot_intervals
 from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
+from mixlab.running.conditions import CONDITIONS
+from mixlab.running.control_table import Controls
 
 # (modality, metric) of what is shown first: Stage 1, both stages, a measured field, and for questions accuracy.
 HEADLINES = (("all", "segment_f1"), ("all", "end_to_end"), ("speech", "median_f0_hz"), ("all", "accuracy"))

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from mixlab.cards.items import Benchmark
+from mixlab.cards.scene_set import SceneSet
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
 from mixlab.io.outputs import check_outputs
@@ -54,12 +54,10 @@ def questions_from_scenes(
     if out is not None:
         check_question_path(out)
         check_outputs([out], [dataset])
-    benchmark = Benchmark(dataset, split=split, audio_root=audio_root)
-    if benchmark.kind != "scenes":
-        raise InputError("holds questions already; name a file of scenes", dataset)
-    items = {item.id: item for item in benchmark.items}
+    scenes = SceneSet(dataset, split=split, audio_root=audio_root)
+    items = {item["id"]: item for item in scenes.items}
     timelines = {
-        eid: Timeline(item.seconds, {spoken_name(s.name): s.spans for s in item.sources if s.spans})
+        eid: Timeline(item["seconds"], {spoken_name(s.name): s.spans for s in scenes.sources[eid] if s.spans})
         for eid, item in items.items()
     }
     made = balanced_questions(timelines, kinds=kinds, per_scene=per_scene, seed=seed)
@@ -74,7 +72,7 @@ def questions_from_scenes(
         numbers[eid] += 1
         row = {"id": f"{eid}-{numbers[eid]}", **{name: question[name] for name in ("question", "options", "answer")}}
         row |= {"answer_text": question["options"][question["answer"]], "shuffled": False, "clip": eid}
-        row |= {"audio": tuple(map(os.path.abspath, benchmark.paths(items[eid]))), "benchmark": "scenes"}
+        row |= {"audio": tuple(map(os.path.abspath, scenes.files.paths(items[eid]))), "benchmark": "scenes"}
         rows.append(row | {"task": question["kind"], "sources": str(len(timelines[eid].sources))})
     questions = as_table(rows)
     if out is not None:

@@ -98,7 +98,7 @@ def statuses(report):
 
 def test_a_sound_benchmark_is_healthy(tmp_path):
     questions, right = benchmark(tmp_path), np.arange(80) % 5 > 0
-    runs = pd.concat([replies(questions, right, condition="original"), replies(questions, ~right, condition="noise")])
+    runs = pd.concat([replies(questions, right, condition="original"), replies(questions, ~right, condition="swap")])
     people = pd.DataFrame({"id": questions["id"], "condition": "original", "correct": right})
     dates = {f"q{n}": "2020-01-01" if n < 40 else "2025-01-01" for n in range(80)}
     (tmp_path / "c.txt").write_text("other words")
@@ -112,7 +112,7 @@ def test_every_planted_fault_is_found(tmp_path):
     questions, right = benchmark(tmp_path, key=lambda _: 0), np.arange(80) < 40
     questions.loc[1, ["question", "clip"]] = questions.loc[0, ["question", "clip"]]
     questions.at[1, "options"], questions.at[2, "options"] = questions["options"][0], ("x", "y", "y", "z")
-    runs = pd.concat([replies(questions, right, condition=name) for name in ("original", "silence")])
+    runs = pd.concat([replies(questions, right, condition=name) for name in ("original", "swap")])
     people = pd.DataFrame({"id": questions["id"], "condition": "original", "correct": np.arange(80) % 2})
     dates = {f"q{n}": "2020-01-01" if n < 40 else "2025-01-01" for n in range(80)}
     (tmp_path / "c.txt").write_text(questions["question"][5])

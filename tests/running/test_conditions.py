@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 import mixlab
+from mixlab.cards.prompts import scene_wording
 from mixlab.cards.schema import FIELDS
 from mixlab.cli.main import main
 from mixlab.evaluation.controls import did_it_listen
-from mixlab.evaluation.prompts import scene_wording
-from mixlab.evaluation.runner import run
+from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.report.control_plots import controls_figure
@@ -106,8 +106,9 @@ def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
         [1 / 3, 1 / 3, -2 / 3]
     )
     assert 0 < table.loc[("guesses", "swap"), "difference_high"] < 0.15  # unpaired, it would pass 0.2
-    partial_run = run(questions, models["notices"], conditions=["original", "silence"])
-    assert "only swap" in repr(did_it_listen(questions, partial_run, bootstrap=QUICK))
+    unshared = write_rows(tmp_path / "u.jsonl", [row | {"question": row["id"]} for row in read_rows(questions)])
+    partial_run = run(unshared, models["notices"], conditions=["original", "silence"])
+    assert "only swap" in repr(did_it_listen(unshared, partial_run, bootstrap=QUICK))
     scores, differences = controls_figure(result.table).axes
     assert scores.lines[0].get_xdata().tolist() == table.loc["listens", "score"].tolist()
     assert differences.lines[0].get_xdata().tolist() == table.loc["listens", "difference"].dropna().tolist()
@@ -119,7 +120,7 @@ def test_the_commands_make_one_table_and_figure_for_scenes(tmp_path, capsys):
     assert main(["run", "--dataset", scenes, *model, "--battery", "--out", str(tmp_path / "runs/p.jsonl")]) == 0
     flags = ["--judge-backend", "exact", "--resamples", "200", "--out", str(tmp_path)]
     assert main(["controls", "--dataset", scenes, "--runs", str(tmp_path / "runs"), *flags]) == 0
-    assert "hearing: Yes: segment F1 is 1.000" in capsys.readouterr().out
+    assert "hearing: Yes: in a free swap on 16 scenes, segment F1 is 1.000" in capsys.readouterr().out
     table = pd.read_csv(tmp_path / "controls/scenes.recomputed.csv")
     stem = table[table["condition"] == "stem"]
     assert set(stem["versus"]) == {"given-sources"} and "segment_f1" not in set(stem["metric"])

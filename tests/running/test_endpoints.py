@@ -11,7 +11,7 @@ import soundfile
 
 import mixlab
 from mixlab.cli.main import main
-from mixlab.evaluation.runner import run
+from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import media

@@ -11,7 +11,7 @@ import mixlab
 from mixlab.audits.leaks import audit
 from mixlab.cli.main import main
 from mixlab.evaluation.controls import did_it_listen
-from mixlab.evaluation.runner import run
+from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import ModelError
 from mixlab.questions.loading import load_questions

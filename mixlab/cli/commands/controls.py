@@ -23,18 +23,28 @@ def run(arguments: argparse.Namespace) -> None:
 
     matplotlib.use("Agg")
     from mixlab.cards.dataset import DEFAULT_SPLIT
-    from mixlab.cards.items import Benchmark
-    from mixlab.evaluation.controls import controls_of
+    from mixlab.evaluation.controls import did_it_listen
+    from mixlab.evaluation.families import family_of
+    from mixlab.io.outputs import check_outputs
     from mixlab.report.control_plots import save_controls
 
     if arguments.export_verdicts:
         raise InputError("--export-verdicts is for mixlab score and mixlab diagnose")
     split = None if arguments.split == DEFAULT_SPLIT else arguments.split
-    benchmark = Benchmark(arguments.dataset, split=split, columns=columns_from(arguments))
-    judge = judge_from(arguments) if benchmark.kind == "scenes" else None
-    settings = judge, arguments.reading, not arguments.no_judged_controls, bootstrap_from(arguments)
-    result = controls_of(benchmark, arguments.runs, *settings)
-    item = f"controls/{benchmark.kind}"
+    check_outputs([], [arguments.dataset, *arguments.runs], folders=[arguments.out])
+    columns = columns_from(arguments)
+    family = family_of(arguments.dataset, split, {"columns": columns} if columns else {})
+    result = did_it_listen(
+        arguments.dataset,
+        arguments.runs,
+        judge=judge_from(arguments) if family == "scenes" else None,
+        reading=arguments.reading,
+        judged_controls=not arguments.no_judged_controls,
+        split=split,
+        columns=columns,
+        bootstrap=bootstrap_from(arguments),
+    )
+    item = f"controls/{family}"
     shown = save_controls(arguments.out, item, result)
     shown = shown.assign(deaf=shown["deaf"].map(format_score))
     print_table([list(shown), *shown.map(printable).itertuples(index=False)])

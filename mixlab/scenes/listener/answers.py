@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from mixlab.cards.items import Benchmark
+from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.vocabulary import BANDS_HZ
 from mixlab.io.audio import load_audio
 from mixlab.io.cells import LETTERS
-from mixlab.io.errors import InputError, ModelError
+from mixlab.io.errors import ModelError
 from mixlab.io.files import PathLike, digest, file_digest
 from mixlab.models.chat import Hearing, Reply, Request, System
 from mixlab.models.media import joined, media_of
@@ -38,12 +38,9 @@ class _Heard(NamedTuple):
 
 def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None = None) -> System:
     """The listener, trained on first need on the scenes in `training`. With `highest_hz` its input is low-passed."""
-    benchmark = Benchmark(training)
-    if benchmark.kind != "scenes":
-        raise InputError("the listener trains on the scenes of a built benchmark, not on questions", training)
-    mixtures = frozenset(file_digest(path) for item in benchmark.items for path in benchmark.paths(item))
-    stems = [file_digest(benchmark.find(s.stem, item)) for item in benchmark.items for s in item.sources if s.stem]
-    contents = digest([stems, repr([(scene.events, scene.cards) for scene in benchmark.scenes]), repr(benchmark.items)])
+    benchmark = SceneSet(training)
+    mixtures = frozenset(file_digest(path) for item in benchmark.items for path in benchmark.files.paths(item))
+    contents = _fingerprint(benchmark)
     last: dict[str, _Heard] = {}
 
     def complete(request: Request) -> Reply:
@@ -68,7 +65,19 @@ def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None =
     return System(identity, lambda batch: list(map(complete, batch)), hearing=Hearing(spectra.RATE, True))
 
 
-def _trained(benchmark: Benchmark, contents: str, seed: int) -> Trained:
+def _fingerprint(benchmark: SceneSet) -> str:
+    """Of all that training reads. Stored replies are kept under it, so its spelling must not change."""
+    stems, items = [], []
+    for item in benchmark.items:
+        sources = benchmark.sources[item["id"]]
+        stems += [file_digest(benchmark.files.find(source.stem, item)) for source in sources if source.stem]
+        named = f"id={item['id']!r}, files={item['audio']!r}, clip={item['clip']!r}, seconds={item['seconds']!r}"
+        items.append(f"Item({named}, sources={sources!r}, question={{}})")
+    references = repr([(scene.events, scene.cards) for scene in benchmark.scenes])
+    return digest([stems, references, f"[{', '.join(items)}]"])
+
+
+def _trained(benchmark: SceneSet, contents: str, seed: int) -> Trained:
     if (contents, seed) not in _LATEST:
         _LATEST.clear()
         _LATEST[contents, seed] = train(benchmark, seed)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixlab.cards.detection import label_of
-from mixlab.cards.items import Benchmark
+from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, SOURCE_TYPES, Card
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError
@@ -42,7 +42,7 @@ class _Stem(NamedTuple):
     levels: np.ndarray  # ten bands in dB, then LUFS
 
 
-def train(benchmark: Benchmark, seed: int) -> Trained:
+def train(benchmark: SceneSet, seed: int) -> Trained:
     """Fit a frame classifier, and a forest that takes a source's levels from the mixture's."""
     from sklearn.ensemble import ExtraTreesRegressor
     from sklearn.exceptions import ConvergenceWarning
@@ -93,15 +93,16 @@ def active_frames(spans: list[list[float]], n_frames: int) -> np.ndarray:
     )
 
 
-def _read_stems(benchmark: Benchmark) -> tuple[list[Kind], list[_Stem], list[int]]:
-    found = [(item, source) for item in benchmark.items for source in item.sources if source.spans][:MAX_STEMS]
+def _read_stems(benchmark: SceneSet) -> tuple[list[Kind], list[_Stem], list[int]]:
+    listed = ((item, source) for item in benchmark.items for source in benchmark.sources[item["id"]])
+    found = [(item, source) for item, source in listed if source.spans][:MAX_STEMS]
     kinds = sorted({(source.type, source.name) for _, source in found})
-    n_frames = round(max((item.seconds for item, _ in found), default=0) / spectra.FRAME_SECONDS)
+    n_frames = round(max((item["seconds"] for item, _ in found), default=0) / spectra.FRAME_SECONDS)
     if len(kinds) < 2 or not all(source.stem for _, source in found):
         raise InputError("the listener needs scenes with stems, of two classes or more, as built", benchmark.name)
     stems = []
     for item, source in progress(found, "Reading stems", unit="stem"):
-        path = benchmark.find(str(source.stem), item)
+        path = benchmark.files.find(str(source.stem), item)
         samples = load_audio(path, rate=spectra.RATE, mono=True).samples
         power = spectra.powers(samples)[:n_frames]
         power = np.pad(power, ((0, n_frames - len(power)), (0, 0), (0, 0)))
@@ -111,7 +112,7 @@ def _read_stems(benchmark: Benchmark) -> tuple[list[Kind], list[_Stem], list[int
         lufs = source.lufs if source.lufs is not None else integrated_loudness(samples, spectra.RATE, name=path)
         levels = np.append(spectra.band_levels(power[is_active]), lufs)
         stems.append(_Stem(kinds.index((source.type, source.name)), power, is_active, levels))
-    return kinds, stems, [len(item.sources) for item in benchmark.items if item.sources]
+    return kinds, stems, [len(sources) for sources in benchmark.sources.values() if sources]
 
 
 def _varied(stem: _Stem, rng: np.random.Generator) -> _Stem:
@@ -123,7 +124,7 @@ def _varied(stem: _Stem, rng: np.random.Generator) -> _Stem:
     return _Stem(stem.kind, power, np.roll(stem.is_active, shift), stem.levels + gain)
 
 
-def _usual_words(benchmark: Benchmark, kind: Kind) -> Card:
+def _usual_words(benchmark: SceneSet, kind: Kind) -> Card:
     """The commonest tags, captions and plurality of a class in training."""
     modality = SOURCE_TYPES[kind[0]]
     key = modality, label_of(modality, kind[1])

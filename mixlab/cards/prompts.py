@@ -1,16 +1,13 @@
-"""What a model is asked. The MixCard fields and vocabularies are the paper's; the wording is mixlab's."""
+"""What a model is asked about a scene. The MixCard fields and vocabularies are the paper's; the wording is mixlab's."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from mixlab.cards import vocabulary
 from mixlab.cards.judges.prompts import official_prompts
-from mixlab.io.cells import LETTERS
 from mixlab.io.errors import require_choice
 from mixlab.io.files import digest
-from mixlab.models.media import Media, text_of
-
-Messages = list[dict[str, Any]]
+from mixlab.running.asking import Messages, user_says
 
 
 class Wording(NamedTuple):
@@ -112,7 +109,6 @@ _OWN_FIELDS = {
         "descriptive_caption": "one sentence, without brands or places",
     },
 }
-QUESTION_TEMPLATE = "{question}\n\n{options}\n\nAnswer with the letter of the best option."
 
 
 def scene_wording(prompts: str) -> Wording:
@@ -136,21 +132,3 @@ def _card(kind: str, name: str, seconds: float) -> Messages:
     subject = f'the sound effect "{name}"' if kind == "sound effect" else f"the {kind}"
     fields = "\n".join(f'"{field}": {text}' for field, text in (_SHARED_FIELDS | _OWN_FIELDS[kind]).items())
     return user_says(_CARD.format(seconds=seconds, subject=subject, fields=fields))
-
-
-def question_prompt(question: str, options: Sequence[str], template: str) -> str:
-    """Fill ``{question}`` and ``{options}``. Other braces, in the template or in what fills it, stay as they are."""
-    lettered = "\n".join(f"({letter}) {option}" for letter, option in zip(LETTERS, options, strict=False))
-    return lettered.join(part.replace("{question}", question) for part in template.split("{options}"))
-
-
-def user_says(text: str) -> Messages:
-    """A conversation of one turn."""
-    return [{"role": "user", "content": text}]
-
-
-def with_media(messages: Messages, media: Sequence[Media]) -> Messages:
-    """Put media before the text of the last turn. Without any, that stays a string, which text-only servers need."""
-    *earlier, last = messages
-    text = text_of(last)
-    return [*earlier, {"role": last["role"], "content": [*media, {"type": "text", "text": text}] if media else text}]

@@ -1,0 +1,248 @@
+"""How often the verdict is fooled by systems that hear nothing, how often it finds weak listeners, and at what cost.
+
+    python benchmarks/calibration.py [--runs 200] [--only TEXT] [--workers 2]
+
+Each run writes a new synthetic benchmark and puts a Python function to it, on the path that `evaluate` takes. A clip's
+first sample is its class, which only the listeners read. Its second is the same throughout a recording. The benchmarks
+for impostors are as unfair as real ones: keys favour A and the longest option, follow a word of the question and the
+length of the clip, are shared within a recording, and come sorted. Every number is a demo.
+"""
+
+import argparse
+import json
+import tempfile
+import warnings
+import zlib
+from collections.abc import Callable
+from itertools import count
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import soundfile
+from joblib import Parallel, delayed
+
+import mixlab
+from mixlab.evaluation.evaluating import run_with_controls
+from mixlab.running.assessment import read_replies
+from mixlab.running.runner import RunSettings
+from mixlab.running.verdict import verdicts
+
+RATE = 1_000
+CLASSES = ("dog", "rain", "bell", "engine")
+SHARES = (0.4, 0.25, 0.2, 0.15)
+CAPTIONS = ("a dog barks twice", "rain falls on a roof", "a bell rings far away", "an engine idles loudly")
+
+System = Callable[[mixlab.Query, np.random.Generator], Any]
+
+
+def write_clips(folder: Path, n: int, rng: np.random.Generator, *, is_unfair: bool) -> pd.DataFrame:
+    """A row per clip: its file, recording, task, class and length."""
+    rows = []
+    for recording in count():
+        if len(rows) >= n:
+            break
+        label = int(rng.choice(4, p=SHARES if is_unfair else None))
+        task, voice = int(rng.integers(2)), rng.uniform(-0.5, 0.5)
+        seconds = 0.2 * (1 + task) * (rng.uniform(1 + 0.3 * label, 1.4 + 0.3 * label) if is_unfair else 1)
+        for _ in range(rng.integers(1, 5) if is_unfair else 1):
+            samples = np.concatenate([[label / 8, voice], rng.uniform(-0.5, 0.5, round(seconds * RATE) - 2)])
+            soundfile.write(folder / f"{len(rows)}.wav", samples, RATE)
+            rows.append((f"{len(rows)}.wav", f"r{recording}", f"task {task}", label, len(samples) / RATE))
+    return pd.DataFrame(rows[:n], columns=["audio", "clip", "task", "label", "seconds"]).sort_values("label")
+
+
+def write_lines(path: Path, rows: list[dict[str, Any]]) -> Path:
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def questions(folder: Path, clips: pd.DataFrame, rng: np.random.Generator, *, shared: bool, is_unfair: bool) -> Any:
+    """With `shared` there are a few prompts, so the swap is free. Otherwise every question has its own."""
+    rows = []
+    for number, clip in enumerate(clips.itertuples()):
+        hint, padded = (clip.label if is_unfair and rng.random() < 0.4 else int(rng.integers(4)) for _ in range(2))
+        options = [name + " sound" * (place == padded and not shared) for place, name in enumerate(CLASSES)]
+        question = f"Is it a {CLASSES[hint]}, or what?" + ("" if shared else f" ({number}, {clip.seconds} s)")
+        row = {"id": number, "question": question, "options": options, "answer_index": clip.label}
+        rows.append(row | {"audio": clip.audio, "clip": clip.clip, "task": clip.task})
+    return mixlab.load_benchmark(write_lines(folder / "questions.jsonl", rows))
+
+
+def open_answers(folder: Path, clips: pd.DataFrame, references: tuple[str, ...], task: str) -> Any:
+    items = clips[["audio", "clip"]].assign(question="What is it?", reference=[references[n] for n in clips["label"]])
+    settings = {"metrics": ["rouge_l"], "metric": "rouge_l"} if task == "captions" else {}
+    return mixlab.load_benchmark(mixlab.Benchmark(task, items, task, folder=folder), **settings)
+
+
+def scenes(folder: Path, clips: pd.DataFrame, rng: np.random.Generator) -> Any:
+    rows = []
+    for clip in clips.itertuples():
+        name, end = CLASSES[clip.label], clip.seconds
+        sources = [{"type": "sfx", "label": name, "spans": [[rng.uniform(0, end / 2), end]]}]
+        sources += [{"type": "speech", "label": "Speech", "spans": [[0, end]]}] * (rng.random() < 0.6)
+        card = {"class": name, "sounding_object": [name], "plurality": str(rng.choice(["one", "multiple"]))}
+        rows.append({"eid": clip.audio, "audio": clip.audio, "duration": end, "sources": sources})
+        rows[-1]["cards"] = {"sfx": [card]}
+    return mixlab.load_benchmark(write_lines(folder / "scenes.jsonl", rows), judge="exact")
+
+
+def make_benchmark(kind: str, folder: Path, n: int, rng: np.random.Generator, *, is_unfair: bool) -> Any:
+    clips = write_clips(folder, n, rng, is_unfair=is_unfair)
+    if kind == "scenes":
+        return scenes(folder, clips, rng)
+    if kind in ("labels", "captions"):
+        return open_answers(folder, clips, CLASSES if kind == "labels" else CAPTIONS, kind)
+    return questions(folder, clips, rng, shared=kind == "shared questions", is_unfair=is_unfair)
+
+
+def say(request: mixlab.Query, label: int, kind: str) -> Any:
+    """A class, in the form that the request wants."""
+    if request.stage == "inventory":
+        end = len(request.samples) / RATE
+        return f"1. sound effect | {CLASSES[label]} | 0-{end}\n2. speech | a man | 0-{end}"
+    if request.stage == "card":
+        return {"sounding_object": [request.source["name"]], "plurality": "one"}  # the name that the prompt gives
+    return "ABCD"[label] if request.options else (CAPTIONS if kind == "captions" else CLASSES)[label]
+
+
+def hashed(values: np.ndarray) -> int:
+    return zlib.crc32(values.tobytes()) % 4
+
+
+def hinted(request: mixlab.Query) -> int:
+    return next(place for place, name in enumerate(CLASSES) if name in request.question)
+
+
+def by_length(request: mixlab.Query, _rng: Any) -> int:
+    seconds = len(request.samples) / RATE
+    ratio = seconds / 0.2 if seconds < 0.43 else seconds / 0.4
+    return int(np.clip((ratio - 1.05) // 0.3, 0, 3))
+
+
+def gives_up_on_silence(request: mixlab.Query, rng: np.random.Generator) -> int | str:
+    return "I hear nothing." if request.samples is None or not request.samples.any() else int(rng.integers(4))
+
+
+def refuses_swaps(request: mixlab.Query, rng: np.random.Generator) -> int | str:
+    """It knows a swap by a length that the question states, and then often declines."""
+    is_swap = f"{len(request.samples) / RATE} s" not in request.question
+    return "I cannot answer that." if is_swap and rng.random() < 0.4 else hinted(request)
+
+
+def refuses_easy_swaps(request: mixlab.Query, rng: np.random.Generator) -> int | str:
+    """It guesses on most questions, and declines the swaps of those where its prior is good."""
+    if hinted(request):
+        return int(rng.integers(4))
+    return 0 if f"{len(request.samples) / RATE} s" in request.question else "I cannot answer that."
+
+
+def flaky(request: mixlab.Query, rng: np.random.Generator) -> int:
+    if rng.random() < 0.05:
+        raise ConnectionError("the server hung up")
+    return 0
+
+
+def drifting() -> System:
+    """Its answer changes as the run goes on, as a sorted benchmark's keys do."""
+    calls = count()
+    return lambda request, rng: int(np.searchsorted(np.cumsum(SHARES) * 300, next(calls) % 300, side="right"))
+
+
+def listener(drop: float) -> System:
+    """It hears a share of the clips and guesses at the rest, which puts it `drop` above its swap."""
+    return lambda request, rng: round(request.samples[0] * 8) if rng.random() < drop / 0.75 else int(rng.integers(4))
+
+
+class Case(NamedTuple):
+    name: str
+    system: Callable[[], System]
+    benchmark: str
+    controls: str = "auto"
+    n: int = 300
+    listens: bool = False
+
+
+def impostor(name: str, system: System, *benchmarks: str, **settings: Any) -> list[Case]:
+    sizes = {"scenes": 60, "captions": 150}
+    return [Case(name, lambda: system, kind, n=sizes.get(kind, 300), **settings) for kind in benchmarks]
+
+
+def listening(drop: float, benchmark: str, controls: str, n: int = 1_000) -> Case:
+    name = f"{drop * 100:g} points above its swap" if drop else "a guess"
+    return Case(name, lambda: listener(drop), benchmark, controls, n, listens=True)
+
+
+BOTH = ("questions", "shared questions")
+CASES = [
+    *impostor("always A", lambda request, rng: 0, "questions"),
+    *impostor("longest option", lambda request, rng: int(np.argmax([" " in o for o in request.options])), "questions"),
+    *impostor(
+        "text prior, with noise", lambda r, rng: hinted(r) if rng.random() < 0.6 else int(rng.integers(4)), *BOTH
+    ),
+    *impostor("length of the clip", by_length, *BOTH, "labels", "captions", "scenes"),
+    *impostor("gives up on silence", gives_up_on_silence, "questions", controls="silence swap"),
+    *impostor("refuses some swaps", refuses_swaps, "questions", controls="swap"),
+    *impostor("refuses its easy swaps", refuses_easy_swaps, "questions"),
+    *impostor("flaky server", flaky, "questions", controls="swap"),
+    *impostor("name echo", lambda request, rng: 0, "scenes"),
+    *impostor("hashed from the samples", lambda request, rng: hashed(request.samples[2:]), *BOTH, "scenes"),
+    *impostor("steady within a recording", lambda request, rng: hashed(request.samples[1:2]), *BOTH, "labels"),
+    *impostor(
+        "steady, in a full swap run", lambda request, rng: hashed(request.samples[1:2]), "questions", controls="swap"
+    ),
+    *(Case("drifts as the keys do", drifting, kind) for kind in BOTH),
+    listening(0.07, "questions", "swap"),
+    *(listening(drop, "questions", "auto") for drop in (0.2, 0.1, 0.07, 0)),
+    Case("always A", lambda: lambda request, rng: 0, "questions", "auto", 1_000, listens=True),
+    listening(0.07, "shared questions", "auto"),
+    listening(0.1, "labels", "auto", 300),
+    listening(0.3, "scenes", "auto", 100),
+]
+
+
+def one_run(number: int, seed: int) -> tuple[str, float]:
+    """The verdict, and the calls over those of the plain run."""
+    case, rng = CASES[number], np.random.default_rng([number, seed])
+    system = case.system()
+
+    def model(request: mixlab.Query) -> Any:
+        answer = system(request, rng)
+        return answer if isinstance(answer, str) else say(request, answer, case.benchmark)
+
+    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
+        benchmark = make_benchmark(case.benchmark, Path(folder), case.n, rng, is_unfair=not case.listens)
+        settings, bootstrap = RunSettings(seed=seed, store=Path(folder, "store")), mixlab.Bootstrap(seed=seed)
+        loaded = mixlab.load_model(model, revision="1")
+        run = run_with_controls(benchmark, loaded, None, case.controls.split(), settings, bootstrap)
+        answers = read_replies(benchmark, run)
+        verdict = verdicts(benchmark, answers, benchmark.family.score(answers), bootstrap)["verdict"].iloc[0]
+    return verdict, run.summary["requests"].sum() / run.summary["requests"].iloc[0]
+
+
+def calibrate(numbers: list[int], runs: int, workers: int = 1) -> pd.DataFrame:
+    rows = []
+    for number in numbers:
+        case = CASES[number]
+        outcomes, calls = zip(*Parallel(workers)(delayed(one_run)(number, seed) for seed in range(runs)), strict=True)
+        shares = {verdict: outcomes.count(verdict) / runs for verdict in ("listens", "deaf", "undecided")}
+        cost = {"calls": np.mean(calls), "calls_90%": np.quantile(calls, 0.9)}
+        rows.append({"system": case.name, "benchmark": case.benchmark, "n": case.n, "controls": case.controls})
+        rows[-1] |= shares | cost
+        print(
+            *(f"{value:.3f}" if isinstance(value, float) else value for value in rows[-1].values()),
+            sep=" | ",
+            flush=True,
+        )
+    return pd.DataFrame(rows)
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--only", default="", help="the systems whose names hold this text")
+    parser.add_argument("--workers", type=int, default=2)
+    arguments = parser.parse_args()
+    print("system | benchmark | n | controls | listens | deaf | undecided | calls | calls in 90% of runs")
+    calibrate([n for n, case in enumerate(CASES) if arguments.only in case.name], arguments.runs, arguments.workers)

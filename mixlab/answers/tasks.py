@@ -1,0 +1,42 @@
+"""The tasks of open answers: how each is scored, and by which metric first."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
+import pandas as pd
+
+from mixlab.answers.captioning import score_captions
+from mixlab.answers.labels import score_labels
+from mixlab.answers.music_tasks import score_music_task
+from mixlab.answers.rankings import score_rankings
+from mixlab.running.benchmark import MARGIN
+
+
+class Task(NamedTuple):
+    """`score` takes a table from `read_answers` and, by name, any of `settings`."""
+
+    score: Callable[..., pd.DataFrame]
+    metric: str
+    settings: tuple[str, ...] = ()
+    margin: float = MARGIN
+    max_dealt: int = 20_000  # lower where scoring a reply takes milliseconds
+
+
+def _music(task: str) -> Callable[..., pd.DataFrame]:
+    return partial(score_music_task, task=task)
+
+
+TASKS = {
+    "captions": Task(score_captions, "meteor", ("metrics",), margin=0.02, max_dealt=3_000),
+    "labels": Task(score_labels, "f1", ("vocabulary",)),
+    "rankings": Task(score_rankings, "mrr", ("k",)),
+    "tags": Task(_music("tags"), "roc_auc", ("vocabulary",), margin=0.02),
+    "key": Task(_music("key"), "key_score"),
+    "beats": Task(_music("beats"), "beat_f", max_dealt=3_000),
+    "melody": Task(_music("melody"), "melody_accuracy", max_dealt=2_000),
+    "lyrics": Task(_music("lyrics"), "wer", max_dealt=3_000),
+    "arousal": Task(_music("arousal"), "r2"),
+    "valence": Task(_music("valence"), "r2"),
+    "technique": Task(_music("technique"), "f1", ("vocabulary",), max_dealt=3_000),
+}

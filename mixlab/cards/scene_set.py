@@ -1,0 +1,81 @@
+"""A benchmark's scenes with their audio and stems, for running a system on them or training one."""
+
+import os
+from functools import cached_property
+from pathlib import Path
+from statistics import median
+from typing import Any, NamedTuple
+
+from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
+from mixlab.cards.detection import label_of
+from mixlab.cards.rows import Rows, known_type, name_of, read_entries, records_of
+from mixlab.cards.schema import SOURCE_TYPES, Scene, modality_of
+from mixlab.io.files import PathLike
+from mixlab.io.json_objects import is_number
+from mixlab.running.asking import Item
+from mixlab.running.media_files import MediaFiles
+
+
+class Source(NamedTuple):
+    """A reference source as a prediction row names it, with its stem's path as written."""
+
+    type: str
+    name: str
+    spans: list[list[float]]
+    stem: str | None
+    lufs: float | None = None  # the median over its spans
+
+
+class SceneSet:
+    """The `scenes` of a dataset, an item for each, and their `files`. The arguments are those of `run`."""
+
+    def __init__(self, dataset: Rows, *, split: str | None = None, audio_root: PathLike | None = None) -> None:
+        split = split or usual_split(dataset)
+        self.name, self._dataset, self._split = name_of(dataset, "the scenes"), dataset, split
+        source = dataset if isinstance(dataset, str | os.PathLike) else None
+        self.files = MediaFiles(source, split=split, audio_root=audio_root, always_named=True)
+        self.scenes = load_scenes(dataset, split)[0]
+        self.items: list[Item] = list({scene.eid: self._item(scene) for scene in self.scenes}.values())
+
+    def _item(self, scene: Scene) -> Item:
+        written = (scene.audio or "").removeprefix(os.path.join(self.files.folder, ""))
+        return {
+            "id": scene.eid,
+            "audio": (written,) if written else (),
+            "clip": written or scene.eid,
+            "kind": "",
+            "seconds": scene.duration,
+            "polyphony": scene.polyphony,
+            "follow_ups": len(scene.events),
+        }
+
+    @cached_property
+    def sources(self) -> dict[str, list[Source]]:
+        """Each scene's sources. Scoring needs none of this, so the file is read for it only now."""
+        rows = (row for _, row in records_of(self._dataset, self._split))
+        return {scene.eid: _sources(scene, row) for scene, row in zip(self.scenes, rows, strict=True)}
+
+
+def _sources(scene: Scene, row: dict[str, Any]) -> list[Source]:
+    entries: dict[str, list[dict[str, Any]]] = {}
+    for entry in read_entries(row.get("sources"), "sources"):
+        if kind := known_type(entry.get("type")):
+            entries.setdefault(label_of(SOURCE_TYPES[kind], str(entry.get("label") or "")), []).append(entry)
+    sources = []
+    for label, spans in scene.events.items():
+        first, *others = entries.get(label, [{}])
+        stem = first.get("stem") if isinstance(first.get("stem"), str) and not others else None
+        is_effect = modality_of(label) == "sfx"
+        kind, name = ("sound effect", str(first.get("label", label))) if is_effect else (label, label)
+        levels = [level for level in first["lufs"] if is_number(level)] if isinstance(first.get("lufs"), list) else []
+        sources.append(Source(kind, name, [list(span) for span in spans], stem, median(levels) if levels else None))
+    return sources
+
+
+def usual_split(source: Any) -> str | None:
+    """MixCardBench's main split, where the source seems to be MixCardBench."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = Path(source)
+    is_mixcardbench = any(path.rglob(f"{DEFAULT_SPLIT}*")) if path.is_dir() else "mixcard" in os.fspath(source).lower()
+    return DEFAULT_SPLIT if is_mixcardbench else None

@@ -1,0 +1,30 @@
+"""List the benchmarks that evaluate knows by name."""
+
+import argparse
+
+from mixlab.cli.options import print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--benchmark", metavar="NAME", help="say more of this one: its origin, credit and audio")
+    parser.add_argument("--out", metavar="F.csv", help="also write the table")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from mixlab.evaluation.catalog import CATALOG, list_benchmarks
+    from mixlab.io.errors import require_choice
+    from mixlab.io.tables import write_csv
+
+    table = list_benchmarks()
+    if arguments.benchmark:
+        require_choice("the benchmark", arguments.benchmark.lower(), tuple(table["name"]))
+        table = table[table["name"] == arguments.benchmark.lower()]
+    if arguments.out:
+        write_csv(arguments.out, table)
+    shown = table.drop(columns="title").astype(object).fillna("?")
+    if not arguments.benchmark:
+        shown["licence"] = shown["licence"].str.partition(";")[0]
+        return print_table([list(shown), *shown.itertuples(index=False)])
+    entry = CATALOG[arguments.benchmark.lower()]
+    origin = [("origin", entry.origin.url), ("credit", entry.origin.credit)] if entry.origin else []
+    print_table([("title", entry.title), *shown.iloc[0].items(), *origin, ("data", entry.media)])

@@ -1,0 +1,108 @@
+"""From a model, or its saved replies, to a report: the score, the deaf score and the verdict."""
+
+import argparse
+from pathlib import Path
+from typing import Any
+
+from mixlab.cli.model_options import (
+    MODEL_SETTINGS,
+    add_model_arguments,
+    given,
+    model_from,
+    print_spending,
+    spending_from,
+)
+from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.cli.question_options import roles_from
+from mixlab.io.errors import InputError
+from mixlab.io.markup import printable
+
+_PASSED_ON = (
+    *("data", "split", "audio_root", "sample", "metric", "margin", "provenance", "mirror"),
+    *("rule", "task", "vocabulary", "metrics", "prompts", "template", "details"),
+)
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--benchmark", required=True, metavar="NAME_OR_PATH", help="see mixlab benchmarks; or a file, folder or hub id")
+    add("--replies", nargs="+", action="extend", metavar="R", help="in place of --model: files or folders of replies")
+    add("--out", metavar="DIR", help="a folder for report.html, result.json, the tables and the figures")
+    add("--controls", nargs="+", default=["auto"], metavar="C", help="auto (default), full, none, or named conditions")
+
+    add = parser.add_argument_group("benchmark").add_argument
+    add("--data", metavar="PATH", help="your copy of a named benchmark")
+    add("--audio-root", metavar="DIR", help="the folder with the clips or images (default: the benchmark's)")
+    add("--split", help="the split of a folder or a hub data set")
+    add("--sample", "--limit", type=int, metavar="N", help="ask about N items, drawn by --seed")
+    add("--task", help="for a file of open answers: a task of mixlab answers, such as captions or labels")
+    add("--columns", nargs="+", metavar="ROLE=NAME", help="for other layouts, as for mixlab grade or answers")
+    add("--reply-columns", nargs="+", metavar="ROLE=NAME", help="for replies to questions, such as reply=text id=uid")
+    add("--details", metavar="Q2", help="take clips and categories from questions with the same ids")
+    add("--provenance", choices=("recomputed", "demo"), help="demo for synthetic data that mixlab did not build")
+    add("--mirror", metavar="URL", help="download from URL/HOST/PATH in place of https://HOST/PATH")
+
+    add = parser.add_argument_group("scoring").add_argument
+    add("--rule", help="how replies are read: tolerant, or official, the benchmark's own (the default for scenes)")
+    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")
+    add("--judge-url", metavar="URL", help="the judge's OpenAI-compatible server")
+    add("--verdicts", metavar="FILE", help="a judge's recorded verdicts, to replay")
+    add("--metric", help="the main metric (default: the benchmark's)")
+    add("--metrics", nargs="+", metavar="M", help="for captions, as for mixlab answers")
+    add("--vocabulary", metavar="F", help="for labels, as for mixlab answers")
+    add("--margin", type=float, help="the drop under a swap below which a system is deaf (default 0.05)")
+    add_model_arguments(parser, required=False)
+    add_bootstrap_arguments(parser)
+
+
+def run(arguments: argparse.Namespace) -> None:
+    import matplotlib
+
+    matplotlib.use("Agg")
+    from mixlab.evaluation.evaluating import evaluate
+
+    if bool(arguments.model) == bool(arguments.replies):
+        raise InputError("name either a --model to run or saved --replies")
+    unused = [*given(arguments, *MODEL_SETTINGS), *(["dry_run"] if arguments.dry_run else [])]
+    if arguments.replies and unused:
+        hint = "; a judge's server is --judge-url" if "base_url" in unused else ""
+        raise InputError(f"--{unused[0].replace('_', '-')} is for a --model, not for saved replies{hint}")
+    if arguments.dry_run:
+        return _estimate(arguments)
+    result = evaluate(
+        arguments.benchmark,
+        model_from(arguments) if arguments.model else None,
+        replies=arguments.replies,
+        out=arguments.out,
+        controls=arguments.controls[0] if len(arguments.controls) == 1 else arguments.controls,
+        bootstrap=bootstrap_from(arguments),
+        **spending_from(arguments),
+        **_options(arguments),
+    )
+    if result.run:
+        print_spending(result.run, is_estimate=False)
+        print()
+    print("\n".join(printable(line, 1_000) for line in str(result).split("\n")))
+    if arguments.out:
+        print(f"\nThe report is {Path(arguments.out, 'report.html')}")
+
+
+def _options(arguments: argparse.Namespace) -> dict[str, Any]:
+    judge = {"judge": arguments.judge, "judge_url": arguments.judge_url, "verdicts": arguments.verdicts}
+    roles = {role: names.split(",") if "," in names else names for role, names in roles_from(arguments.columns).items()}
+    columns = {"columns": roles, "reply_columns": roles_from(arguments.reply_columns)}
+    return given(arguments, *_PASSED_ON) | judge | columns
+
+
+def _estimate(arguments: argparse.Namespace) -> None:
+    from mixlab.evaluation.evaluating import conditions_for, run
+    from mixlab.evaluation.families import load_benchmark
+
+    benchmark = load_benchmark(arguments.benchmark, seed=arguments.seed, **_options(arguments))
+    may_swap = arguments.controls == ["auto"] and benchmark.items["clip"].nunique() > 1
+    conditions = [*conditions_for(arguments.controls), *(["swap"] if may_swap else [])]
+    settings = spending_from(arguments)
+    plan = run(benchmark, model_from(arguments), conditions=conditions, seed=arguments.seed, dry_run=True, **settings)
+    print_spending(plan, is_estimate=True)
+    if may_swap:
+        print("Auto asks only as much of the swap as the verdict needs, and none where items share a prompt.")

@@ -1,0 +1,93 @@
+"""The benchmarks that mixlab knows by name, and getting their files."""
+
+import os
+import sys
+from pathlib import Path
+from typing import NamedTuple
+
+import pandas as pd
+
+from mixlab.answers import catalog as answers
+from mixlab.answers.tasks import TASKS
+from mixlab.io.downloads import Source, download, files_of
+from mixlab.io.errors import InputError
+from mixlab.io.files import cache_folder
+from mixlab.questions import catalog as questions
+
+
+class Entry(NamedTuple):
+    """What the catalog shows of a record, whatever its family. Without an `origin`, `media` says how to get it."""
+
+    name: str
+    title: str
+    family: str
+    size: int | None
+    metric: str
+    checked: str
+    origin: Source | None
+    media: str
+
+
+def _entry(record: questions.Record | answers.Record, family: str, metric: str) -> Entry:
+    return Entry(record.name, record.title, family, record.size, metric, record.checked, record.origin, record.media)
+
+
+_ENTRIES = (
+    Entry(
+        "mixcardbench",
+        "MixCardBench",
+        "scenes",
+        4884,
+        "segment_f1",
+        "checked on 72 real cards, and against the official scorer",
+        None,
+        "Its data is not public yet; ask its authors (github.com/Sound-Captioning-for-Accessibility/mixcardbench), "
+        "or make scenes of your own with mixlab build.",
+    ),
+    *(_entry(record, "questions", "accuracy") for record in questions.RECORDS.values()),
+    *(_entry(record, "answers", record.metric or TASKS[record.task].metric) for record in answers.RECORDS.values()),
+)
+CATALOG = {entry.name: entry for entry in _ENTRIES}
+
+
+def list_benchmarks() -> pd.DataFrame:
+    """The benchmarks that `evaluate` knows by name.
+
+    Returns
+    -------
+    DataFrame
+        ``name``, ``title``, ``family``, ``size`` (items), ``metric`` (the main one), ``licence``, and ``checked``:
+        on which real files, or that the record was written from a description.
+    """
+    table = pd.DataFrame(_ENTRIES).astype({"size": "Int64"})
+    table["licence"] = [entry.origin.licence if entry.origin else "none stated" for entry in _ENTRIES]
+    table = table[["name", "title", "family", "size", "metric", "licence", "checked"]]
+    return table.sort_values("name", ignore_index=True)
+
+
+def entry_named(name: object) -> Entry | None:
+    """The entry that a name means, in any case. A file of that name is meant instead, if there is one."""
+    is_name = isinstance(name, str) and not os.path.isfile(name)
+    return CATALOG.get(str(name).strip().lower().replace("_", "-")) if is_name else None
+
+
+def at_hand(name: str, source: Source | None) -> Path | None:
+    """A set's first file, or the folder of its many, if `mixlab fetch` or an earlier call has brought it."""
+    for folder in (Path("data", name), cache_folder() / "data" / name) if source else ():
+        if source and (files := files_of(source, folder)):
+            return files[0] if len(files) <= 2 else folder
+    return None
+
+
+def obtain(entry: Entry, mirror: str | None, *, extra: tuple[str, Source] | None = None) -> Path:
+    """A benchmark's files, or one of its record's extras. A download first says its size and licence."""
+    name, source = (f"{entry.name}-{extra[0]}", extra[1]) if extra else (entry.name, entry.origin)
+    if source is None:
+        raise InputError(f"{entry.title} cannot be downloaded. {entry.media} Then name its file with --data")
+    if (place := at_hand(name, source)) is None:
+        if os.environ.get("MIXLAB_OFFLINE"):
+            raise InputError(f"{name} is not here and MIXLAB_OFFLINE is set; get {source.url} and name it with --data")
+        folder = cache_folder() / "data" / name
+        print(f"Fetching {name} ({source.size}) into {folder}. Licence: {source.licence}.", file=sys.stderr)
+        download(source, folder, mirror=mirror or os.environ.get("MIXLAB_MIRROR"))
+    return place or obtain(entry, mirror, extra=extra)

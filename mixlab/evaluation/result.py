@@ -1,0 +1,42 @@
+"""What `evaluate` returns: its tables, how it shows itself, and how it is saved."""
+
+from pathlib import Path
+
+from mixlab.io.files import PathLike, write_json
+from mixlab.io.home import expand_home
+from mixlab.report.result_page import summary_html, summary_text, write_report
+from mixlab.running.assessment import Assessment
+
+
+class Result(Assessment):
+    """What `evaluate` returns. As a cell's last line it shows the ranked systems, with a sentence for each.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per system, best first: ``system``, ``n`` items, ``score`` with ``low`` and ``high``, ``rank_low`` and
+        ``rank_high``, ``deaf``, ``deaf_system``, ``beats_deaf``, ``verdict`` (``listens``, ``deaf`` or ``undecided``)
+        and ``reason``; then the figures behind these.
+    scores : DataFrame
+        The score table, for `summarize`, `compare` and `rank`. ``all_scores`` has the controls too.
+    metrics, breakdowns, differences, controls, items : DataFrame
+        Every metric; the main one by category; between systems; under each control; and reply by reply.
+    details : Diagnosis, Grades or DataFrame
+        The family's own analysis, computed on first use.
+    run : Run or None
+        The raw replies and what they cost, if a model was run.
+    benchmark, metric, provenance : str
+        The benchmark's name, the main metric's, and ``recomputed`` or ``demo``.
+    """
+
+    def save(self, out: PathLike) -> None:
+        """Write ``result.json``, a self-contained ``report.html``, and the tables and figures into a folder."""
+        folder = Path(expand_home(out))
+        write_report(self, folder)
+        write_json(folder / "result.json", self.to_dict())
+
+    def __repr__(self) -> str:
+        return summary_text(self)
+
+    def _repr_html_(self) -> str:
+        return summary_html(self)

@@ -1,0 +1,103 @@
+"""What the runner and the verdict need to know of a benchmark, whatever its family.
+
+Two tables pass between them. **Items** have a row for each thing asked: ``id``, ``audio`` (a tuple of paths), ``clip``
+(the recording), ``kind`` (equal where two items may exchange their audio), and whatever the family needs. **Answers**
+have a row for each reply: the item's columns, and ``system``, ``condition``, ``reply``, ``ending`` (None, or why there
+is no whole reply) and ``prompt``, which is equal where the model was shown the same text. A family keeps what it read
+in a reply in columns that begin with ``reading``, so that they move with the reply when it is dealt out.
+"""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike
+from mixlab.models.chat import Job
+from mixlab.running.asking import Asking, Item, Row
+from mixlab.running.media_files import MediaFiles
+from mixlab.stats.bootstrap import Bootstrap
+
+PROVENANCES = ("recomputed", "demo")
+MARGIN = 0.05
+
+Scorer = Callable[[pd.DataFrame], pd.DataFrame]
+
+
+class Family(NamedTuple):
+    """How one benchmark is asked, read and scored. Each family has one function that builds this."""
+
+    name: str
+    ask: Callable[[Item, Asking], tuple[list[Row], list[Job]]]  # an item's rows, and the first jobs that fill them
+    read: Callable[[Any], pd.DataFrame]  # saved replies or a run -> answers
+    score: Scorer  # answers -> a score table, in which ``unparsed`` marks what could not be read
+    deaf: Callable[[pd.DataFrame, int], pd.DataFrame]  # answers and a seed -> the deaf systems' scores
+    details: Callable[[pd.DataFrame, Bootstrap], Any]  # answers -> the family's own analysis
+    files: MediaFiles
+    show: Callable[[pd.DataFrame], pd.DataFrame]  # answers -> the same with text in place of objects
+    categories: Callable[[pd.DataFrame], list[str]]  # answers -> the columns by which scores are broken down
+    unit: str = "items"  # what sentences call them
+    medium: str = "audio"  # or "image" or "text": what a control withholds or swaps
+    evidence: tuple[str, ...] = ()  # the metrics that the verdict rests on; by default the main one
+    score_swaps: Scorer | None = None  # in place of `score` for replies that are dealt out, if that costs money
+    max_dealt: int = 20_000  # replies that one system's free swap may score
+    offers: frozenset[str] = frozenset()  # what some conditions need: options, sources, stems
+    fingerprint: str = ""  # of the prompts
+    highest_band: tuple[float, str] | None = None  # Hz that a model must hear, and what it loses otherwise
+    tables: Callable[[pd.DataFrame, Bootstrap], Mapping[str, pd.DataFrame]] = lambda *_: {}  # further ones, by name
+    prepare: Callable[[], object] = tuple  # loads what scoring needs, so that it cannot fail after a run is paid for
+    about: Callable[[], Mapping[str, Any]] = dict  # the rule or the judge, once scoring is done; ``note`` is shown
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Benchmark:
+    """Items to put to a system, and how to score what it says. `load_benchmark` makes one; so can you.
+
+    Parameters
+    ----------
+    name : str
+        What tables call it.
+    items : DataFrame
+        A row per item: ``audio`` (a path or a list of them), ``question`` (the whole prompt) and ``reference``.
+        Optional are ``id``; ``clip``, the recording that the audio was cut from; ``start`` and ``seconds``,
+        to send only that excerpt; and ``task``. Scores are broken down by ``task`` and by any further column.
+    score : callable or str
+        ``score(reference, reply)`` returns a number, higher for a better reply, or None if the reply cannot be read.
+        Or the name of a task of ``mixlab answers``, such as ``"labels"`` or ``"captions"``.
+    metric : str, optional
+        The name of the main score. By default ``score``, or the named task's usual one.
+    deaf : mapping, optional
+        Constant replies by name, to try beside the deaf systems that mixlab fits.
+    margin : float
+        The drop under a swap, in the units of the score, below which a system may be called deaf.
+    provenance : {"recomputed", "demo"}
+        ``demo`` for synthetic data.
+    folder : path-like
+        Where relative audio paths start.
+    family : optional
+        Set by `load_benchmark`.
+    """
+
+    name: str
+    items: pd.DataFrame
+    score: Callable[[Any, str], float | None] | str
+    metric: str = ""
+    deaf: Mapping[str, str] = field(default_factory=dict)
+    margin: float = MARGIN
+    provenance: str = "recomputed"
+    folder: PathLike = Path()
+    family: Family = field(default=None, kw_only=True)  # type: ignore[assignment]
+
+    def __post_init__(self) -> None:
+        require_choice("provenance", self.provenance, PROVENANCES)
+        if not isinstance(self.items, pd.DataFrame):
+            raise InputError("a benchmark's items are a DataFrame with the columns audio, question and reference")
+        if not self.margin > 0:
+            raise InputError(f"the margin must be above 0, not {self.margin}")
+
+    def __repr__(self) -> str:
+        size = f"{len(self.items):,} items" if len(self.items) else "the items that the replies carry"
+        return f"Benchmark {self.name}: {size}, scored by {self.metric or 'its own function'}"

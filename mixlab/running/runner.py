@@ -1,0 +1,278 @@
+"""Running one system over one benchmark, under some conditions."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from mixlab.io.errors import InputError, ModelError, warn
+from mixlab.io.files import PathLike, write_jsonl
+from mixlab.io.outputs import check_outputs
+from mixlab.io.progress import progress
+from mixlab.io.records import read_records
+from mixlab.models.chat import Job, Reply, Request, System, converse, failure_of
+from mixlab.models.media import Media, media_of
+from mixlab.models.store import ReplyStore
+from mixlab.running.asking import Asking, Item, Row, asked_entries
+from mixlab.running.benchmark import Benchmark
+from mixlab.running.conditions import Condition, choose_conditions
+from mixlab.running.costs import BudgetSpentError, Meter, estimate
+from mixlab.running.hearing import Started, check_hearing, is_cut
+from mixlab.running.stimuli import Stimuli
+
+FORMAT_VERSION = 1
+MAX_FAILURES_IN_A_ROW = 20
+STATUSES = ("complete", "cut off", "refused", "empty", "failed", "not asked")
+
+_NO_AUDIO_HINT = "Some audio models refuse a request without audio; for them use silence or noise."
+
+
+@dataclass(frozen=True, repr=False)
+class Run:
+    """What `run` returns: raw replies by condition. Everything that scores accepts it.
+
+    Attributes
+    ----------
+    summary : DataFrame
+        A row per condition: ``items``, ``replies`` and how many ended in each way, then what this call spent:
+        ``requests``, ``audio_minutes``, ``input_tokens``, ``output_tokens`` and, with prices, ``cost``. For a dry
+        run: ``items``, ``stored``, and what is still to spend, of which ``estimated`` requests are a guess.
+    rows : dict
+        Each condition's prediction rows or replies.
+    files : dict
+        Each condition's file, if any was written.
+    store : Path
+        The reply store.
+    """
+
+    summary: pd.DataFrame
+    rows: dict[str, list[Row]]
+    files: dict[str, Path]
+    store: Path
+
+    def __repr__(self) -> str:
+        return str(self.summary.to_string(index=False, **self._formats()))
+
+    def _repr_html_(self) -> str:
+        return str(self.summary.to_html(index=False, **self._formats()))
+
+    def _formats(self) -> dict[str, object]:
+        return {"float_format": "{:.1f}".format, "formatters": {"cost": "{:.4g}".format}}
+
+
+class RunSettings(NamedTuple):
+    """The arguments of `run` that hold for every family."""
+
+    system: str | None = None
+    max_tokens: int = 2048
+    limit: int | None = None
+    seed: int = 0
+    store: PathLike | None = None
+    prices: Mapping[str, float] | None = None
+    budget: float | None = None
+    max_requests: int | None = None
+    # Benchmarks are often sorted by their keys, which a system that drifts over time would seem to follow.
+    in_random_order: bool = False
+
+
+class AllFailedError(ModelError):
+    """So many requests failed that the rest would too."""
+
+
+class Runner:
+    """One system at work on one benchmark. `finish` keeps a condition's rows, and `run` gives all that were kept."""
+
+    def __init__(self, benchmark: Benchmark, system: System, settings: RunSettings) -> None:
+        if settings.max_tokens < 1 or settings.seed < 0 or (settings.limit is not None and settings.limit < 1):
+            raise InputError("the limit and max_tokens must be at least 1, and the seed 0 or more")
+        self.benchmark, self.settings, self.name = benchmark, settings, settings.system or system.identity["model"]
+        self.stimuli = Stimuli(benchmark, settings.seed)
+        self.items = self.stimuli.items[: settings.limit]
+        self._meter = Meter(settings.prices, settings.budget, settings.max_requests)
+        self._system, self._store = self._meter.metered(system), ReplyStore(system.identity, settings.store)
+        self._counted = dict(self._meter.spent)
+        self._summary: list[dict[str, object]] = []
+        self._rows: dict[str, list[Row]] = {}
+        self._files: dict[str, Path] = {}
+
+    @property
+    def run(self) -> Run:
+        """The conditions that are finished."""
+        files = {name: path for name, path in self._files.items() if name in self._rows}
+        return Run(pd.DataFrame(self._summary), dict(self._rows), files, self._store.path)
+
+    def write_to(self, out: PathLike, conditions: Sequence[str], inputs: Sequence[object] = ()) -> None:
+        """Name each condition's file, and check before anything is asked that writing it destroys nothing."""
+        path = Path(out)
+        for name in conditions:
+            is_alone = name == "original" or len(conditions) == 1
+            self._files[name] = path if is_alone else path.with_name(f"{path.stem}.{name}{path.suffix}")
+        dataset = self.benchmark.family.files.source
+        check_outputs(self._files.values(), [dataset, self._store.path, *inputs])
+        if len(self.items) < len(self.stimuli.items):
+            for file in self._files.values():
+                _refuse_shortening(file, len(self.items))
+
+    def start(self, condition: Condition, items: Sequence[Item]) -> list[Started]:
+        """Check the items' files, and make their rows and first requests."""
+        family, started = self.benchmark.family, []
+        labels = {"system": self.name, "mixlab_run": FORMAT_VERSION, "prompt_fingerprint": family.fingerprint}
+        is_text_only = self._system.hearing.rate == 0
+        for item in progress(items, "Checking files", unit="item"):
+            media = [] if is_text_only else self.stimuli.of(item, condition)
+            about: Row = {**labels, "condition": condition.name}
+            if condition.needs == "recordings":
+                about["audio_from"] = self.stimuli.partner(item)["id"]
+            if seconds := sum(part.seconds for part in media):
+                about["seconds"] = round(seconds, 6)
+            open_file = _no_media if is_text_only else partial(self.stimuli.file, item)
+            rows, jobs = family.ask(item, Asking(about, media, condition.needs, open_file, self.settings.max_tokens))
+            for row in rows if is_cut(self._system, jobs) else ():
+                row["audio_cut_at"] = self._system.hearing.max_seconds
+            started.append(Started(item, rows, jobs))
+        return started
+
+    def start_all(self, conditions: Sequence[Condition]) -> dict[str, list[Started]]:
+        """`start` every item under each condition, and warn of what the model cannot hear."""
+        started = {condition.name: self.start(condition, self.items) for condition in conditions}
+        heard = [start for name, starts in started.items() if name != "no-audio" for start in starts]
+        check_hearing(self._system, self.benchmark.family, heard)
+        return started
+
+    def plan(self, started: Mapping[str, Sequence[Started]]) -> Run:
+        """A dry run: what asking would spend."""
+        seen: set[str] = set()
+        plans = {name: estimate(starts, self._store, seen) for name, starts in started.items()}
+        rows = [{"condition": name, **self._priced(plan)} for name, plan in plans.items()]
+        return Run(pd.DataFrame(rows), {}, {}, self._store.path)
+
+    def ask(self, condition: str, started: Sequence[Started]) -> None:
+        """Do the jobs, which fills their rows."""
+        # Requests about one clip go together, so that it is encoded once.
+        by_media: dict[tuple[str, ...], list[Job]] = {}
+        for job in (job for start in started for job in start.jobs):
+            by_media.setdefault(tuple(part.key for part in media_of(job.request)), []).append(job)
+        groups = list(by_media.values())
+        if self.settings.in_random_order:
+            groups = [groups[number] for number in np.random.default_rng(self.settings.seed).permutation(len(groups))]
+        _ask(self._system, [job for group in groups for job in group], self._store, condition)
+
+    def finish(self, condition: str, started: Sequence[Started]) -> None:
+        """Keep and write one condition's rows, with what was spent since the last."""
+        rows = self._rows[condition] = [row for start in started for row in start.rows]
+        if self._files:
+            write_jsonl(self._files[condition], rows)
+        spent = {name: amount - self._counted[name] for name, amount in self._meter.spent.items()}
+        self._counted = dict(self._meter.spent)
+        endings = _endings(rows, condition)
+        self._summary.append({"condition": condition, "items": len(started), **endings, **self._priced(spent)})
+
+    def _priced(self, amounts: dict[str, float]) -> dict[str, float]:
+        return {**amounts, "cost": self._meter.cost(amounts)} if self._meter.prices else amounts
+
+    def ask_conditions(self, started: Mapping[str, Sequence[Started]]) -> None:
+        """Ask and finish each condition. A model that needs audio does not end a run that has other conditions."""
+        for condition, starts in started.items():
+            try:
+                self.ask(condition, starts)
+            except AllFailedError as error:
+                if condition != "no-audio":
+                    raise
+                if len(started) == 1:
+                    raise ModelError(f"{error} {_NO_AUDIO_HINT}") from None
+                warn(f"no-audio was left out: {error} {_NO_AUDIO_HINT}")
+            except BudgetSpentError as error:
+                if "original" not in self._rows:
+                    raise
+                warn(f"{condition} and any later condition were left out: {error}")
+                return
+            else:
+                self.finish(condition, starts)
+
+
+def run_benchmark(
+    benchmark: Benchmark,
+    system: System,
+    out: PathLike | None,
+    conditions: Sequence[str],
+    settings: RunSettings,
+    *,
+    dry_run: bool = False,
+    inputs: Sequence[object] = (),
+) -> Run:
+    """`mixlab.run` for a benchmark and a system that are already loaded."""
+    runner = Runner(benchmark, system, settings)
+    chosen = choose_conditions(list(conditions), runner.stimuli.offers, benchmark.name)
+    if out is not None:
+        runner.write_to(out, [condition.name for condition in chosen], inputs)
+    started = runner.start_all(chosen)
+    if dry_run:
+        return runner.plan(started)
+    runner.ask_conditions(started)
+    return runner.run
+
+
+def _no_media(_name: str) -> list[Media]:
+    return []
+
+
+def _refuse_shortening(path: Path, n_items: int) -> None:
+    try:
+        earlier = {str(row.get("eid", row.get("id"))) for _, row in read_records(path)} if path.is_file() else set()
+    except InputError:
+        return
+    if len(earlier) > n_items:
+        raise InputError(f"holds {len(earlier):,} items, which a run of {n_items:,} would replace; name another", path)
+
+
+def _ask(system: System, jobs: list[Job], store: ReplyStore, condition: str) -> None:
+    causes: list[str] = []
+    n_in_a_row = n_settled = 0
+    tokens: Counter[str] = Counter()
+    with progress(None, f"Asking ({condition})", total=len(jobs), unit="request") as bar:
+
+        def arrived(request: Request, reply: Reply) -> None:
+            nonlocal n_in_a_row
+            tokens.update(sent=reply.input_tokens, received=reply.output_tokens)
+            bar.set_postfix_str(f"{tokens['sent']:,} tokens in, {tokens['received']:,} out", refresh=False)
+            if reply.status != "failed":
+                n_in_a_row = 0
+                return
+            causes.append(reply.text)
+            # What failed in an earlier run too says nothing of the server, and must not bar the way to the rest.
+            n_in_a_row += failure_of(request, store)["failure"] == 2
+            if n_in_a_row >= MAX_FAILURES_IN_A_ROW:
+                raise AllFailedError(f"{n_in_a_row} requests failed in a row; the same command resumes. {reply.text}")
+
+        def counted(job: Job) -> Job:
+            def then(reply: Reply) -> list[Job]:
+                nonlocal n_settled
+                further = [counted(follow_up) for follow_up in job.then(reply) or ()]
+                n_settled += reply.status != "failed"
+                bar.total += len(further)
+                bar.update()
+                return further
+
+            return Job(job.request, then)
+
+        converse(system, map(counted, jobs), store, arrived)
+    if causes and not n_settled:
+        raise AllFailedError(f"every request failed. {causes[0]}")
+
+
+def _endings(rows: list[Row], condition: str) -> dict[str, int]:
+    counts = Counter(entry["status"] for entry in asked_entries(rows))
+    if faults := ", ".join(f"{counts[status]:,} {status}" for status in STATUSES[1:] if counts[status]):
+        message = f"{condition}: of {counts.total():,} replies, {faults}; the rows say which."
+        if counts["cut off"]:
+            message += " A higher --max-tokens asks everything again."
+        if counts["failed"]:
+            cause = next(entry["cause"] for entry in asked_entries(rows) if entry["status"] == "failed")
+            message += f" The same command tries the failed ones again. The first: {cause}"
+        warn(message)
+    return {"replies": counts.total(), **{status.replace(" ", "_"): counts[status] for status in STATUSES}}

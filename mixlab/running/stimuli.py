@@ -1,0 +1,68 @@
+"""Each item's media under each condition."""
+
+from functools import cache, cached_property
+
+from mixlab.io.errors import InputError
+from mixlab.models.media import IMAGE_SUFFIXES, Media, excerpt_of, open_media
+from mixlab.running.asking import Item
+from mixlab.running.benchmark import Benchmark
+from mixlab.running.conditions import Condition, Given
+from mixlab.running.dealing import Entry, swap_partners
+
+
+def has_images(items: list[Item]) -> bool:
+    """Whether any item names an image."""
+    return any(name.lower().endswith(IMAGE_SUFFIXES) for item in items for name in item["audio"])
+
+
+class Stimuli:
+    """The media of one benchmark. A file is checked and fingerprinted once, on first need."""
+
+    def __init__(self, benchmark: Benchmark, seed: int) -> None:
+        self.items: list[Item] = benchmark.items.to_dict("records")
+        self._family, self._seed, self._open = benchmark.family, seed, cache(open_media)
+
+    @property
+    def offers(self) -> frozenset[str]:
+        """What the benchmark has of the things that conditions need."""
+        has = {"audio": not has_images(self.items), "recordings": len({item["clip"] for item in self.items}) > 1}
+        return self._family.offers | {name for name, is_there in has.items() if is_there}
+
+    def of(self, item: Item, condition: Condition) -> list[Media]:
+        """What goes with the requests about an item."""
+
+        def media() -> list[Media]:
+            parts = self.media(item)
+            if condition.needs == "audio" and not all(part.info for part in parts):
+                raise InputError(f"the condition {condition.name} is for audio, and this benchmark has images")
+            return parts
+
+        return condition.media(Given(media, lambda: self.media(self.partner(item)), self._seed, condition.number))
+
+    def media(self, item: Item) -> list[Media]:
+        """An item's own clips and images, cut where it names an excerpt."""
+        parts = [self._open(path) for path in self._family.files.paths(item)]
+        start, seconds = item.get("start"), item.get("seconds")
+        if isinstance(start, int | float) and isinstance(seconds, int | float) and start >= 0 and seconds > 0:
+            return [excerpt_of(part, start, start + seconds) for part in parts]
+        return parts
+
+    def file(self, item: Item, name: str) -> list[Media]:
+        """Another of an item's files."""
+        return [self._open(self._family.files.find(name, item))]
+
+    def partner(self, item: Item) -> Item:
+        """The item whose media this one gets under ``swap``."""
+        return self._partners[self._key(item)]
+
+    def _key(self, item: Item) -> tuple[str, ...]:
+        return f"{item['kind']} ({len(item['audio'])})", item["clip"], repr([item["audio"], item.get("start")])
+
+    @cached_property
+    def _partners(self) -> dict[tuple[str, ...], Item]:
+        # Partners come from the whole benchmark, so that a trial with --limit asks what the full run will ask.
+        by_key = {self._key(item): item for item in self.items}
+        keys = sorted(by_key)
+        entries = [Entry(key[0], key[1], self._family.files.seconds(by_key[key])) for key in keys]
+        partners = swap_partners(entries, self._seed)
+        return {key: by_key[keys[partner]] for key, partner in zip(keys, partners, strict=True) if partner is not None}
