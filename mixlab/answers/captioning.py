@@ -8,15 +8,18 @@ from collections.abc import Sequence
 import pandas as pd
 
 from mixlab.answers.captions import WORD_METRICS, Grader, grade_captions, similarity_grader
+from mixlab.answers.meaning import meaning_grader
 from mixlab.answers.pairing import Answers
-from mixlab.io.errors import InputError, ModelError, require_choice
+from mixlab.io.errors import InputError, ModelError, require_choice, warn
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.json_objects import is_number
 from mixlab.models.backends import load_system
 from mixlab.models.chat import Request, System, ask_all, object_in
-from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, sentence_encoder
+from mixlab.models.entailment import reasoner
+from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, cosines_by, sentence_encoder
 from mixlab.models.store import ReplyStore
 
+METRICS = (*WORD_METRICS, "embedding", "meaning")
 DEFAULT_METRICS = ("bleu", "rouge_l", "meteor")
 RUBRIC = ("accuracy", "completeness", "hallucination")
 
@@ -40,17 +43,18 @@ _REMINDER = "\n\nAn earlier reply was unusable. Each value must be a number from
 def score_captions(
     answers: Answers, metrics: Sequence[str | Grader] = DEFAULT_METRICS, *, embedder: str = DEFAULT_MODEL
 ) -> pd.DataFrame:
-    """Score captions against reference captions, from 0 to 1.
+    """Score captions against reference captions, from 0 to 1 (CIDEr-D from 0 to 10).
 
     Parameters
     ----------
     answers : path-like or DataFrame
         As for `read_answers`, or its result. A reference is a caption or a list of them.
     metrics : sequence of str or callable
-        Any of ``"bleu"``, ``"rouge_l"``, ``"rouge_l_recall"``, ``"meteor"`` and ``"embedding"``; a `rubric_judge`; or
-        your own function from a list of lists of references and a list of captions to a list of values.
+        Any of ``"bleu"``, ``"rouge_l"``, ``"rouge_l_recall"``, ``"meteor"``, ``"cider_d"``, ``"embedding"`` and
+        ``"meaning"``, which agrees best with people; a `rubric_judge`; or your own function from a list of lists of
+        references and a list of captions to a list of values.
     embedder : str
-        The sentence encoder behind ``"embedding"``, the only one of the named metrics that downloads anything.
+        The sentence encoder behind ``"embedding"`` and ``"meaning"``, the named metrics that download a model.
 
     Returns
     -------
@@ -63,12 +67,24 @@ def score_captions(
         if name in graders:
             raise InputError(f"two metrics are named {name!r}")
         if isinstance(metric, str):
-            require_choice("a caption metric", metric, (*WORD_METRICS, "embedding"))
-            metric = WORD_METRICS.get(metric) or similarity_grader(sentence_encoder(embedder), MAX_TOKENS)
+            metric = named_grader(metric, embedder)
         graders[name] = metric
     if not graders:
         raise InputError("no caption metric was named")
     return grade_captions(answers, graders)
+
+
+def named_grader(name: str, embedder: str = DEFAULT_MODEL) -> Grader:
+    """The grader of one of `METRICS`."""
+    require_choice("a caption metric", name, METRICS)
+    if name in WORD_METRICS:
+        return WORD_METRICS[name]
+    encode = sentence_encoder(embedder)
+    if name == "embedding":
+        return similarity_grader(encode, MAX_TOKENS)
+    if embedder != DEFAULT_MODEL:
+        warn(f"the thresholds of the metric meaning were set for {DEFAULT_MODEL}, and may not suit {embedder}")
+    return meaning_grader(cosines_by(encode), reasoner())
 
 
 def rubric_judge(

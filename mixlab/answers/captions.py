@@ -4,7 +4,7 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from types import SimpleNamespace
 from typing import Any, TypeAlias
 
@@ -132,8 +132,7 @@ def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray], max_tokens:
 
     def embedding(references: Sequence[Sequence[str]], captions: Sequence[str]) -> list[float]:
         texts = list(dict.fromkeys([*captions, *(text for own in references for text in own)]))
-        if n_long := sum(len(re.findall(r"\w+|\S", text)) > max_tokens for text in texts):
-            warn(f"at least {n_long} text(s) are longer than the {max_tokens} tokens that the embedding reads")
+        warn_of_long_texts(texts, max_tokens, "text(s)")
         vector = dict(zip(texts, np.asarray(encode(texts), dtype=float), strict=True))
         return [
             min(max(float(vector[caption] @ vector[text]) for text in own), 1.0) if caption else 0.0
@@ -141,6 +140,12 @@ def similarity_grader(encode: Callable[[Sequence[str]], np.ndarray], max_tokens:
         ]
 
     return embedding
+
+
+def warn_of_long_texts(texts: Iterable[str], max_tokens: int, what: str) -> None:
+    """Say how many texts a model will cut short, counting each word and punctuation mark as one token."""
+    if n_long := sum(len(re.findall(r"\w+|\S", text)) > max_tokens for text in texts):
+        warn(f"at least {n_long} {what} are longer than the {max_tokens} tokens that the model reads")
 
 
 def caption_of(reply: Any, references: Sequence[str] = ()) -> str:

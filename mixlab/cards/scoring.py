@@ -47,7 +47,7 @@ def score(
         A row per scene, with ``eid``, ``sources`` and ``cards``.
     judge : Judge, str or callable, optional
         From `load_judge`, a back end's name, or a function from a list of `Question` to a list of verdicts.
-        By default the embedding judge.
+        By default the entailment judge.
     reading : {"official", "tolerant"}
         How the model's answers are read. The official reading warns where the tolerant one would differ.
     split : str

@@ -24,8 +24,8 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("judge").add_argument
     add(
         "--judge-backend",
-        choices=("embedding", *BACKENDS, "replay", "exact"),
-        help="default embedding; with a --judge model vllm, with --base-url openai, with --verdicts replay",
+        choices=("entailment", "embedding", *BACKENDS, "replay", "exact"),
+        help="default entailment; with a --judge model vllm, with --base-url openai, with --verdicts replay",
     )
     add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")
     add("--prompts", choices=("mixlab", "official"), default="mixlab", help="official needs the authors' package")

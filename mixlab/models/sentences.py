@@ -2,7 +2,7 @@
 
 import base64
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,8 @@ _BATCH = 64
 
 # Maps texts to unit vectors, a row each.
 SentenceEncoder = Callable[[Sequence[str]], np.ndarray]
+TextPair = tuple[str, str]
+Cosines = Callable[[Collection[TextPair]], dict[TextPair, float]]
 
 
 def sentence_encoder(model: str = DEFAULT_MODEL, *, store: PathLike | None = None) -> SentenceEncoder:
@@ -42,14 +44,29 @@ def sentence_encoder(model: str = DEFAULT_MODEL, *, store: PathLike | None = Non
         return np.asarray(torch.nn.functional.normalize(summed).cpu().numpy(), dtype="<f4")
 
     def encode(texts: Sequence[str]) -> np.ndarray:
+        stored = {text: vectors.get({"text": text}) for text in set(texts)}
         # Sorting by length keeps the padding, and so the work, small.
-        new = sorted({text for text in texts if vectors.get({"text": text}) is None}, key=lambda t: (len(t), t))
+        new = sorted((text for text, vector in stored.items() if vector is None), key=lambda text: (len(text), text))
         with progress(None, "Embedding", total=len(new), unit="text") as bar:
             for start in range(0, len(new), _BATCH):
                 batch = new[start : start + _BATCH]
                 for text, vector in zip(batch, embed(batch), strict=True):
-                    vectors.add({"text": text}, base64.b64encode(vector.tobytes()).decode())
+                    stored[text] = base64.b64encode(vector.tobytes()).decode()
+                    vectors.add({"text": text}, stored[text])
                 bar.update(len(batch))
-        return np.array([np.frombuffer(base64.b64decode(vectors.get({"text": text})), "<f4") for text in texts])
+        return np.array([np.frombuffer(base64.b64decode(stored[text]), "<f4") for text in texts])
 
     return encode
+
+
+def cosines_by(encode: SentenceEncoder) -> Cosines:
+    """A function from pairs of texts to the cosine of each pair."""
+    vectors: dict[str, np.ndarray] = {}
+
+    def cosines(pairs: Collection[TextPair]) -> dict[TextPair, float]:
+        new = sorted({text for pair in pairs for text in pair if text not in vectors})
+        vectors.update(zip(new, encode(new), strict=True))
+        # Rounded, because the last digits depend on which texts shared a batch.
+        return {(a, b): 1.0 if a == b else round(float(vectors[a] @ vectors[b]), 4) for a, b in pairs}
+
+    return cosines

@@ -11,6 +11,7 @@ from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
 
 _IN_WORDS = {
     **{"bleu": "BLEU-4", "rouge_l": "ROUGE-L", "meteor": "METEOR", "embedding": "embedding cosine"},
+    "cider_d": "CIDEr-D",
     **{"reworded": "no error (reworded)", "omitted": "source omitted", "conflated": "sources conflated"},
     "misbound": "attribute swapped",
 }

@@ -14,7 +14,7 @@ from tests.card_rows import read_rows, score
 @pytest.fixture(scope="module")
 def judge(hub_model):
     hub_model(DEFAULT_MODEL)
-    return load_judge()
+    return load_judge("embedding")
 
 
 def tags(judge, field, reference, predicted):
@@ -79,7 +79,9 @@ def test_names_pair_by_meaning(judge):
 
 def test_each_string_is_embedded_once_across_runs(judge, tmp_path):
     questions = [Question("pair", None, "dog", "cat"), Question("tags", "sounding_object", ("dog",), ("cat", "owl"))]
-    runs = [load_judge(store=tmp_path / "s.jsonl")(asked) for asked in (questions[:1], questions, questions)]
+    runs = [
+        load_judge("embedding", store=tmp_path / "s.jsonl")(asked) for asked in (questions[:1], questions, questions)
+    ]
     assert runs[1] == runs[2] and runs[0] == runs[1][:1]
     assert sorted(row["request"]["text"] for row in read_rows(tmp_path / "s.jsonl")) == ["cat", "dog", "owl"]
 

@@ -12,7 +12,7 @@ import mixlab
 from mixlab import InputError, MixlabWarning
 from mixlab.cards.dataset import load_scenes
 from mixlab.cards.detection import match_events_optimally, segment_mask
-from mixlab.cards.judges.embedding import _tag_match
+from mixlab.cards.judges.embedding import name_text, tag_match
 from mixlab.cards.predictions import load_predictions
 from mixlab.cards.quirks import match_events_greedily, unite_as_written
 from mixlab.cli.main import main
@@ -149,8 +149,8 @@ def test_reference_effects_under_other_keys_are_not_dropped_in_silence():
     ],
 )
 def test_opposite_or_empty_tags_never_match_however_near_they_are_embedded(a, b, match):
-    vectors = dict.fromkeys((a, b), np.ones(1))
-    assert _tag_match(vectors, "perceived_audio_quality", a, b) == _tag_match(vectors, "manner", b, a) == match
+    a, b = name_text(a), name_text(b)
+    assert tag_match("perceived_audio_quality", a, b, cosine=1) == tag_match("manner", b, a, cosine=1) == match
 
 
 def test_the_official_reading_warns_of_what_the_tolerant_one_would_mend():

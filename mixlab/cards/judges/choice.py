@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 from mixlab.cards.judges.embedding import embedding_judge
+from mixlab.cards.judges.entailment import entailment_judge
 from mixlab.cards.judges.language import ATTEMPTS, MAX_TOKENS, chat_judge, official_judge
 from mixlab.cards.judges.offline import exact_judge, replay_judge
 from mixlab.cards.judges.prompts import official_prompts, own_prompts
@@ -14,11 +15,12 @@ from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.models import backends
 from mixlab.models.loading import versions
-from mixlab.models.sentences import DEFAULT_MODEL
 
 PAPER_JUDGE = "meta-llama/Meta-Llama-3-8B-Instruct"
 PAPER_PROMPT_VERSION = "v6.1"
-BACKENDS = ("embedding", *backends.BACKENDS, "replay", "exact")
+ENCODER_JUDGES = {"entailment": entailment_judge, "embedding": embedding_judge}
+BACKENDS = (*ENCODER_JUDGES, *backends.BACKENDS, "replay", "exact")
+_BACKEND_OF_PUBLISHER = {"sentence-transformers": "embedding", "cross-encoder": "entailment"}  # neither has chat models
 
 # A judge, a back end's or a model's name, or a function from a list of questions to a list of verdicts.
 JudgeLike = Judge | str | Callable[[Sequence[Question]], Sequence[Verdict | None]] | None
@@ -43,12 +45,13 @@ def load_judge(
 
     Parameters
     ----------
-    backend : {"embedding", "openai", "transformers", "vllm", "python", "replay", "exact"}, optional
+    backend : {"entailment", "embedding", "openai", "transformers", "vllm", "python", "replay", "exact"}, optional
         Left out, it is ``replay`` with `verdicts`, ``openai`` with `base_url`, ``vllm`` with a `model` or the
-        official prompts (as in the official scorer), and otherwise ``embedding``. Given alone, either of the first two
-        arguments may be a back end, a model, or both, as in ``"openai:gpt-4o"``.
+        official prompts (as in the official scorer), and otherwise ``entailment``. Given alone, either of the first
+        two arguments may be a back end, a model, or both, as in ``"openai:gpt-4o"``.
     model : str, optional
-        A hub id, a folder or a served name. By default all-MiniLM-L6-v2, or for a chat back end the paper's judge.
+        A hub id, a folder or a served name. By default nli-deberta-v3-xsmall for ``entailment``, all-MiniLM-L6-v2 for
+        ``embedding``, and the paper's judge for a chat back end.
     verdicts : path-like, optional
         The recorded verdicts that ``replay`` answers from.
     prompts : {"mixlab", "official"}
@@ -80,7 +83,7 @@ def load_judge(
         verdicts = model
     if backend is None:
         is_chat = model or prompts == "official"
-        default = "vllm" if is_chat else "embedding"
+        default = "vllm" if is_chat else "entailment"
         backend = "replay" if verdicts else backends.choose_backend(model or "", base_url, default)
     require_choice("the judge's back end", backend, BACKENDS)
     _refuse_unused(backend, verdicts, base_url, prompts)
@@ -90,8 +93,8 @@ def load_judge(
         return exact_judge()
     if verdicts:
         return replay_judge(verdicts)
-    if backend == "embedding":
-        judge = embedding_judge(model or DEFAULT_MODEL, store=store)
+    if backend in ENCODER_JUDGES:
+        judge = ENCODER_JUDGES[backend](model, store=store) if model else ENCODER_JUDGES[backend](store=store)
         packages = backends.BACKENDS["transformers"].packages
     else:
         wording = official_prompts() if prompts == "official" else own_prompts()
@@ -120,7 +123,7 @@ def _backend_and_model(name: str, *, is_served: bool) -> tuple[str | None, str |
             f"the judge {name!r} is not a back end ({', '.join(BACKENDS)}), a hub id or a folder. "
             f"For a served model, add --base-url or write openai:{name}"
         )
-    return "embedding" if name.startswith("sentence-transformers/") else None, name
+    return _BACKEND_OF_PUBLISHER.get(name.partition("/")[0]), name
 
 
 def _refuse_unused(backend: str, verdicts: PathLike | None, base_url: str | None, prompts: str) -> None:
@@ -129,9 +132,9 @@ def _refuse_unused(backend: str, verdicts: PathLike | None, base_url: str | None
         raise InputError("the replay judge needs --verdicts, a file of recorded verdicts")
     if verdicts and backend != "replay":
         raise InputError(f"--verdicts is read by the replay judge only; to record {backend}'s use --export-verdicts")
-    if base_url and backend in ("embedding", "transformers"):
+    if base_url and backend in (*ENCODER_JUDGES, "transformers"):
         raise InputError(f"--base-url is for the openai back end, not for {backend}")
-    if prompts == "official" and backend in ("embedding", "exact"):
+    if prompts == "official" and backend in (*ENCODER_JUDGES, "exact"):
         raise InputError(f"--prompts official needs a chat judge; the {backend} judge has no prompts")
 
 

@@ -29,7 +29,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--columns", nargs="+", metavar="ROLE=NAME", help="such as reply=text reference=gold")
     add("--split", help="the split of the references (default test; for coverage final_4884)")
     add("--swap-test", action="store_true", help="also score each reference against another clip's reply")
-    add("--metrics", nargs="+", metavar="M", help="default bleu rouge_l meteor; also rouge_l_recall, embedding")
+    add(
+        "--metrics",
+        nargs="+",
+        metavar="M",
+        help="default bleu rouge_l meteor; also meaning, cider_d, embedding, rouge_l_recall",
+    )
     add("--judge", metavar="MODEL", help="a chat model that marks captions by the rubric")
     add("--base-url", metavar="URL", help="the judge's OpenAI-compatible server; without it the judge runs locally")
     add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with the key (default %(default)s)")

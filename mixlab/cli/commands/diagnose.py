@@ -70,7 +70,7 @@ def _other_judge(arguments: argparse.Namespace, name: str) -> "Judge":
         judge=model or None,
         verdicts=model if backend == "replay" else None,
         base_url=arguments.base_url if backend == "openai" else None,
-        prompts="mixlab" if backend in ("embedding", "exact") else arguments.prompts,
+        prompts="mixlab" if backend in ("entailment", "embedding", "exact") else arguments.prompts,
     )
 
 
