@@ -160,7 +160,7 @@ def _reply_table(file: ReplyFile, chosen: dict[str, str], reference_rows: list[R
         if present(header, [name]) and (role != "reference" or reference_rows is None)
     }
     if file.harness:
-        added = {"question": "prompt", "reply": "reply"}
+        added = {"question": "prompt", "reply": "reply", "reference": "reference"}
         chosen = {role: name for role, name in added.items() if present(header, [name])} | chosen
         rows = _first_trial(rows)
     table = _Table(rows, _ROLES.find(header, chosen, rows[0].path))

@@ -209,18 +209,31 @@ def split_options(text: str) -> tuple[str, list[str]] | None:
         markers = list(pattern.finditer(text))
         starts = [number for number, marker in enumerate(markers) if marker[1] in "Aa"]
         for start in starts[-_MAX_LISTS:]:
-            chain = [markers[start]]
-            for marker in markers[start + 1 :]:
-                if ord(marker[1]) == ord(chain[-1][1]) + 1:
-                    chain.append(marker)
-            is_later = bool(best) and chain[0].re is best[0].re and chain[0].start() > best[-1].start()
-            if len(chain) > 1 and (is_later or len(chain) > len(best)):
+            chain = _in_sequence(markers[start:], text)
+            if len(chain) < 2:
+                continue
+            is_same_style = bool(best) and chain[0].re is best[0].re
+            is_later_list = is_same_style and chain[0].start() > best[-1].start()
+            # Of two markers A before one B, the first belongs to the question, unless the second is itself an option.
+            is_nearer = is_same_style and len(chain) == len(best) and text[chain[0].end() : chain[1].start()].strip()
+            if len(chain) > len(best) or is_later_list or is_nearer:
                 best = chain
     if not best:
         return None
     options = [text[marker.end() : following.start()].strip() for marker, following in pairwise(best)]
     last = text[best[-1].end() :].strip(" \t").partition("\n")[0].strip()
     return text[: best[0].start()].strip(), [*options, last]
+
+
+def _in_sequence(markers: list[re.Match[str]], text: str) -> list[re.Match[str]]:
+    """The first marker, then the next B, the next C and so on. One within a later line is part of an instruction."""
+    chain = markers[:1]
+    for marker in markers[1:]:
+        if ord(marker[1]) == ord(chain[-1][1]) + 1:
+            _, line_end, before = text[chain[-1].end() : marker.start()].rpartition("\n")
+            if not (line_end and before.strip()):
+                chain.append(marker)
+    return chain
 
 
 def _without_letters(options: list[str]) -> list[str]:

@@ -14,6 +14,7 @@ MIN_CONFIRMED_SHARE = 0.9  # of a file's rows, for its order to count as the ben
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, every character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+[#♯♭]?")
 _PHRASE_WORDS = 3
+_LONG_KEY_WORDS = 5
 
 Pool = dict[int, None]  # the numbers of some items, in order
 
@@ -108,6 +109,16 @@ class Joiner:
         has_options = any(item.options for item in self._items)
         return _Texts([(item.text,) for item in self._items]) if has_options else self._by_text_and_options
 
+    @cached_property
+    def _by_long_key(self) -> dict[str, Pool]:
+        """A caption or a transcript tells its item better than a prompt, which some harnesses draw at random."""
+        pools: dict[str, Pool] = defaultdict(dict)
+        for number, item in enumerate(self._items):
+            for key in () if item.options else _keys(item):
+                if key.count(" ") > _LONG_KEY_WORDS:
+                    pools[key][number] = None
+        return {key: pool for key, pool in pools.items() if len(pool) == 1}
+
     def join(self, replies: Sequence[Clues], path: object, *, is_log: bool = False) -> list[int | None]:
         """The number of each reply's item, or None where no item fits, or several do.
 
@@ -118,37 +129,38 @@ class Joiner:
         is_log : bool
             Whether a harness wrote them. Harnesses number the items and copy the audio as they please.
         """
-        named = [self._named(reply, is_log) for reply in replies]
+        named = self._named(replies, is_log)
         if all(len(pool) == 1 for pool in named):
             return [next(iter(pool)) for pool in named]
         pools = self._pools(replies, named, is_log)
+        numbers = [next(iter(pool)) if pool and len(pool) == 1 else None for pool in pools]
         # An id that the benchmark lacks may be of another split, whose order and keys prove nothing.
-        may_guess = [is_log or bool(pool) or not reply.ids for reply, pool in zip(replies, named, strict=True)]
-        is_confirmed = self._confirmed(replies, pools, 0)
-        n_confirmed = sum(is_confirmed)
-        is_in_order = n_confirmed >= MIN_CONFIRMED_SHARE * len(replies) and (
-            len(self._items) == 1 or n_confirmed > sum(self._confirmed(replies, pools, 1))
-        )
-        numbers: list[int | None] = []
-        for reply, pool, is_placed, may in zip(replies, pools, is_confirmed, may_guess, strict=True):
-            if pool is not None and len(pool) == 1:
-                numbers.append(next(iter(pool)))
-            else:
-                numbers.append(reply.position if may and is_in_order and is_placed else None)
-        unsettled = [place for place, number in enumerate(numbers) if number is None and may_guess[place]]
-        self._settle_by_key(replies, pools, unsettled, numbers, path)
+        unsettled = [
+            place
+            for place, reply in enumerate(replies)
+            if numbers[place] is None and (is_log or named[place] or not reply.ids)
+        ]
+        is_in_order = bool(unsettled) and self._is_in_order(replies, pools)
+        for place in unsettled:
+            if is_in_order and self._fits(replies[place], pools[place], replies[place].position):
+                numbers[place] = replies[place].position
+        self._settle_by_key(replies, pools, [place for place in unsettled if numbers[place] is None], numbers, path)
         if is_in_order:
-            self._settle_by_place(replies, unsettled, numbers, path)
+            self._settle_by_place(replies, pools, unsettled, numbers, path)
         return numbers
 
-    def _named(self, reply: Clues, is_log: bool) -> Pool:
-        """The items with the reply's id. A harness's number counts only if the prompt bears it out."""
-        pool = self._by_id.get(reply.ids[0], {}) if reply.ids else {}
-        if is_log and pool and reply.ids[0].isdigit() and reply.text and self._items[next(iter(pool))].text:
-            prompt = words_of(" ".join((reply.text, *reply.options)))
-            asked = self._by_text_and_options.find(prompt) or self._by_text.find(prompt)
-            return {number: None for number in pool if number in asked} if len(asked) == 1 else {}
-        return pool
+    def _named(self, replies: Sequence[Clues], is_log: bool) -> list[Pool]:
+        """The items with each reply's id. Numbers in a log count only if its prompts and keys bear them out."""
+        named = [self._by_id.get(reply.ids[0], {}) if reply.ids else {} for reply in replies]
+        if not (is_log and any(named) and all(reply.ids and reply.ids[0].isdigit() for reply in replies)):
+            return named
+        unnamed: list[Pool] = [{}] * len(replies)
+        pools = self._pools(replies, unnamed, is_log)
+        n_borne_out = sum(
+            any(self._fits(reply, pool, number) for number in by_id)
+            for reply, pool, by_id in zip(replies, pools, named, strict=True)
+        )
+        return named if n_borne_out >= MIN_CONFIRMED_SHARE * len(replies) else unnamed
 
     def _pools(self, replies: Sequence[Clues], named: list[Pool], is_log: bool) -> list[Pool | None]:
         """The items that fit each reply; None where it gives no clue."""
@@ -169,6 +181,8 @@ class Joiner:
                 pools.append(_common(pool, asked) or self._without_other_tasks(pool, reply))
             elif reply.audio and has_audio:
                 pools.append({})
+            elif long_keys := [key for key in sorted(_keys(reply)) if key in self._by_long_key]:
+                pools.append(self._by_long_key[long_keys[0]])
             else:
                 pools.append(asked if has_texts and prompt.strip() else None)
         return pools
@@ -189,17 +203,26 @@ class Joiner:
         items = self._items
         return {number: None for number in pool if not items[number].text or keys & _keys(items[number])}
 
-    def _confirmed(self, replies: Sequence[Clues], pools: list[Pool | None], shift: int) -> list[bool]:
-        """Whether each reply fits the item at its position. A check that passes when shifted too has shown nothing."""
-        confirmed = []
-        for reply, pool in zip(replies, pools, strict=True):
-            if reply.position is None or not 0 <= reply.position < len(self._items):
-                confirmed.append(False)
-                continue
-            number, keys = (reply.position + shift) % len(self._items), _keys(reply)
-            has_its_key = not keys or not keys.isdisjoint(_keys(self._items[number]))
-            confirmed.append((pool is None or number in pool) and has_its_key)
-        return confirmed
+    def _fits(self, reply: Clues, pool: Pool | None, number: int | None) -> bool:
+        """Whether nothing that a reply says speaks against an item."""
+        if number is None or not 0 <= number < len(self._items) or not (pool is None or number in pool):
+            return False
+        keys = _keys(reply)
+        return not keys or not keys.isdisjoint(_keys(self._items[number]))
+
+    def _is_in_order(self, replies: Sequence[Clues], pools: list[Pool | None]) -> bool:
+        """Whether the replies fit the items at their positions. A check that passes one place on has shown nothing."""
+        placed = [
+            (reply, pool, reply.position)
+            for reply, pool in zip(replies, pools, strict=True)
+            if reply.position is not None and (pool is not None or reply.keys)
+        ]
+        n_fitting = sum(self._fits(*entry) for entry in placed)
+        if n_fitting < MIN_CONFIRMED_SHARE * len(replies):
+            return False
+        n_items = len(self._items)
+        n_shifted = sum(self._fits(reply, pool, (position + 1) % n_items) for reply, pool, position in placed)
+        return n_items == 1 or n_fitting > n_shifted
 
     def _settle_by_key(
         self,
@@ -247,17 +270,25 @@ class Joiner:
         return queues
 
     def _settle_by_place(
-        self, replies: Sequence[Clues], unsettled: list[int], numbers: list[int | None], path: object
+        self,
+        replies: Sequence[Clues],
+        pools: list[Pool | None],
+        unsettled: list[int],
+        numbers: list[int | None],
+        path: object,
     ) -> None:
-        """In a file that is in the benchmark's order, a row that fits nothing is an item that was changed."""
+        """In a file that is in the benchmark's order, a row that differs only in its key has been corrected."""
         free = set(range(len(self._items))) - set(numbers)
-        changed = [place for place in unsettled if numbers[place] is None and replies[place].position in free]
-        for place in changed:
-            numbers[place] = replies[place].position
-        if changed:
+        corrected = []
+        for place in unsettled:
+            pool, position = pools[place], replies[place].position
+            if numbers[place] is None and position in free and (pool is None or position in pool):
+                numbers[place] = position
+                corrected.append(place)
+        if corrected:
             warn(
-                f"{path}: {len(changed):,} replies have another question or key than the item in their place, and were "
-                f"joined by the order of the rest; the first is reply {changed[0] + 1}"
+                f"{path}: {len(corrected):,} replies have another key than the item in their place, and were joined "
+                f"by the order of the rest; the first is reply {corrected[0] + 1}"
             )
 
 

@@ -285,7 +285,9 @@ def _joined(replies: list[Reply], table: list[Question]) -> list[Question]:
     questions = []
     for place, reply in enumerate(replies):
         if (number := numbers[place]) is None:
-            raise reply["row"].error(_why_unjoined(reply, table))
+            n_unjoined = sum(number is None for number in numbers.values())
+            share = f" ({n_unjoined:,} of {len(replies):,} replies fit no question)" if n_unjoined > 1 else ""
+            raise reply["row"].error(_why_unjoined(reply, table) + share)
         questions.append(table[number])
     return questions
 
@@ -294,7 +296,7 @@ def _why_unjoined(reply: Reply, table: list[Question]) -> str:
     if not reply["has_id"]:
         return (
             "the reply has no id, its prompt fits no single question, and the order of the file cannot be confirmed; "
-            "is this the benchmark that was asked? If a column holds ids, name it as in --reply-columns id=NAME"
+            "was it another version of the benchmark? If a column holds ids, name it as in --reply-columns id=NAME"
         )
     is_known = any(reply["id"] in _question_clues(question).ids for question in table)
     if is_known and reply["harness"]:

@@ -171,3 +171,9 @@ def test_a_sonicbench_folder_carries_its_own_keys(shared, tmp_path):
         archive.extractall(tmp_path, (entry for entry in archive if "/Qwen3-Omni/" in entry.name), filter="data")
     result = grade(tmp_path / "Results", bootstrap=QUICK).to_dict()
     assert (result["system"], result["n"], round(result["accuracy"], 3)) == ("Qwen3-Omni", 2400, 0.724)
+
+
+def test_options_may_stand_inside_the_question(tmp_path):
+    (tmp_path / "q.csv").write_text("id,instruction,gold\n1,Which drum? (a) snare (b) kick,(b) kick\n")
+    questions = load_questions(tmp_path / "q.csv", columns={"question": "instruction", "answer": "gold"})
+    assert questions.loc[0, ["question", "options", "answer"]].tolist() == ["Which drum?", ("snare", "kick"), 1]
