@@ -22,7 +22,7 @@ CASES = {
     "texts": "multiple choice, a shuffled lmms-eval log joined by the questions' text",
     "answers": "labels in CMI-Bench's layout, joined by audio file",
 }
-SOUNDS = ["piano", "guitar", "violin", "drums", "flute", "trumpet", "organ", "harp", "cello", "banjo", "oboe", "tuba", "bell", "choir", "rain", "wind"]
+SOUNDS = ["piano", "guitar", "violin", "drums", "flute", "trumpet", "organ", "harp", "cello", "banjo", "oboe", "tuba"]
 
 
 def write_case(folder: Path, case: str, n: int) -> tuple[Path, Path]:
