@@ -128,8 +128,8 @@ def rank(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootst
     ----------
     scores, by, bootstrap
         As for `summarize`. By default the ranges of a group hold all at once: a system is placed above another only
-        if `compare` tells them apart after Holm's correction. With "percentile" or "bca" they are percentiles of the
-        resampled ranks, which are too narrow for close systems.
+        if `compare` tells them apart, both by its interval and after Holm's correction. With "percentile" or "bca"
+        they are percentiles of the resampled ranks, which are too narrow for close systems.
 
     Returns
     -------
@@ -167,16 +167,21 @@ def _rank_sets(numerators: np.ndarray, denominators: np.ndarray, confidence: flo
     score = ratio(numerators.sum(axis=0), denominators.sum(axis=0))
     left_out = jackknife(np.hstack([numerators, denominators]), ratios)
     n_clusters = np.count_nonzero(denominators, axis=0)
-    p = np.ones((n_systems, n_systems))
+    sides = covering.linearise(numerators, denominators)
+    p, leads = np.ones((n_systems, n_systems)), np.zeros((n_systems, n_systems), dtype=bool)
     for system in range(n_systems):  # a row at a time, since all pairs at once would fill the memory
         error = np.sqrt((len(left_out) - 1) * (left_out - left_out[:, [system]]).var(axis=0))
         differs = (numerators != numerators[:, [system]]) | (denominators != denominators[:, [system]])
         fewer = np.minimum(n_clusters, n_clusters[system])
         p[system] = _p_values(score - score[system], error, fewer, differs.sum(axis=0))
+        # The t test trusts the spread that it saw, which skewed scores understate.
+        if len(behind := np.flatnonzero((p[system] < 1 - confidence) & (score < score[system]))):
+            gaps = covering.difference(sides.take(np.full(len(behind), system)), sides.take(behind))
+            leads[system, behind] = covering.bounds(gaps, confidence)[0] > 0
     pairs = np.triu_indices(n_systems, 1)
     is_apart = np.zeros(p.shape, dtype=bool)
     is_apart[pairs] = holm(p[pairs]) < 1 - confidence
-    beats = (is_apart | is_apart.T) & (score[:, None] > score)
+    beats = (is_apart | is_apart.T) & leads
     return 1 + beats.sum(axis=0), n_systems - beats.sum(axis=1)
 
 

@@ -11,6 +11,9 @@ from mixlab.stats.bootstrap import Bootstrap, intervals
 from mixlab.stats.bootstrap import ratios as ratios
 from mixlab.stats.covering import MIN_CLUSTERS, Linearised, linearise
 
+# These come as influence values, which stray outside the range of their metric and so do not show where it ends.
+_RANGES = {"roc_auc": (0.0, 1.0), "pr_auc": (0.0, 1.0), "r2": (-np.inf, 1.0)}
+
 
 class HasScores(Protocol):
     """A result that carries its score table."""
@@ -169,4 +172,8 @@ def summarize(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: B
         numerator=sums.numerators.sum(axis=0),
         denominator=sums.denominators.sum(axis=0),
     )
+    if bootstrap.is_covering and "metric" in table:
+        for metric, (floor, ceiling) in _RANGES.items():
+            rows = (table["metric"] == metric) & table["score"].between(floor, ceiling)
+            table.loc[rows, ["low", "high"]] = table.loc[rows, ["low", "high"]].clip(floor, ceiling)
     return explain_missing(table, "score", bootstrap)

@@ -21,6 +21,7 @@ from mixlab import (
     trend,
 )
 from mixlab.stats.gain import gain_over
+from mixlab.stats.influence import roc_auc_values
 
 
 def table(numerator, denominator=1, **columns):
@@ -83,6 +84,19 @@ def test_withheld_intervals_say_why():
     assert np.isnan(line["p"]) and "one cluster" in line["no_interval"]
     agreement = grader_agreement(list("ab") * 5, list("ab") * 5).set_index("measure")
     assert agreement.loc["accuracy", "low"] < 0.75 and agreement.loc["kappa", "no_interval"] == "no spread"
+
+
+def test_skew_does_not_set_equal_systems_apart():
+    rng = np.random.default_rng(0)
+    sides = [(rng.lognormal(-(sigma**2) / 2, sigma, (100, 30)), 1) for sigma in (0.1, 0.5, 1.2)]
+    ranks = rank(interval_coverage.table_of(sides), bootstrap=Bootstrap(1))
+    assert (ranks["rank_low"] == 1).groupby(ranks["metric"]).all().mean() >= 0.92
+
+
+def test_the_interval_of_an_area_under_a_curve_ends_at_1():
+    truth = np.arange(20) % 3 == 0
+    values = roc_auc_values(truth, np.random.default_rng(0).normal(1.5 * truth))
+    assert summarize(table(values, metric="roc_auc"))["high"].tolist() == [1]
 
 
 def test_results_and_lists_of_them_are_taken_as_score_tables():
