@@ -71,16 +71,13 @@ def deaf_systems(answers: Answers, score: Scorer, task: str | None = None, *, se
         for system in systems:
             if all(system.name != other.name for other in distinct.values()):
                 distinct.setdefault(repr(system.replies), system)
-        tables = [
-            _scored(items.assign(reply=_column(replies)), score, task).assign(system=name, fitted=fitted)
-            for name, replies, fitted in progress(list(distinct.values()), "Deaf systems", unit="system")
-        ]
+        tables = []
+        for name, replies, fitted in progress(list(distinct.values()), "Deaf systems", unit="system"):
+            scores = _scored(items.assign(reply=pd.Series(replies, dtype=object)), score, task)
+            is_constant = replies.count(replies[0]) == len(replies)
+            tables.append(scores.assign(system=name, fitted=fitted, refitted=fitted and not is_constant))
     candidates = pd.concat(tables, ignore_index=True)
     return candidates[~candidates["metric"].isin(BOOKKEEPING)].reset_index(drop=True)
-
-
-def _column(cells: list[Any]) -> pd.Series:
-    return pd.Series(cells, dtype=object)
 
 
 def _scored(answers: pd.DataFrame, score: Scorer, task: str | None) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.cards.deaf_cards import fit_field
+from mixlab.cards.deaf_cards import JUDGED_CARDS, fit_field
 from mixlab.cards.deaf_inventory import ConstantCounter, fit_inventories
 from mixlab.cards.deaf_names import Alternatives, class_constants, echoes, improved
 from mixlab.cards.deaf_unfitted import ALWAYS_ON, MIDDLE, always_on, middle_on_same_cards, without_effects
@@ -75,10 +75,18 @@ def assign_folds(scenes: Sequence[Scene], seed: int) -> tuple[np.ndarray, np.nda
     return place % N_FOLDS, place
 
 
-def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed: int, with_cards: bool = True) -> Deaf:
+def fit_deaf(
+    scenes: Sequence[Scene],
+    verdicts: Verdicts,
+    *,
+    judged: bool,
+    seed: int,
+    with_cards: bool = True,
+    n_judged: int = JUDGED_CARDS,
+) -> Deaf:
     """Fit and score the deaf baseline. Without `judged`, only what needs no judge: no tags, captions or effects.
 
-    Without `with_cards`, only `Deaf.scene_level` is of use.
+    Without `with_cards`, only `Deaf.scene_level` is of use. The judge chooses tags and captions on `n_judged` cards.
     """
     folds, place = assign_folds(scenes, seed)
     n_folds = int(folds.max()) + 1
@@ -91,7 +99,8 @@ def fit_deaf(scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed:
         [{label: spans for fit in fitted for label, spans in fit[kind][fold].items()} for fold in range(n_folds)]
         for kind in ("segment", "event")
     )
-    constants, unfitted = _fit_cards(scenes, folds, place, verdicts, judged) if judged or with_cards else ({}, set())
+    fitting = scenes, folds, place, verdicts, judged, n_judged
+    constants, unfitted = _fit_cards(*fitting) if judged or with_cards else ({}, set())
     answers = [
         Prediction(events, {(modality_of(label), label): constants[modality_of(label)][fold] for label in events})
         for fold, events in enumerate(for_segments if constants else [])
@@ -201,7 +210,7 @@ def _best_for_all(answered: Tally, silent: Tally, folds: np.ndarray) -> Tally:
 
 
 def _fit_cards(
-    scenes: Sequence[Scene], folds: np.ndarray, place: np.ndarray, verdicts: Verdicts, judged: bool
+    scenes: Sequence[Scene], folds: np.ndarray, place: np.ndarray, verdicts: Verdicts, judged: bool, n_judged: int
 ) -> tuple[dict[str, list[Card]], set[tuple[str, str]]]:
     """Each modality's constant card per fold, and the fields that only one fold has, which cannot be fitted."""
     n_folds = int(folds.max()) + 1
@@ -214,7 +223,7 @@ def _fit_cards(
             given = [(index, card[field]) for index, card in cards if is_scored(field, card[field])]
             if given and (judged or field in MEASURED_FIELDS):
                 indices, values = zip(*given, strict=True)
-                best = fit_field(field, values, folds[list(indices)], n_folds, verdicts)
+                best = fit_field(field, values, folds[list(indices)], n_folds, verdicts, n_judged)
                 for constant, value in zip(constants[modality], best, strict=True):
                     constant[field] = value
                 if None in best:

@@ -15,19 +15,24 @@ from mixlab.cards.schema import CAPTION_FIELDS, SCALES
 from mixlab.cards.text import remembered
 from mixlab.cards.vocabulary import BANDS_HZ
 
-_JUDGED_SAMPLE = 200  # training cards on which the judge chooses among the candidates
+JUDGED_CARDS = 200  # training cards on which the judge chooses among the candidates
 _MAX_TAGS = 8
 _TYPICAL_CAPTIONS = 3
 _PITCH_CANDIDATES = 201
 
 
 def fit_field(
-    field: str, values: Sequence[Any], folds: np.ndarray, n_folds: int, verdicts: Verdicts | None
+    field: str,
+    values: Sequence[Any],
+    folds: np.ndarray,
+    n_folds: int,
+    verdicts: Verdicts | None,
+    n_judged: int = JUDGED_CARDS,
 ) -> list[Any]:
     """Each fold's constant, from the reference values of the other folds; None if those have none.
 
     `values` come in random order, so that their beginning is a fair sample. Without `verdicts`, tags and captions are
-    chosen by string match.
+    chosen by string match, and with them on `n_judged` cards.
     """
     if field == "frequency_profile":
         levels = np.array([[value.get(band, np.nan) for band in BANDS_HZ] for value in values])
@@ -43,8 +48,8 @@ def fit_field(
     if field in SCALES:
         return [_best_label(field, training) if training else None for training in trainings]
     if verdicts is None:
-        return [_best_unjudged(field, training[:_JUDGED_SAMPLE]) if training else None for training in trainings]
-    return _best_judged(field, trainings, verdicts)
+        return [_best_unjudged(field, training[:JUDGED_CARDS]) if training else None for training in trainings]
+    return _best_judged(field, trainings, verdicts, n_judged)
 
 
 def _best_label(field: str, training: list[dict[str, Any]]) -> Any:
@@ -85,12 +90,12 @@ def _best_unjudged(field: str, training: list[Any]) -> Any:
     )
 
 
-def _best_judged(field: str, trainings: list[list[Any]], verdicts: Verdicts) -> list[Any]:
+def _best_judged(field: str, trainings: list[list[Any]], verdicts: Verdicts, n_judged: int) -> list[Any]:
     """Shortlist by frequency, and let the judge that will score the constant choose it."""
     shortlist = _typical_captions if field in CAPTION_FIELDS else _commonest_tags
     candidates = [shortlist(field, training) if training else [] for training in trainings]
     # Folds share most of their sample and of their candidates, so each distinct comparison is scored once.
-    samples = [Counter(map(_hashable, training[:_JUDGED_SAMPLE])) for training in trainings]
+    samples = [Counter(map(_hashable, training[:n_judged])) for training in trainings]
     needed: dict[Any, dict[Any, int]] = {}
     for answers, sample in zip(candidates, samples, strict=True):
         for answer in answers:
@@ -122,7 +127,7 @@ def _words(caption: str) -> frozenset[str]:
 
 def _typical_captions(field: str, training: list[str]) -> list[str]:
     """The commonest caption, and those that share the most words with the others."""
-    words = {caption: _words(caption) for caption in training[: 5 * _JUDGED_SAMPLE]}
+    words = {caption: _words(caption) for caption in training[: 5 * JUDGED_CARDS]}
     frequency = Counter(word for own in words.values() for word in own)
     usual_length = frequency.total() / len(words)
 

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.deaf import assign_folds, deaf_name, deaf_on_same_cards, fit_deaf
+from mixlab.cards.deaf_cards import JUDGED_CARDS
 from mixlab.cards.deaf_unfitted import always_on, better_unfitted, middle_on_same_cards, pooled, unfitted_name
 from mixlab.cards.detection import KINDS
 from mixlab.cards.judging import NotRecordedError, Verdicts
@@ -28,6 +29,7 @@ from mixlab.stats.gain import gain_over
 FORMAT_VERSION = 1
 JUDGED_SCENES = 400  # the most on which `score` asks the judge about the deaf baseline
 
+_FEW_CARDS = 30  # on which it then chooses the constant tags and captions
 _ABOUT_DEAF = ("beats_deaf", "deaf_system", "deaf_fitted", "deaf_unfitted", "deaf_unfitted_system")
 _LEFT_OUT = (
     "Sound-effect names, tags, captions and card scores have no deaf score here, because a chat judge would have to be "
@@ -155,7 +157,9 @@ def _deaf_tallies(
     names = {}
 
     def add(part: Matching, rows: np.ndarray, *, judged: bool) -> None:
-        deaf = fit_deaf(part.scenes, verdicts, judged=judged, seed=seed)
+        deaf = fit_deaf(
+            part.scenes, verdicts, judged=judged, seed=seed, n_judged=JUDGED_CARDS if is_whole else _FEW_CARDS
+        )
         where = "" if len(rows) == len(scenes) else f", on {JUDGED_SCENES} of the scenes"
         for condition, answers in (("deaf", deaf), ("deaf_in_sample", deaf.in_sample or deaf)):
             for key, values in deaf_on_same_cards(answers, part).items():

@@ -52,7 +52,9 @@ def deaf_systems(questions: pd.DataFrame, *, seed: int = 0) -> pd.DataFrame:
             if not questions["id"].is_unique:
                 metrics["circular_accuracy"] = credits.transform("min")
             rows = score_rows(questions.assign(system=name, condition="original"), metrics)
-            tables.append(rows.drop_duplicates(["item", "metric"]).assign(fitted=name in fitted))
+            tables.append(
+                rows.drop_duplicates(["item", "metric"]).assign(fitted=name in fitted, refitted=name in fitted)
+            )
     return pd.concat(tables, ignore_index=True)
 
 

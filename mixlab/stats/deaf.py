@@ -40,6 +40,7 @@ _NO_DEAF_SCORE: dict[str, Any] = {
     "beats_deaf": False,
 }
 DEAF_COLUMNS = list(_NO_DEAF_SCORE)
+_MARKS = ("fitted", "refitted", "in_sample")
 _TIE = 1e-9
 _EXACT_CLUSTERS = 10
 
@@ -67,8 +68,10 @@ def against_deaf(
     scores : DataFrame
         A score table of real systems.
     candidates : DataFrame
-        A score table of deaf systems on the same items, with a boolean column ``fitted``. One that is marked
-        ``in_sample`` was fitted with the items that it is scored on: it widens the intervals, and is never named.
+        A score table of deaf systems on the same items, with a boolean column ``fitted``. Two more are optional.
+        One marked ``refitted`` answers each fold from the others' answers, so its items are not independent, and its
+        variance is doubled. One marked ``in_sample`` was fitted with the items that it is scored on: it widens the
+        intervals, and is never named.
     by : str or sequence of str
         Grouping columns. Where `candidates` lacks one, an item is in the groups that it has in `scores`.
     bootstrap : Bootstrap, optional
@@ -109,8 +112,8 @@ def against_deaf(
     candidate_items, distinct = pd.factorize(candidates["item"])
     positions = pd.Index(list(items)).get_indexer(pd.Index(list(distinct)))[candidate_items]
     candidates = candidates.assign(item=positions)[positions >= 0]
-    candidates = candidates.assign(in_sample=candidates.get("in_sample", False))
-    candidate_codes, systems = group_codes(candidates, ["system", "fitted", "in_sample"])
+    marks = {name: candidates[name].eq(True) if name in candidates else False for name in _MARKS}
+    candidate_codes, systems = group_codes(candidates.assign(**marks), ["system", *_MARKS])
     is_shared = np.zeros((len(items), len(runs)), dtype=bool)
     is_shared[item_codes, run_codes] = True
     is_shared &= np.isin(np.arange(len(items)), candidates["item"])[:, None]
@@ -160,7 +163,7 @@ def _cluster_sums(item_sums: _Sums, kept: np.ndarray, columns: list[int], cluste
 def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstrap) -> dict[str, Any]:
     """One row of `against_deaf`, from sums whose first column is the real system's and the rest the candidates'."""
     usable = np.flatnonzero(sums.denominators[:, 1:].any(axis=0))
-    is_fitted, is_in_sample = (systems[name].to_numpy(dtype=bool)[usable] for name in ("fitted", "in_sample"))
+    is_fitted, is_refitted, is_in_sample = systems[list(_MARKS)].to_numpy(dtype=bool)[usable].T
     if is_in_sample.all():
         return _NO_DEAF_SCORE
     names, sign = systems["system"].to_numpy()[usable], -1 if metric in LOWER_IS_BETTER else 1
@@ -182,10 +185,18 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
     row |= {"deaf": deaf.estimate[best], "deaf_system": names[best], "deaf_fitted": bool(is_fitted[best])}
     row["above_deaf"] = leads.estimate[best]
     if bootstrap.resamples:
+        # Two items that each teach the other's answer are right or wrong together, which at worst doubles a variance.
+        from_fitting = is_refitted * np.sum(deaf.influence**2, axis=0)
+        deaf, leads = _with_more_variance(deaf, from_fitting), _with_more_variance(leads, from_fitting)
         row["deaf_low"], row["deaf_high"] = _bounds_of_extreme(deaf, sign, best, bootstrap.confidence)
         row["above_deaf_low"], row["above_deaf_high"] = _bounds_of_extreme(leads, -1, best, bootstrap.confidence)
         row["beats_deaf"] = bool(row["above_deaf_low"] > _TIE)
     return row
+
+
+def _with_more_variance(statistics: covering.Linearised, variance: np.ndarray) -> covering.Linearised:
+    increase = np.nan_to_num(covering.ratio(variance, np.sum(statistics.influence**2, axis=0)))
+    return statistics._replace(influence=statistics.influence * np.sqrt(1 + increase))
 
 
 def _without_folds(numerators: np.ndarray, denominators: np.ndarray, seed: int) -> np.ndarray:
@@ -248,8 +259,8 @@ def with_deaf(
 def _macro_values(scores: pd.DataFrame) -> pd.DataFrame:
     """A score table with a value per item whose mean is the macro average: that average plus the item's influence."""
     tables = []
-    run_keys = [name for name in ("system", "condition", "fitted") if name in scores]
-    for run, rows in scores.groupby(run_keys, sort=False, observed=True):
+    run_keys = [name for name in ("system", "condition", *_MARKS) if name in scores]
+    for run, rows in scores.groupby(run_keys, sort=False, observed=True, dropna=False):
         item_codes, items = group_codes(rows, ["item", "cluster"])
         labelled = rows.assign(item=item_codes)[(rows["label"].astype(object).fillna("") != "").to_numpy()]
         labels, names = pd.factorize(labelled["label"])

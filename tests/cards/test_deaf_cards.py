@@ -1,0 +1,95 @@
+"""Deaf systems for scenes and for tables of events."""
+
+from functools import partial
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import mixlab
+from mixlab.cards import result_file
+from mixlab.cards.dataset import load_scenes
+from mixlab.cards.deaf import deaf_systems
+from mixlab.cards.deaf_events import deaf_systems as always_on_events
+from mixlab.cards.deaf_inventory import ConstantCounter
+from mixlab.cards.judges.offline import exact_judge
+from mixlab.cards.judging import Verdicts
+from mixlab.cards.matching import detect
+from mixlab.stats.deaf import against_deaf
+from tests.card_rows import prediction, random_sources, scene, source
+
+
+def perfect(n, seed=0):
+    rng = np.random.default_rng(seed)
+    sources = [random_sources(rng) for _ in range(n)]
+    return [[make(f"s{n}", *listed) for n, listed in enumerate(sources)] for make in (scene, prediction)]
+
+
+def summary(*arguments, judge="exact"):
+    return mixlab.score(*arguments, judge=judge).summary.set_index(["modality", "metric"])
+
+
+def test_the_quick_counts_of_constant_answers_are_those_of_the_scorer():
+    rng = np.random.default_rng(0)
+    scenes = load_scenes([scene(str(n), *random_sources(rng), duration=rng.uniform(7, 12)) for n in range(60)], "")[0]
+    answers = [{}, {"music": [(0.0, 10.0)]}, {"speech": [(0.5, 2.0), (3.0, 6.55)], "music": [(4.0, 7.0)]}]
+    given = rng.integers(3, size=60).tolist()
+    expected = detect(scenes, [answers[number] for number in given], Verdicts(exact_judge()))[1]
+    assert expected[..., 0].sum(axis=0)[:2].all() and (ConstantCounter(scenes).count(answers, given) == expected).all()
+
+
+def test_repeating_the_name_in_the_prompt_earns_no_gain():
+    sources = [source(f"thing{n}", (1, 2), sounding_object=[f"thing{n}"]) for n in range(30)]
+    rows = ([make(str(n), entry) for n, entry in enumerate(sources)] for make in (scene, prediction))
+    table = summary(*rows).loc["sfx"].loc[["sounding_object", "card_score"]]
+    assert table["score"].tolist() == table["deaf"].tolist() == [1, 1] and not table["beats_deaf"].any()
+
+
+def test_a_card_score_has_a_deaf_value_though_one_field_cannot():
+    sources = [source("music", (0, 9), loudness="Loud", **({} if n else {"genre": ["jazz"]})) for n in range(12)]
+    table = summary(*([make(str(n), entry) for n, entry in enumerate(sources)] for make in (scene, prediction)))
+    assert np.isnan(table.loc[("music", "genre"), "deaf"]) and table.loc[("music", "card_score"), "deaf"] == 1
+
+
+def test_a_judge_that_may_cost_money_is_asked_only_what_scoring_needs():
+    asked = []
+
+    def paid(questions):
+        asked.extend(questions)
+        return exact_judge()(questions)
+
+    result = mixlab.score(*perfect(20), judge=paid)
+    assert len(asked) == result.results["judge"]["judge_calls"] and "no deaf score" in result.results["deaf_left_out"]
+    deaf = result.summary.set_index(["modality", "metric"])["deaf_system"]
+    assert deaf["sfx", "segment_f1"] == "" and deaf["all", "segment_f1"] != ""
+
+
+def test_a_free_judge_gives_every_metric_a_deaf_score_and_a_large_dataset_is_sampled(monkeypatch):
+    whole = summary(*perfect(60))
+    monkeypatch.setattr(result_file, "JUDGED_SCENES", 40)
+    sampled = summary(*perfect(60))
+    for table in (whole, sampled):
+        scored = table[table["score"].notna() & table.index.get_level_values("metric").str.contains("f1|card|end")]
+        assert scored["deaf"].notna().all() and not (scored["deaf"] < scored["deaf_unfitted"] - 1e-9).any()
+        assert table.loc[("all", "end_to_end"), "beats_deaf"]
+    assert "on 40 of the scenes" in sampled.loc[("music", "card_score"), "deaf_system"]
+    assert sampled.loc[("music", "loudness"), "deaf"] == whole.loc[("music", "loudness"), "deaf"]
+
+
+def test_the_candidates_give_the_deaf_scores_that_score_shows():
+    dataset, predictions = perfect(80)
+    result = mixlab.score(dataset, predictions, judge="exact")
+    candidates = deaf_systems(load_scenes(dataset, "")[0], Verdicts(exact_judge()), judged=True, seed=0)
+    both = result.summary.merge(against_deaf(result.scores, candidates, "modality"), on=["modality", "metric"])
+    rows = both[both["metric"] == "end_to_end"]
+    assert len(rows) == 4 and rows["deaf_x"].tolist() == pytest.approx(rows["deaf_y"].tolist())
+    assert both.loc[both["metric"].isin(["segment_f1", "event_f1"]), "beats_deaf_y"].all()
+
+
+def test_always_on_events():
+    rows = [(f"{n}.wav", 0.0, 10.0, "hum") for n in range(20)] + [(f"{n}.wav", 2.0, 3.0, "dog") for n in range(10)]
+    reference = pd.DataFrame(rows, columns=["filename", "onset", "offset", "event_label"])
+    score = partial(mixlab.score_events, reference)
+    row = against_deaf(score(reference), always_on_events(reference, score)).set_index("metric").loc["segment_f1"]
+    assert (row["deaf"], row["deaf_system"]) == (pytest.approx(400 / 410), "the commonest class, always on")
+    assert (row["deaf_unfitted"], row["deaf_unfitted_system"]) == (pytest.approx(420 / 610), "every class, always on")
