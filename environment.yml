@@ -18,7 +18,7 @@ dependencies:
   - scipy=1.18
   - seaborn-base
   - statsmodels
-  - transformers>=5.0
+  - transformers>=5.27
   - pip
   - pip:
       - pyloudnorm

@@ -114,7 +114,8 @@ def read_chunks(chunks: Sequence[Any]) -> Reply:
 
 
 def _reply(bodies: Sequence[Any], message_key: str) -> Reply:
-    texts, refusal, finish_reason, usage = [], "", None, {}
+    texts, refusal, finish_reason = [], "", None
+    usage: Mapping[str, Any] = {}
     try:
         for body in bodies:
             if "choices" not in body or body.get("error"):

@@ -1,11 +1,12 @@
 """Greedy decoding of several requests at once, with the replies that each would get alone."""
 
-from collections.abc import Callable, Mapping, Sequence
-from itertools import groupby
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import MixlabError
 from mixlab.models.chat import Reply, Request, as_reply
+from mixlab.models.loading import quiet_transformers
 from mixlab.models.media import media_of
 
 # A checkpoint's generation_config.json may set these, and do_sample=False leaves them on.
@@ -21,6 +22,8 @@ GREEDY = {
 # and then go on in a batch of their own. That reads their prompts again, which would not pay for a few tokens.
 _PATIENCE = 16
 
+Prepare = Callable[[Sequence[Request]], Mapping[str, Any]]
+
 
 class _Draft(NamedTuple):
     request: Request
@@ -28,26 +31,34 @@ class _Draft(NamedTuple):
 
 
 class Decoder:
-    """A loaded network. `prepare` turns requests into its inputs, padded on the left unless it has an encoder."""
+    """A loaded network.
 
-    def __init__(self, network: Any, tokenizer: Any, prepare: Callable[[Sequence[Request]], Mapping[str, Any]]) -> None:
-        self.network, self.tokenizer, self.prepare = network, tokenizer, prepare
+    `prepare` turns requests into its inputs, padded on the left unless it has an encoder. Without `can_pad_audio`,
+    only clips of the same length are decoded together.
+    """
+
+    def __init__(self, network: Any, tokenizer: Any, prepare: Prepare, *, can_pad_audio: bool = True) -> None:
+        self.network, self.tokenizer, self.prepare, self.can_pad_audio = network, tokenizer, prepare, can_pad_audio
         # A Thinker loaded alone may not know the token that ends a turn, and would then write to the limit.
         ends = network.generation_config.eos_token_id
         self._stops = sorted({tokenizer.eos_token_id, *(ends if isinstance(ends, list) else [ends])} - {None})
         self._most_rows: int | None = None  # that fit in memory, once a batch has not
 
     def complete(self, batch: Sequence[Request]) -> list[Reply]:
-        """A reply to each request. Some processors refuse a batch in which only some requests have audio."""
-
-        def kind(number: int) -> tuple[list[str], int]:
-            return sorted({part["type"] for part in media_of(batch[number])}), batch[number]["max_tokens"]
-
+        """A reply to each request."""
+        groups = defaultdict(list)
+        for number, request in enumerate(batch):
+            groups[self._kind(request)].append(number)
         replies: dict[int, Reply] = {}
-        for _, group in groupby(sorted(range(len(batch)), key=kind), key=kind):
-            numbers = list(group)
+        for numbers in groups.values():
             replies.update(zip(numbers, self._finish([_Draft(batch[n]) for n in numbers]), strict=True))
         return [replies[number] for number in range(len(batch))]
+
+    def _kind(self, request: Request) -> Hashable:
+        """What requests must share to be decoded together. Some processors refuse audio for only part of a batch."""
+        media = media_of(request)
+        lengths = () if self.can_pad_audio else tuple(part.seconds for part in media)
+        return request["max_tokens"], frozenset(part["type"] for part in media), lengths
 
     def _finish(self, drafts: list[_Draft]) -> list[Reply]:
         """Decode to the end. A batch that fails is halved, so that only a request that fails alone is lost."""
@@ -88,16 +99,17 @@ class Decoder:
             if torch.is_tensor(value):
                 inputs[name] = value.to(network.device, network.dtype if value.is_floating_point() else None)
         can_regroup = len(drafts) >= 4 and not network.config.is_encoder_decoder
-        output = network.generate(
-            **inputs,
-            **GREEDY,
-            do_sample=False,
-            num_beams=1,
-            max_new_tokens=drafts[0].request["max_tokens"] - n_written,
-            eos_token_id=self._stops,
-            pad_token_id=self._stops[0],
-            stopping_criteria=[_few_rows_left(self._stops)] if can_regroup else [],
-        )
+        with quiet_transformers():  # it would remark on each of the checkpoint's settings that these override
+            output = network.generate(
+                **inputs,
+                **GREEDY,
+                do_sample=False,
+                num_beams=1,
+                max_new_tokens=drafts[0].request["max_tokens"] - n_written,
+                eos_token_id=self._stops,
+                pad_token_id=self._stops[0],
+                stopping_criteria=[_few_rows_left(self._stops)] if can_regroup else [],
+            )
         rows = output[:, start:].tolist()
         longer = [_Draft(draft.request, self._to_first_stop(row)) for draft, row in zip(drafts, rows, strict=True)]
         if any(len(draft.tokens) <= n_written for draft in longer):

@@ -24,6 +24,10 @@ class Family(NamedTuple):
         Whether it takes images, and several clips apart. Other families get their clips joined.
     needs : tuple of str
         Packages that mixlab does not install.
+    takes_arrays : bool
+        Whether its processor takes samples. If not, it gets a WAV file in base64.
+    can_pad_audio : bool
+        Whether a clip keeps its features beside a longer one. If not, a batch holds clips of one length.
     """
 
     class_name: str
@@ -31,6 +35,8 @@ class Family(NamedTuple):
     max_seconds: float | None
     is_omni: bool = False
     needs: tuple[str, ...] = ()
+    takes_arrays: bool = True
+    can_pad_audio: bool = True
 
     @property
     def hearing(self) -> Hearing:
@@ -38,9 +44,10 @@ class Family(NamedTuple):
         return Hearing(AUDIO_RATE, True, self.max_seconds)
 
 
+_VISION = ("torchvision",)  # the processor cannot be loaded without its image and video parts
 # An Omni model's Thinker has an ordinary generate: it neither speaks, nor returns a tuple, nor ignores max_new_tokens.
-_QWEN25 = Family("Qwen2_5OmniThinkerForConditionalGeneration", "qwen25omni", 300.0, True, ("torchvision",))
-_QWEN3 = Family("Qwen3OmniMoeThinkerForConditionalGeneration", "qwen3omni", None, True, ("torchvision",))
+_QWEN25 = Family("Qwen2_5OmniThinkerForConditionalGeneration", "qwen25omni", 300.0, True, _VISION)
+_QWEN3 = Family("Qwen3OmniMoeThinkerForConditionalGeneration", "qwen3omni", None, True, _VISION, can_pad_audio=False)
 
 # By the model type in config.json.
 FAMILIES = {
@@ -53,6 +60,17 @@ FAMILIES = {
     "musicflamingo": Family("MusicFlamingoForConditionalGeneration", "musicflamingo", 1200.0),
     # Audio Flamingo Next is reported to load as Music Flamingo.
     "audioflamingonext": Family("MusicFlamingoForConditionalGeneration", "flamingonext", 1200.0),
+    "voxtral": Family(
+        "VoxtralForConditionalGeneration", "voxtral", None, needs=("mistral-common",), takes_arrays=False
+    ),
+    "gemma3n": Family(
+        "Gemma3nForConditionalGeneration", "gemma3n", 30.0, True, ("timm", *_VISION), can_pad_audio=False
+    ),
+    "gemma4": Family("Gemma4ForConditionalGeneration", "gemma4", 30.0, True, _VISION),
+    "gemma4_unified": Family("Gemma4UnifiedForConditionalGeneration", "gemma4", 30.0, True, _VISION),
+    "glmasr": Family("GlmAsrForConditionalGeneration", "glmasr", 655.0),
+    "inkling_mm_model": Family("InklingForConditionalGeneration", "inkling", None, True, _VISION),
+    "dots3_note": Family("Dots3NoteForConditionalGeneration", "dots3note", None, True, _VISION),
 }
 # The seconds heard by models that only a server runs. vLLM cuts Kimi-Audio's input as Whisper does.
 _SERVED_ONLY = {"kimiaudio": 30.0, "gemini": None}

@@ -1,8 +1,11 @@
 """Models that transformers runs in this process: audio-language models and text-only ones."""
 
+import base64
 from collections.abc import Sequence
 from functools import cache, partial
 from typing import Any
+
+import numpy as np
 
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import valid_text
@@ -10,7 +13,7 @@ from mixlab.models.chat import Hearing, Request, System, check_batch_size
 from mixlab.models.decoding import GREEDY, Decoder
 from mixlab.models.families import AUDIO_RATE, FAMILIES, Family, plain_name, takes_audio
 from mixlab.models.loading import best_device, load_pretrained, model_file, model_revision, quiet_transformers, versions
-from mixlab.models.media import joined, media_of, text_of
+from mixlab.models.media import as_wav, joined, media_of, text_of
 
 TEXT_BATCH, AUDIO_BATCH = 32, 8  # requests decoded together, unless the user says otherwise
 
@@ -86,7 +89,8 @@ def _load_audio_model(model: str, family: Family, dtype: str) -> Decoder:
         raise ModelError(f"{model!r} hears at {rate} Hz, where its family hears at {AUDIO_RATE}; wrap it in a function")
     processor.tokenizer.padding_side = "left"
     network = _load_network(family.class_name, model, dtype)
-    return Decoder(network, processor.tokenizer, partial(_audio_inputs, processor, family))
+    prepare = partial(_audio_inputs, processor, family)
+    return Decoder(network, processor.tokenizer, prepare, can_pad_audio=family.can_pad_audio)
 
 
 def _audio_inputs(processor: Any, family: Family, batch: Sequence[Request]) -> Any:
@@ -112,7 +116,7 @@ def _conversation(processor: Any, family: Family, request: Request) -> list[dict
     limit = getattr(processor, "max_audio_len", None) or getattr(processor.feature_extractor, "chunk_length", None)
     if end and limit and any(len(array) > limit * AUDIO_RATE for array in arrays):
         raise InputError(f"longer than the {limit:g} s that this checkpoint's processor keeps", clips[0].name)
-    parts: list[dict[str, Any]] = [{"type": "audio", "audio": array} for array in arrays]
+    parts = [_audio_part(array, family) for array in arrays]
     parts += [{"type": "image", "path": image.name} for image in images]
     messages = [
         {"role": message["role"], "content": [{"type": "text", "text": valid_text(text_of(message))}]}
@@ -120,3 +124,9 @@ def _conversation(processor: Any, family: Family, request: Request) -> list[dict
     ]
     messages[-1]["content"][:0] = parts
     return messages
+
+
+def _audio_part(samples: np.ndarray, family: Family) -> dict[str, Any]:
+    if family.takes_arrays:
+        return {"type": "audio", "audio": samples}
+    return {"type": "audio", "base64": base64.b64encode(as_wav(samples, AUDIO_RATE)).decode()}

@@ -1,0 +1,185 @@
+"""Decoding in batches, the stores of the released loaders, and vLLM in this process."""
+
+import base64
+import json
+import shutil
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+import torch
+import transformers as t
+from huggingface_hub.errors import GatedRepoError
+
+import mixlab
+from mixlab import ModelError, load_model
+from mixlab.models import cascade, decoding, local, vllm_engine
+from mixlab.models.chat import Reply, System, ask_all
+from mixlab.models.loading import loading
+from mixlab.models.store import ReplyStore
+from tests.models.checkpoints import tokenizer
+from tests.running.benchmarks import write_questions, write_rows
+
+RELEASED_STORES = Path(__file__).with_name("released_stores")  # written by the two loaders of the first release
+SMALL_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+
+def request(text, max_tokens=60):
+    return {"messages": [{"role": "user", "content": text}], "max_tokens": max_tokens}
+
+
+REQUESTS = [request(" ".join(f"w{(7 * n + k) % 50}" for k in range(1 + n % 9))) for n in range(16)]
+
+
+def tiny_model(folder, kind="gpt2", **generation):
+    """Random weights, large enough that replies differ and end at different lengths."""
+    torch.manual_seed(0)
+    ids = {"vocab_size": 63, "eos_token_id": 0, "pad_token_id": 0}
+    if kind == "t5":
+        sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2, "initializer_factor": 5.0}
+        network = t.T5ForConditionalGeneration(t.T5Config(decoder_start_token_id=0, **sizes, **ids))
+    else:
+        sizes = {"n_embd": 16, "n_layer": 1, "n_head": 2, "n_positions": 80, "initializer_range": 1.0}
+        network = t.GPT2LMHeadModel(t.GPT2Config(tie_word_embeddings=False, bos_token_id=0, **sizes, **ids))
+    network.generation_config.update(**generation)
+    network.save_pretrained(folder)
+    tokenizer().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture
+def batches(monkeypatch):
+    """The rows in each call of generate, and how many tokens they had already."""
+    seen, generate = [], decoding.Decoder._generate
+
+    def spy(decoder, drafts):
+        seen.append((len(drafts), len(drafts[0].tokens)))
+        return generate(decoder, drafts)
+
+    monkeypatch.setattr(decoding.Decoder, "_generate", spy)
+    return seen
+
+
+@pytest.mark.parametrize("kind", ["gpt2", "t5"])
+def test_a_batch_gets_the_replies_of_single_requests(kind, tmp_path, batches, monkeypatch):
+    monkeypatch.setattr(decoding, "_PATIENCE", 1)
+    system = load_model(tiny_model(tmp_path / "model", kind, eos_token_id=[0, 20, 30, 40]))
+    together = system.complete(REQUESTS)
+    assert batches[0] == (16, 0) and (kind == "t5" or batches[1][1] > 0)  # the longest went on by themselves
+    assert together == [system.complete([alone])[0] for alone in REQUESTS]
+    assert len({reply.text for reply in together}) > 4
+
+
+def test_a_prompt_that_is_too_long_fails_alone(tmp_path):
+    system = load_model(tiny_model(tmp_path / "model"))
+    replies = system.complete([request("w1", 3), request("w2 " * 90, 3), request("w3", 3), request("w4", 2)])
+    assert [(reply.status == "failed", reply.output_tokens) for reply in replies] == [(0, 3), (1, 0), (0, 3), (0, 2)]
+
+
+def test_a_batch_is_halved_until_it_fits_and_stays_so(tmp_path, batches, monkeypatch):
+    system, short = load_model(tiny_model(tmp_path / "model")), [{**r, "max_tokens": 3} for r in REQUESTS]
+    expected, generate = system.complete(short), t.GPT2LMHeadModel.generate
+
+    def cramped(network, **inputs):
+        if len(inputs["input_ids"]) > 5:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        return generate(network, **inputs)
+
+    monkeypatch.setattr(t.GPT2LMHeadModel, "generate", cramped)
+    assert system.complete(short) == system.complete(short) == expected
+    assert [n_rows for n_rows, _ in batches] == [16, 16, 8, *[4] * 8]
+
+
+def test_requests_of_like_length_share_a_batch():
+    lengths = []
+
+    def complete(batch):
+        lengths.append([len(asked["messages"][0]["content"]) for asked in batch])
+        return [Reply(asked["messages"][0]["content"], "complete") for asked in batch]
+
+    system, texts = System({"model": "m"}, complete, batch_size=2), ["a" * n for n in (1, 9, 2, 8)]
+    assert [reply.text for reply in ask_all(system, list(map(request, texts)), ReplyStore(system.identity))] == texts
+    assert lengths == [[9, 8], [2, 1]]
+
+
+def test_a_checkpoints_penalties_are_not_applied_and_replies_made_under_them_are_not_reused(tmp_path):
+    plain = load_model(tiny_model(tmp_path / "plain"))
+    penalised = load_model(tiny_model(tmp_path / "penalised", repetition_penalty=5.0, no_repeat_ngram_size=1))
+    assert penalised.complete(REQUESTS[:2]) == plain.complete(REQUESTS[:2])
+    assert penalised.identity.keys() - plain.identity.keys() == {"decoding"}
+
+
+@pytest.mark.parametrize("is_one_file", [False, True])
+def test_the_replies_of_both_released_loaders_are_found(is_one_file, tmp_path, monkeypatch):
+    revisions = {SMALL_MODEL: "12fd25f77366fa6b3b4b768ec3050bf629380bac"}
+    revisions["openai/whisper-tiny"] = "169d4a4341b33bc18d8881c4b69c2e104e1cc0af"
+    for module in (local, cascade):
+        monkeypatch.setattr(module, "model_revision", revisions.get)
+    monkeypatch.setattr(local, "best_device", lambda: "cpu")
+    monkeypatch.setattr(local, "model_file", lambda *_: {"model_type": "llama"})
+    monkeypatch.setattr(local, "_load_text_model", lambda *_: pytest.fail("asked again"))
+    monkeypatch.setattr(cascade, "transcriber", lambda _: None)
+    store = tmp_path / "store.jsonl" if is_one_file else None
+    if store:
+        store.write_bytes(b"".join(path.read_bytes() for path in RELEASED_STORES.iterdir()))
+    else:
+        shutil.copytree(RELEASED_STORES, tmp_path / "mixlab-cache/replies")
+    row = {"id": "q", "question": "Which is louder?", "options": ["a drum", "a sigh"], "answer": "a drum"}
+    for settings in ({}, {"revision": "mine"}, {"transcriber": "openai/whisper-tiny"}):
+        system = load_model(SMALL_MODEL, **settings)
+        with pytest.warns(mixlab.MixlabWarning, match="text"):
+            run = mixlab.run(write_rows(tmp_path / "q.jsonl", [row]), system, max_tokens=4, store=store)
+        assert run.rows["original"][0]["reply"] == "A sigh."
+    judge = load_model(SMALL_MODEL)
+    assert ask_all(judge, [request("Name a drum.", 4)], ReplyStore(judge.identity, store))[0].text == "A drum is a"
+
+
+@pytest.fixture
+def vllm(monkeypatch):
+    """A stand-in, since vLLM needs a GPU. It answers with the size of the audio, and refuses a long prompt."""
+
+    def answer(messages):
+        content = messages[-1]["content"]
+        if len(content) > 99:
+            raise ValueError("The decoder prompt is longer than the maximum model length")
+        text = "" if isinstance(content, str) else str(len(base64.b64decode(content[0]["input_audio"]["data"])))
+        output = SimpleNamespace(text=text, finish_reason="stop", token_ids=[5])
+        return SimpleNamespace(outputs=[output], prompt_token_ids=[1, 2])
+
+    def engine(**options):
+        module.options = options
+        return SimpleNamespace(chat=lambda conversations, settings, use_tqdm: list(map(answer, conversations)))
+
+    module = SimpleNamespace(SamplingParams=dict, LLM=engine)
+    monkeypatch.setitem(sys.modules, "vllm", module)
+    monkeypatch.setattr(vllm_engine, "versions", lambda name: {name: "0"})
+    return module
+
+
+def configured(folder, **config):
+    folder.mkdir()
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+def test_vllm_gets_the_audio_of_a_run(vllm, tmp_path):
+    system = load_model(configured(tmp_path / "model", model_type="qwen2_audio"), "vllm")
+    run = mixlab.run(write_questions(tmp_path, 2), system)
+    assert [row["reply"] for row in run.rows["original"]] == [str((tmp_path / "tone0.wav").stat().st_size)] * 2
+    assert system.hearing.max_seconds == 30 and run.summary["input_tokens"][0] == 4
+
+
+@pytest.mark.parametrize(("context", "cap"), [(131_072, 16_384), (8_192, None)])
+def test_vllm_caps_a_text_models_context_and_loses_only_what_is_too_long(vllm, tmp_path, context, cap):
+    system = load_model(configured(tmp_path / "model", max_position_embeddings=context), "vllm")
+    replies = system.complete([request("a"), request("b" * 100), request("c")])
+    assert [reply.status for reply in replies] == ["empty", "failed", "empty"]
+    assert vllm.options.get("max_model_len") == cap and system.hearing.rate == 0
+
+
+def test_a_gated_model_says_to_log_in():
+    with pytest.raises(ModelError, match="please log in"), loading("org/gated"):
+        raise OSError("wrapped by transformers") from GatedRepoError.__new__(GatedRepoError)
+    with pytest.raises(ModelError, match="Please log in"), loading("org/gated"):
+        raise OSError("401 Client Error.\n\nCannot access gated repo.\nAccess is restricted. Please log in.")
