@@ -84,12 +84,12 @@ from .report.explorer import explore as explore
 from .report.grader_plots import plot_sensitivity as plot_sensitivity
 from .report.manifest import save_figure as save_figure
 from .report.manifest import save_table as save_table
-from .report.plots import plot_scores as plot_scores
 from .report.realism_plots import plot_distances as plot_distances
 from .report.realism_plots import plot_ratings as plot_ratings
 from .report.reproduction import reproduce as reproduce
 from .report.scene_view import SceneView as SceneView
 from .report.scene_view import view_scene as view_scene
+from .report.score_plots import plot_scores as plot_scores
 from .running.benchmark import Benchmark as Benchmark
 from .running.control_table import Controls as Controls
 from .running.runner import Run as Run

@@ -4,6 +4,8 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from mixlab.io.markup import aligned
+
 if TYPE_CHECKING:
     from mixlab.stats.bootstrap import Bootstrap
 
@@ -26,7 +28,4 @@ def bootstrap_from(arguments: argparse.Namespace) -> "Bootstrap":
 
 def print_table(rows: Sequence[Sequence[object]]) -> None:
     """Print rows in aligned columns; the first row is the header."""
-    cells = [[str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    for row in cells:
-        print("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
+    print(aligned(rows))

@@ -17,7 +17,7 @@ from mixlab.io.records import paused_gc
 from mixlab.models.chat import System
 from mixlab.questions.benchmark import QUESTION_TEMPLATE
 from mixlab.questions.layouts import Columns
-from mixlab.report.result_page import TABLES
+from mixlab.report.result_folder import result_files
 from mixlab.running.assessment import read_replies
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, choose_conditions
@@ -90,8 +90,7 @@ def evaluate(
     if model is None and options.get("sample"):
         raise InputError("saved replies are scored on the whole benchmark; a sample is for running a model")
     if out is not None:
-        written = [Path(out, name) for name in ("result.json", "report.html", *(f"{table}.csv" for table in TABLES))]
-        check_outputs(written, [benchmark, model, replies, store, *options.values()], folders=[out])
+        check_outputs(result_files(Path(out)), [benchmark, model, replies, store, *options.values()], folders=[out])
     with paused_gc():
         loaded = load_benchmark(benchmark, seed=bootstrap.seed, replies_only=model is None, **options)
 

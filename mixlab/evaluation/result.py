@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from mixlab.io.files import PathLike, write_json
+from mixlab.io.files import PathLike
 from mixlab.io.home import expand_home
-from mixlab.report.result_page import summary_html, summary_text, write_report
+from mixlab.report.result_folder import write_result
+from mixlab.report.result_summary import summary_html, summary_text
 from mixlab.running.assessment import Assessment
 
 
@@ -31,9 +32,7 @@ class Result(Assessment):
 
     def save(self, out: PathLike) -> None:
         """Write ``result.json``, a self-contained ``report.html``, and the tables and figures into a folder."""
-        folder = Path(expand_home(out))
-        write_report(self, folder)
-        write_json(folder / "result.json", self.to_dict())
+        write_result(self, Path(expand_home(out)))
 
     def __repr__(self) -> str:
         return summary_text(self)

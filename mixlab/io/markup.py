@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import math
 import re
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
@@ -133,6 +134,13 @@ def _as_text(table: pd.DataFrame) -> list[list[str]]:
 
 def _is_numeric(table: pd.DataFrame) -> list[bool]:
     return [dtype.kind in "biuf" for dtype in table.dtypes]
+
+
+def aligned(rows: Sequence[Sequence[object]]) -> str:
+    """Rows in aligned columns, for a terminal."""
+    cells = [[str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
 
 
 def to_markdown(table: pd.DataFrame) -> str:

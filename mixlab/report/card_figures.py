@@ -13,7 +13,7 @@ from matplotlib.figure import Figure
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
 from mixlab.io.markup import in_words, with_intervals
-from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, plot_curves, plot_scores
+from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, plot_bars, plot_curves
 from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis
@@ -49,7 +49,7 @@ def _bar_figure(
         widths = [table[across].nunique() for _, table, across in row]
         axes = cell.subgridspec(1, len(row), width_ratios=widths).subplots(sharey=True, squeeze=False)[0]
         for ax, (title, table, across) in zip(axes, row, strict=True):
-            plot_scores(table, ax, across=across, value=value, colours=colours).set_title(title)
+            plot_bars(table, ax, across=across, value=value, colours=colours).set_title(title)
         axes[0].set_ylabel(label)
     has_deaf = value == "score" and any("deaf" in t and t["deaf"].notna().any() for row in filled for _, t, _ in row)
     add_legend(figure, colours, baseline="deaf" if has_deaf else None)
@@ -68,7 +68,7 @@ def _row_figure(rows: Sequence[Sequence[Panel]], colours: Mapping[str, Any], val
         axes = cell.subgridspec(1, len(parts)).subplots(sharey=True, squeeze=False)[0]
         for ax, (title, group, own, across) in zip(axes, parts, strict=True):
             heading = "\n".join(textwrap.fill(text, 14) for text in (title, in_words(group)) if text)
-            plot_scores(own, ax, across=across, value=value, colours=colours).set_title(heading, fontsize=6)
+            plot_bars(own, ax, across=across, value=value, colours=colours).set_title(heading, fontsize=6)
     figure.supxlabel(f"{label}; a black dash is the deaf baseline" if value == "score" else label, fontsize=8)
     return figure
 
@@ -183,7 +183,7 @@ def deaf_against_published_figure(published: pd.DataFrame, deaf: pd.DataFrame) -
     panels = _by_type(published, list(dict.fromkeys(published["metric"])))
     figure, axes = plt.subplots(1, len(panels), figsize=(PAGE_INCHES, 2.5), sharey=True)
     for ax, (title, rows, _) in zip(axes, panels, strict=True):
-        plot_scores(rows, ax, colours=colours).set_title(title)
+        plot_bars(rows, ax, colours=colours).set_title(title)
         _draw_floor(ax, deaf[deaf["field"] == rows["metric"].iloc[0]].set_index("modality").to_dict("index"))
     axes[0].set_ylabel("score")
     add_legend(figure, colours, baseline="deaf baseline")

@@ -88,14 +88,20 @@ def save_figure(out: PathLike, item_id: str, figure: Figure, *, provenance: str,
 @paper_style()
 def write_figure(stem: Path, figure: Figure, *, provenance: str, note: str = "") -> None:
     """Give a figure a footer with its provenance, and write it as ``STEM.png`` and ``STEM.pdf``."""
+    stamp(figure, provenance, note)
+    for suffix, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+        with atomic_path(f"{stem}.{suffix}") as temporary:
+            figure.savefig(temporary, dpi=200, bbox_inches="tight", metadata=metadata)
+
+
+@paper_style()
+def stamp(figure: Figure, provenance: str, note: str = "") -> None:
+    """Write the provenance and a note under a figure, in place of any earlier ones."""
     footer = f"{provenance.capitalize()}: {PROVENANCES[provenance]}. {note}".strip()
     footer = textwrap.fill(footer, int(figure.get_figwidth() * 21))
     for earlier in [text for text in figure.texts if text.get_gid() == "provenance"]:
         earlier.remove()
     figure.text(0.005, -0.005, footer, fontsize=6, color="#555555", va="top", gid="provenance")
-    for suffix, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
-        with atomic_path(f"{stem}.{suffix}") as temporary:
-            figure.savefig(temporary, dpi=200, bbox_inches="tight", metadata=metadata)
 
 
 def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:

@@ -12,9 +12,8 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 
-from mixlab.io.errors import InputError
 from mixlab.io.markup import in_words
-from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PALETTE, paper_style, system_colours
+from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, PAGE_INCHES, PALETTE, paper_style, system_colours
 
 MAX_BARS = len(PALETTE)  # more systems than colours get a row each
 ROW_INCHES = 0.125
@@ -119,7 +118,7 @@ def _distinct_labels(names: Sequence[Any], width: int = 32) -> list[str]:
 
 
 @paper_style()
-def plot_scores(
+def plot_bars(
     table: pd.DataFrame,
     ax: Axes | None = None,
     *,
@@ -127,49 +126,30 @@ def plot_scores(
     value: str = "score",
     baseline: str | None = "deaf",
     colours: Mapping[str, Any] | None = None,
+    label: str = "",
 ) -> Axes:
-    """Draw a bar for each system in each group, with its interval and its baseline.
-
-    With more than twelve systems, each gets a labelled row of points instead.
-
-    Parameters
-    ----------
-    table : DataFrame
-        A row per ``system`` and group, such as some rows of ``Scores.summary`` or ``Diagnosis.fields``.
-        ``low`` and ``high`` (or ``<value>_low`` and ``<value>_high``) give the error bars.
-    ax : Axes, optional
-        Where to draw. By default a new figure, one column of a paper wide, with a legend.
-    across : str
-        The column whose values are the groups.
-    value : str
-        The column to draw, such as ``"score"`` or ``"gain"``.
-    baseline : str, optional
-        A column to mark with a black dash on each bar. Ignored if the table lacks it, or for a gain.
-    colours : mapping, optional
-        A colour for each system, which also fixes their order.
-
-    Returns
-    -------
-    Axes
-    """
-    if table.duplicated(["system", across]).any():
-        raise InputError(f"the table has several rows for one system and {across}; select one metric first")
+    """Draw a bar for each system in each group, as `plot_scores` describes. A new figure's axis gets the `label`."""
+    in_own_figure = ax is None
+    is_share = value == "score" and bool(table[value].dropna().between(0, 1).all())
     colours = colours or system_colours(table["system"])
     has_baseline = value == "score" and baseline in table and bool(table[baseline].notna().any())
     if len(colours) > MAX_BARS:
         groups_in_words = table.assign(group=table[across].map(in_words))
         marked = baseline if has_baseline else None
         ax = plot_intervals(groups_in_words, ax, value=value, order=list(colours), series="group", baseline=marked)
-        if value == "score":
+        if in_own_figure:
+            ax.set_xlabel(label)
+        if is_share:
             ax.set_xticks([0, 0.5, 1], ["0", ".5", "1"])
             ax.set_xlim(0, 1)
         if table[across].nunique() > 1:
             ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=3, handletextpad=0, columnspacing=0.8)
         return ax
     if ax is None:
-        figure, ax = plt.subplots(figsize=(COLUMN_INCHES, 2.4))
+        width_inches = max(COLUMN_INCHES, min(0.65 * table[across].nunique(), 2 * PAGE_INCHES))
+        figure, ax = plt.subplots(figsize=(width_inches, 2.4))
         add_legend(figure, colours, baseline=baseline if has_baseline else None)
-        ax.set_ylabel(in_words(value))
+        ax.set_ylabel(label)
     groups = list(dict.fromkeys(table[across]))
     width = 0.82 / len(colours)
     for place, (system, colour) in enumerate(colours.items()):
@@ -186,7 +166,7 @@ def plot_scores(
     ax.set_xlim(-0.5, max(len(groups), 1) - 0.5)
     ax.tick_params(axis="x", length=0)
     ax.grid(axis="y")
-    if value == "score":
+    if is_share:
         ax.set_ylim(0, 1)
     else:
         ax.axhline(0, color=BASELINE_COLOUR, linewidth=0.6)

@@ -22,6 +22,7 @@ from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.markup import in_words
 from mixlab.report.style import PALETTE, paper_style
+from mixlab.running.assessment import Assessment
 
 MAX_SECONDS = 120  # of audio embedded in a notebook
 _SIDE_COLOURS = {"reference": "#555555", "prediction": PALETTE[0]}
@@ -43,14 +44,18 @@ class SceneView:
 
 
 def view_scene(
-    diagnosis: Diagnosis, eid: str | None = None, system: str | None = None, *, audio: PathLike | None = None
+    diagnosis: Diagnosis | Assessment,
+    eid: str | None = None,
+    system: str | None = None,
+    *,
+    audio: PathLike | None = None,
 ) -> SceneView:
     """Show what a system said about one scene, beside the reference.
 
     Parameters
     ----------
-    diagnosis : Diagnosis
-        From `diagnose`.
+    diagnosis : Result or Diagnosis
+        From `evaluate` on scenes, or from `diagnose`.
     eid : str, optional
         The scene; by default the system's worst.
     system : str, optional
@@ -64,6 +69,7 @@ def view_scene(
     SceneView
         All model text in it is escaped.
     """
+    diagnosis = as_diagnosis(diagnosis, "view_scene")
     detail = diagnosis.scene(diagnosis.worst_scenes(system, 1)["eid"].iloc[0] if eid is None else eid, system)
     path = _audio_path(detail, audio)
     clip = _opening(path) if path else None
@@ -80,6 +86,23 @@ def view_scene(
     ]
     # The classes stop Jupyter from typesetting what stands between dollar signs in a model's answer.
     return SceneView(detail, f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
+
+
+def as_diagnosis(given: object, function: str) -> Diagnosis:
+    """The diagnosis that a view of scenes needs, or one message that says how to get it."""
+    if isinstance(given, Assessment):
+        if given.about["family"] != "scenes":
+            raise InputError(
+                f"{function} shows scenes, and {given.benchmark} has {given.about['unit']}; "
+                "see result.items, or the searchable list in the report.html of result.save(folder)"
+            )
+        given = given.details
+    if not isinstance(given, Diagnosis):
+        raise InputError(
+            f"{function} takes what evaluate or diagnose returns, not a {type(given).__name__}; "
+            f"call {function}(mixlab.evaluate(scenes, replies=predictions))"
+        )
+    return given
 
 
 def _audio_path(detail: SceneDetail, audio: PathLike | None) -> str | None:

@@ -79,6 +79,11 @@ class Assessment:
         """``recomputed`` for real data, ``demo`` for synthetic."""
         return self._benchmark.provenance
 
+    @property
+    def confidence(self) -> float:
+        """The level of every interval, such as 0.95."""
+        return self._bootstrap.confidence
+
     @cached_property
     def about(self) -> dict[str, Any]:
         """How the numbers were made: the family, the rule or the judge, the margin, and a ``note`` for captions."""

@@ -2,7 +2,6 @@
 
 import os
 import secrets
-import shutil
 import socket
 import subprocess
 import sys
@@ -16,25 +15,22 @@ from playwright.sync_api import expect, sync_playwright
 
 from mixlab.io.audio import write_audio
 from tests.card_rows import random_benchmark, write_rows
-
-BROWSER = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
-QUIET_BROWSER = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+from tests.report.browser import launch, needs_browser
 
 
 @pytest.fixture
 def lab(tmp_path):
     """The URL of the start-here notebook, set to a newcomer's own files."""
-    dataset, perfect = random_benchmark(6)
+    dataset, perfect = random_benchmark(16)
     write_audio(tmp_path / "tone.wav", 0.1 * np.sin(np.arange(16_000)), 16_000)
     for row in dataset:
         row["audio"] = row["sources"][0]["stem"] = "tone.wav"
-    for name, rows in {"scenes": dataset, "perfect": perfect, "guessing": random_benchmark(6, seed=1)[1]}.items():
+    for name, rows in {"scenes": dataset, "perfect": perfect, "guessing": random_benchmark(16, seed=1)[1]}.items():
         write_rows(tmp_path / f"{name}.jsonl", rows)
     notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/start-here.ipynb", as_version=4)
     assert len(notebook.cells) <= 10
-    notebook.cells[
-        1
-    ].source = 'dataset = "scenes.jsonl"\npredictions = ["perfect.jsonl", "guessing.jsonl"]\njudge = "exact"'
+    notebook.cells[1].source += '\nbenchmark, options = "scenes.jsonl", {"judge": "exact"}'
+    notebook.cells[1].source += '\nreplies = ["guessing.jsonl", "perfect.jsonl"]'
     nbformat.write(notebook, tmp_path / "start-here.ipynb")
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))
@@ -57,11 +53,11 @@ def lab(tmp_path):
             server.terminate()
 
 
-@pytest.mark.skipif(BROWSER is None, reason="needs Chromium")
-def test_a_newcomer_gets_a_diagnosis_a_scene_to_play_and_a_figure(lab, tmp_path):
+@needs_browser
+def test_a_newcomer_gets_a_verdict_a_scene_to_play_and_a_figure(lab, tmp_path):
     expect.set_options(timeout=120_000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=BROWSER, args=QUIET_BROWSER)
+        browser = launch(playwright)
         page = browser.new_page(viewport={"width": 1400, "height": 4000})
         page.goto(lab)
         page.wait_for_function(
@@ -69,6 +65,7 @@ def test_a_newcomer_gets_a_diagnosis_a_scene_to_play_and_a_figure(lab, tmp_path)
             timeout=120_000,
         )
         page.evaluate("window.jupyterapp.commands.execute('notebook:run-all-cells')")
+        expect(page.locator(".jp-RenderedHTML table").first).to_contain_text("It listened")
         expect(page.get_by_text("No located errors.")).to_be_visible()
         page.get_by_label("System").select_option("guessing")
         expect(page.get_by_role("heading", name="Located errors")).to_be_visible()
@@ -79,6 +76,7 @@ def test_a_newcomer_gets_a_diagnosis_a_scene_to_play_and_a_figure(lab, tmp_path)
         expect(players).to_have_count(2)  # the mixture and a stem
         assert players.last.evaluate("async audio => { await audio.play(); return audio.duration }") == pytest.approx(1)
         expect(page.locator(".jp-RenderedImage img")).to_have_count(1)
+        expect(page.locator(".jp-OutputArea").get_by_text("Open my-report/report.html")).to_be_visible()
         page.screenshot(path=tmp_path / "lab.png")
         browser.close()
-    assert (tmp_path / "my-report/mine/segment-f1.recomputed.pdf").exists()
+    assert (tmp_path / "my-report/scores.pdf").exists()

@@ -1,0 +1,72 @@
+"""A result's two figures: each score beside the deaf score, and what a swap of the audio costs."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mixlab.io.markup import in_words
+from mixlab.report.plots import MAX_BARS, ROW_INCHES, plot_intervals
+from mixlab.report.result_summary import VERDICT_COLOURS, score_name
+from mixlab.report.style import BASELINE_COLOUR, paper_style
+from mixlab.running.assessment import Assessment
+
+_WIDTH_INCHES = 4.6
+
+
+def figure_size(result: Assessment) -> tuple[float, float]:
+    """Width and height in inches, for a row per system."""
+    n_systems = len(result.summary)
+    return _WIDTH_INCHES, 0.85 + n_systems * (ROW_INCHES if n_systems > MAX_BARS else 0.22)
+
+
+@paper_style()
+def plot_result(result: Assessment, ax: Axes) -> Axes:
+    """Draw each system's main score with its interval, coloured by its verdict, and a dash at the deaf score."""
+    summary = result.summary
+    dash = Line2D([], [], marker="|", linestyle="", color=BASELINE_COLOUR, markeredgewidth=1.3, label="deaf score")
+    _plot_by_verdict(summary, ax, [dash] if summary["deaf"].notna().any() else [], baseline="deaf")
+    _label_sizes(summary["n"], ax)
+    ax.set_xlabel(score_name(result))
+    return ax
+
+
+@paper_style()
+def plot_drops(result: Assessment, ax: Axes) -> Axes:
+    """Draw what each system loses when the audio is swapped, between a line at 0 and one at the margin."""
+    margin = ax.axvline(result.about["margin"], color=BASELINE_COLOUR, linewidth=0.8, linestyle=":", label="margin")
+    _plot_by_verdict(result.summary, ax, [margin], value="drop", line=0)
+    _label_sizes(result.summary["n_swapped"], ax)
+    metrics = result.summary.loc[result.summary["drop"].notna(), "swap_metric"].unique()
+    ax.set_xlabel(f"loss in {' or '.join(map(in_words, metrics))} under a swap")
+    return ax
+
+
+def _label_sizes(sizes: pd.Series, ax: Axes) -> None:
+    """Write each row's n beside it, unless one n in the footer holds for all."""
+    if sizes.nunique() > 1:
+        for row, n in enumerate(sizes):
+            label = f"n = {n:,}" if n else "no swap"
+            ax.text(1.02, row, label, transform=ax.get_yaxis_transform(), va="center", fontsize=6, color="#555555")
+
+
+def _plot_by_verdict(summary: pd.DataFrame, ax: Axes, further_handles: list[Line2D], **layout: Any) -> None:
+    plot_intervals(summary, ax, series="verdict", colours=VERDICT_COLOURS, **layout)
+    drawn = set(summary.loc[summary[layout.get("value", "score")].notna(), "verdict"])
+    dots = [line for line in ax.get_lines() if line.get_label() in drawn]
+    spacing: dict[str, Any] = {"borderaxespad": 0.1, "columnspacing": 0.8, "handletextpad": 0.3, "handlelength": 1}
+    ax.legend(handles=[*dots, *further_handles], loc="lower right", bbox_to_anchor=(1, 1), ncols=4, **spacing)
+
+
+@paper_style()
+def result_figures(result: Assessment) -> dict[str, Figure]:
+    """``scores``, and ``swap`` if any system was swapped. They are not pyplot's, so no notebook shows them."""
+    plots = {"scores": plot_result, "swap": plot_drops}
+    if result.summary["drop"].isna().all():
+        del plots["swap"]
+    figures = {name: Figure(figsize=figure_size(result)) for name in plots}
+    for name, figure in figures.items():
+        plots[name](result, figure.add_subplot())
+    return figures

@@ -1,0 +1,136 @@
+"""`plot_scores`: the figure of whatever a scoring function returned."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from matplotlib.axes import Axes
+
+from mixlab.cards.diagnosis import Diagnosis
+from mixlab.cards.result_file import Scores
+from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.markup import in_words
+from mixlab.questions.grading import Grades
+from mixlab.report.manifest import stamp
+from mixlab.report.plots import plot_bars, plot_intervals
+from mixlab.report.result_figures import figure_size, plot_result
+from mixlab.report.result_summary import caption
+from mixlab.report.style import paper_style
+from mixlab.running.assessment import Assessment
+
+Scored = pd.DataFrame | Assessment | Scores | Diagnosis | Grades
+
+
+@paper_style()
+def plot_scores(
+    table: Scored,
+    ax: Axes | None = None,
+    *,
+    metric: str | None = None,
+    across: str = "modality",
+    value: str = "score",
+    baseline: str | None = "deaf",
+    colours: Mapping[str, Any] | None = None,
+) -> Axes:
+    """Draw each system's score with its interval and its baseline.
+
+    Scores in groups get a bar for each system. Without groups, or with over twelve systems, each gets a row.
+
+    Parameters
+    ----------
+    table : Result, Scores, Diagnosis, Grades or DataFrame
+        A table has a row per ``system`` and group, as from `summarize`, or as some rows of ``Result.breakdowns``.
+        ``low`` and ``high`` (or ``<value>_low`` and ``<value>_high``) give the intervals.
+    ax : Axes, optional
+        Where to draw. By default a new figure with a legend.
+    metric : str, optional
+        Which metric to draw, if there are several. By default a result's main one.
+    across : str
+        The column whose values are the groups; for a `Result`, a category of its ``breakdowns``.
+    value : str
+        The column to draw, such as ``"score"`` or ``"gain"``.
+    baseline : str, optional
+        A column to mark with a black dash. Ignored if the table lacks it, or for a gain. `Grades` mark chance.
+    colours : mapping, optional
+        A colour for each system, which also fixes their order.
+
+    Returns
+    -------
+    Axes
+    """
+    drawn = _plot(table, ax, metric, across, value, baseline, colours)
+    if isinstance(table, Assessment) and ax is None:
+        stamp(plt.gcf(), table.provenance, caption(table))
+    return drawn
+
+
+def _plot(
+    table: Scored,
+    ax: Axes | None,
+    metric: str | None,
+    across: str,
+    value: str,
+    baseline: str | None,
+    colours: Mapping[str, Any] | None,
+) -> Axes:
+    is_plain = (across, value, baseline, colours) == ("modality", "score", "deaf", None)
+    if isinstance(table, Assessment) and metric in (None, table.metric) and is_plain:
+        return plot_result(table, ax or plt.subplots(figsize=figure_size(table))[1])
+    rows, metric = _rows_of(table, metric, across)
+    if isinstance(table, Grades) and baseline == "deaf" and "deaf" not in rows:
+        baseline = "chance" if metric == "accuracy" else None
+    if across == "modality" and across not in rows:
+        across = "condition" if "condition" in rows and rows["condition"].nunique() > 1 else ""
+    if value == "score" and value not in rows and "numerator" in rows:
+        raise InputError("this is a score table, with a row per item; plot mixlab.summarize(table)")
+    for name in filter(None, ("system", value, across)):
+        if name not in rows:
+            raise InputError(f"the table has no column {excerpt(name)}; it has {excerpt(list(rows), 200)}")
+    if rows.empty:
+        raise InputError("the table has no rows to plot")
+    if rows.duplicated(["system", across] if across else "system").any():
+        group = f" and {across}" if across else ""
+        raise InputError(f"the table has several rows for one system{group}; select one metric first, with metric=")
+    label = in_words(metric if metric and value == "score" else value)
+    marked = baseline if value == "score" and baseline in rows and rows[baseline].notna().any() else None
+    if across:
+        return plot_bars(rows, ax, across=across, value=value, baseline=marked, colours=colours, label=label)
+    series = "system" if colours else None
+    ax = plot_intervals(
+        rows, ax, value=value, baseline=marked, order=list(colours or ()), series=series, colours=colours
+    )
+    ax.set_xlabel(label + (f"; a dash is {'the deaf score' if marked == 'deaf' else marked}" if marked else ""))
+    return ax
+
+
+def _rows_of(scored: Scored, metric: str | None, across: str) -> tuple[pd.DataFrame, str | None]:
+    """The rows of one metric, and its name if that is known."""
+    if isinstance(scored, Assessment) and across != "modality":
+        require_choice("the metric of a breakdown", metric or scored.metric, (scored.metric,))
+        require_choice("across", across, tuple(scored.breakdowns["category"].unique()))
+        rows = scored.breakdowns[scored.breakdowns["category"] == across]
+        return rows.assign(**{across: [f"{row.value} (n={row.n:,})" for row in rows.itertuples()]}), scored.metric
+    if isinstance(scored, Assessment):
+        rows, metric = scored.summary[["system"]].merge(scored.metrics), metric or scored.metric
+    elif isinstance(scored, Scores | Diagnosis):
+        rows = scored.summary if isinstance(scored, Scores) else scored.fields
+        metric = metric or "segment_f1"
+    elif isinstance(scored, Grades):
+        metric = metric or "accuracy"
+        require_choice("metric", metric, tuple(name[:-4] for name in scored.summary if name.endswith("_low")))
+        return scored.summary.rename(
+            columns={metric: "score", f"{metric}_low": "low", f"{metric}_high": "high"}
+        ), metric
+    elif isinstance(scored, pd.DataFrame):
+        rows = scored
+    else:
+        kind = type(scored).__name__
+        raise InputError(f"plot_scores takes what evaluate, score, diagnose, grade or summarize returns, not a {kind}")
+    names = rows.get("metric", rows.get("field"))
+    if metric is None:
+        return rows, None
+    if names is None:
+        raise InputError("the table has no metric column to select from")
+    require_choice("metric", metric, tuple(names.unique()))
+    return rows[names == metric], metric
