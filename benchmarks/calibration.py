@@ -1,6 +1,6 @@
 """How often the verdict is fooled by systems that hear nothing, how often it finds weak listeners, and at what cost.
 
-    python benchmarks/calibration.py [--runs 200] [--only TEXT] [--workers 2]
+    python benchmarks/calibration.py [--runs 100] [--only TEXT] [--workers 2]
 
 Each run writes a new synthetic benchmark and puts a Python function to it, on the path that `evaluate` takes. A clip's
 first sample is its class, which only the listeners read. Its second is the same throughout a recording. The benchmarks
@@ -14,6 +14,7 @@ import tempfile
 import warnings
 import zlib
 from collections.abc import Callable
+from functools import cache
 from itertools import count
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,6 +23,7 @@ import numpy as np
 import pandas as pd
 import soundfile
 from joblib import Parallel, delayed
+from tqdm import tqdm
 
 import mixlab
 from mixlab.evaluation.evaluating import run_with_controls
@@ -88,10 +90,22 @@ def scenes(folder: Path, clips: pd.DataFrame, rng: np.random.Generator) -> Any:
     return mixlab.load_benchmark(write_lines(folder / "scenes.jsonl", rows), judge="exact")
 
 
-def make_benchmark(kind: str, folder: Path, n: int, rng: np.random.Generator, *, is_unfair: bool) -> Any:
-    clips = write_clips(folder, n, rng, is_unfair=is_unfair)
+def spans(folder: Path, clips: pd.DataFrame) -> Any:
+    """A sound that lasts to the end of its clip, scored by overlap. Few clips share a prompt, so partners differ."""
+    items = clips[["audio", "clip"]].assign(reference=clips["seconds"])
+    items["question"] = [f"When does sound {int(clip[1:]) % 8} end?" for clip in clips["clip"]]
+
+    def overlap(reference: float, reply: str) -> float:
+        return min(reference, float(reply)) / max(reference, float(reply))
+
+    return mixlab.load_benchmark(mixlab.Benchmark("spans", items, overlap, folder=folder))
+
+
+def make_benchmark(kind: str, folder: Path, clips: pd.DataFrame, rng: np.random.Generator, *, is_unfair: bool) -> Any:
     if kind == "scenes":
         return scenes(folder, clips, rng)
+    if kind == "spans":
+        return spans(folder, clips)
     if kind in ("labels", "captions"):
         return open_answers(folder, clips, CLASSES if kind == "labels" else CAPTIONS, kind)
     return questions(folder, clips, rng, shared=kind == "shared questions", is_unfair=is_unfair)
@@ -144,6 +158,13 @@ def flaky(request: mixlab.Query, rng: np.random.Generator) -> int:
     return 0
 
 
+def fails_on_long_clips(request: mixlab.Query, _rng: Any) -> int:
+    """Which requests are answered at all then follows the key, as the length does."""
+    if by_length(request, None) > 1:
+        raise ValueError("the clip is too long")
+    return hinted(request)
+
+
 def drifting() -> System:
     """Its answer changes as the run goes on, as a sorted benchmark's keys do."""
     calls = count()
@@ -192,6 +213,8 @@ CASES = [
     *impostor(
         "steady, in a full swap run", lambda request, rng: hashed(request.samples[1:2]), "questions", controls="swap"
     ),
+    *impostor("fills its clip", lambda request, rng: str(len(request.samples) / RATE), "spans"),
+    *impostor("fails on long clips", fails_on_long_clips, *BOTH),
     *(Case("drifts as the keys do", drifting, kind) for kind in BOTH),
     listening(0.07, "questions", "swap"),
     *(listening(drop, "questions", "auto") for drop in (0.2, 0.1, 0.07, 0)),
@@ -202,47 +225,57 @@ CASES = [
 ]
 
 
-def one_run(number: int, seed: int) -> tuple[str, float]:
-    """The verdict, and the calls over those of the plain run."""
-    case, rng = CASES[number], np.random.default_rng([number, seed])
-    system = case.system()
+def one_run(cases: list[Case], seed: int) -> list[tuple[str, float]]:
+    """Each case's verdict, and its calls over those of the plain run. Cases of one size share their clips."""
+    with tempfile.TemporaryDirectory() as root, warnings.catch_warnings(action="ignore"):
+
+        @cache
+        def clips(n: int, is_unfair: bool) -> tuple[Path, pd.DataFrame]:
+            folder = Path(tempfile.mkdtemp(dir=root))
+            return folder, write_clips(folder, n, np.random.default_rng([seed, n]), is_unfair=is_unfair)
+
+        @cache
+        def benchmark(kind: str, n: int, is_unfair: bool) -> Any:
+            return make_benchmark(kind, *clips(n, is_unfair), np.random.default_rng([seed, n, 1]), is_unfair=is_unfair)
+
+        return [
+            put(case, benchmark(case.benchmark, case.n, not case.listens), Path(root, f"{number}.jsonl"), seed)
+            for number, case in enumerate(cases)
+        ]
+
+
+def put(case: Case, benchmark: mixlab.Benchmark, store: Path, seed: int) -> tuple[str, float]:
+    system, rng = case.system(), np.random.default_rng([seed, zlib.crc32(f"{case.name} {case.benchmark}".encode())])
 
     def model(request: mixlab.Query) -> Any:
         answer = system(request, rng)
         return answer if isinstance(answer, str) else say(request, answer, case.benchmark)
 
-    with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
-        benchmark = make_benchmark(case.benchmark, Path(folder), case.n, rng, is_unfair=not case.listens)
-        settings, bootstrap = RunSettings(seed=seed, store=Path(folder, "store")), mixlab.Bootstrap(seed=seed)
-        loaded = mixlab.load_model(model, revision="1")
-        run = run_with_controls(benchmark, loaded, None, case.controls.split(), settings, bootstrap)
-        answers = read_replies(benchmark, run)
-        verdict = verdicts(benchmark, answers, benchmark.family.score(answers), bootstrap)["verdict"].iloc[0]
+    settings, bootstrap = RunSettings(seed=seed, store=store), mixlab.Bootstrap(seed=seed)
+    loaded = mixlab.load_model(model, revision="1")
+    run = run_with_controls(benchmark, loaded, None, case.controls.split(), settings, bootstrap)
+    answers = read_replies(benchmark, run)
+    verdict = verdicts(benchmark, answers, benchmark.family.score(answers), bootstrap)["verdict"].iloc[0]
     return verdict, run.summary["requests"].sum() / run.summary["requests"].iloc[0]
 
 
-def calibrate(numbers: list[int], runs: int, workers: int = 1) -> pd.DataFrame:
+def calibrate(cases: list[Case], runs: int, workers: int = 1) -> pd.DataFrame:
+    """A row per case, with the share of runs that ended in each verdict."""
+    by_run = Parallel(workers, return_as="generator")(delayed(one_run)(cases, seed) for seed in range(runs))
     rows = []
-    for number in numbers:
-        case = CASES[number]
-        outcomes, calls = zip(*Parallel(workers)(delayed(one_run)(number, seed) for seed in range(runs)), strict=True)
-        shares = {verdict: outcomes.count(verdict) / runs for verdict in ("listens", "deaf", "undecided")}
-        cost = {"calls": np.mean(calls), "calls_90%": np.quantile(calls, 0.9)}
-        rows.append({"system": case.name, "benchmark": case.benchmark, "n": case.n, "controls": case.controls})
-        rows[-1] |= shares | cost
-        print(
-            *(f"{value:.3f}" if isinstance(value, float) else value for value in rows[-1].values()),
-            sep=" | ",
-            flush=True,
-        )
+    for case, outcomes in zip(cases, zip(*tqdm(by_run, total=runs, mininterval=30), strict=True), strict=True):
+        decided, calls = zip(*outcomes, strict=True)
+        row = {"system": case.name, "benchmark": case.benchmark, "n": case.n, "controls": case.controls}
+        row |= {verdict: decided.count(verdict) / runs for verdict in ("listens", "deaf", "undecided")}
+        rows.append(row | {"calls": np.mean(calls), "calls_90%": np.quantile(calls, 0.9)})
     return pd.DataFrame(rows)
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--runs", type=int, default=100)
     parser.add_argument("--only", default="", help="the systems whose names hold this text")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
-    print("system | benchmark | n | controls | listens | deaf | undecided | calls | calls in 90% of runs")
-    calibrate([n for n, case in enumerate(CASES) if arguments.only in case.name], arguments.runs, arguments.workers)
+    table = calibrate([case for case in CASES if arguments.only in case.name], arguments.runs, arguments.workers)
+    print(table.to_string(index=False, float_format="{:.2f}".format))

@@ -57,7 +57,7 @@ def deaf_systems(answers: Answers, score: Scorer, task: str | None = None, *, se
         A score table whose ``system`` names a deaf system, with ``fitted``.
     """
     if task is not None:
-        require_choice("the task", task, [name for name in FITTED if name])
+        require_choice("the task", task, tuple(name for name in FITTED if name))
     answers = as_answers(answers)
     items = answers.drop_duplicates("id").sort_values("id", key=lambda ids: ids.astype(str)).reset_index(drop=True)
     items = items.assign(system="deaf", condition="original")

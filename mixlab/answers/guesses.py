@@ -72,7 +72,7 @@ def _commonest_labels(references: Sequence[Any], n: int | None) -> str:
 def _popular_items(references: Sequence[Any]) -> list[str]:
     popularity: Counter[str] = Counter()
     for gains in map(gains_of, references):
-        popularity.update({name: gain / sum(gains.values()) for name, gain in gains.items()})  # type: ignore[misc]
+        popularity.update({name: gain / sum(gains.values()) for name, gain in gains.items()})
     return sorted(popularity, key=lambda name: (-popularity[name], name))[:RANKING_LENGTH]
 
 

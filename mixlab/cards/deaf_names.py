@@ -69,7 +69,7 @@ def class_constants(
             classes[card.reference_label].append(row)
     alternatives = {}
     for field in FIELDS["sfx"]:
-        values = {}
+        values: dict[int, Any] = {}
         for members in classes.values():
             rows = [row for row in members if scores[row].get(field) is not None]
             if len(rows) > MIN_CLASS_CARDS:

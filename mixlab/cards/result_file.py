@@ -169,9 +169,9 @@ def _deaf_tallies(
                     names[key] = deaf_name(*key, judged=judged) + where
 
     if verdicts.judge.is_free or verdicts.judge.is_recorded:
-        predictions = [matching.predictions[row] for row in sample]
+        predictions = [matching.predictions[row] for row in sample.tolist()]
         with suppress(NotRecordedError):
-            add(match_scenes([scenes[row] for row in sample], predictions, verdicts), sample, judged=True)
+            add(match_scenes([scenes[row] for row in sample.tolist()], predictions, verdicts), sample, judged=True)
     if not (is_whole and names):
         add(matching, np.arange(len(scenes)), judged=False)
     # Where every fold has the same answer, the second interval would only repeat the first.

@@ -259,7 +259,8 @@ def _summary(items: pd.DataFrame, scores: pd.DataFrame, bootstrap: Bootstrap) ->
 
 def _deaf_systems(items: pd.DataFrame, scores: pd.DataFrame, seed: int) -> _DeafSystems:
     """The scores of the runs that were shown the same options in the same order, beside their deaf systems."""
-    questions, runs_shown = {}, defaultdict(list)
+    questions: dict[frozenset[Any], pd.DataFrame] = {}
+    runs_shown = defaultdict(list)
     for run, rows in items.groupby(_RUN, sort=False):
         shown = frozenset(zip(rows["id"], map(tuple, rows["options"]), rows["answer"], strict=True))
         questions.setdefault(shown, rows)

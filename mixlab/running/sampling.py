@@ -30,7 +30,7 @@ def swap_until_settled(runner: Runner, bootstrap: Bootstrap) -> None:
     if answers["clip"].nunique() < MIN_RECORDINGS or not needs_swap_run(benchmark, answers, scores, bootstrap):
         return
 
-    original, waiting = runner.run.rows["original"], _in_random_order(runner)
+    waiting = _in_random_order(runner)
     started: list[Started] = []
     for look in (*LOOKS, len(runner.items)):
         items: list[Item] = []
@@ -46,9 +46,10 @@ def swap_until_settled(runner: Runner, bootstrap: Bootstrap) -> None:
             break
         started += batch
         with warnings.catch_warnings(action="ignore", category=MixlabWarning):
-            both = family.read([*original, *(row for start in started for row in start.rows)])
-            swap_scores = family.score(both[both["condition"] == SAMPLED_SWAP])
-        if verdicts(benchmark, both, pd.concat([scores, swap_scores]), bootstrap)["verdict"].iloc[0] != "undecided":
+            swapped = family.read([row for start in started for row in start.rows])
+            swapped = swapped[swapped["ending"] != "missing"]
+            both = pd.concat([answers, swapped], ignore_index=True), pd.concat([scores, family.score(swapped)])
+        if verdicts(benchmark, *both, bootstrap)["verdict"].iloc[0] != "undecided":
             break
     if started:
         runner.finish(SAMPLED_SWAP, started)

@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from mixlab.io.errors import MixlabWarning
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.dealing import Block, Entry, deal, is_about_as_long
+from mixlab.stats.bootstrap import ratio
 from mixlab.stats.deaf import LOWER_IS_BETTER
 from mixlab.stats.permutation import pair_blocks
 
@@ -29,6 +30,7 @@ class Evidence(NamedTuple):
     n_recordings: int
     n_covered: int  # the items that it stands for: more than `n_items` where those are a random sample
     n_unanswered: int  # left out, because a reply failed, was refused or went unread
+    length_gap: float  # between partners, as a share of the longer clip, on average; 0 where lengths are unknown
     n_unfair: int = 0  # left out, because the partner had another task or length, or was the same recording
     unsampled: dict[str, np.ndarray] | None = None
 
@@ -83,7 +85,9 @@ def free_swap(benchmark: Benchmark, items: pd.DataFrame, blocks: list[Block], se
             by_size[size].append(cells.reshape(-1, size, size, 2).sum(axis=0))
         squares[metric] = [np.array(by_size[size]) for size in sorted(by_size)]
     n_items, n_recordings = sum(block.size for block in blocks), sum(block.shape[1] for block in blocks)
-    return Evidence("free swap", squares, n_items, n_recordings, n_covered, int((~items["is_answered"]).sum()))
+    seconds, is_swap = items["seconds"].to_numpy(dtype=float), takers != givers
+    gap = _length_gap(seconds[takers[is_swap]], seconds[givers[is_swap]])
+    return Evidence("free swap", squares, n_items, n_recordings, n_covered, int((~items["is_answered"]).sum()), gap)
 
 
 def swap_run(
@@ -99,7 +103,8 @@ def swap_run(
     asked = items.loc[swapped.index]
     givers = items.reindex(swapped["audio_from"].to_numpy() if "audio_from" in swapped else [None] * len(swapped))
     is_answered = (asked["is_answered"] & swapped["is_answered"]).to_numpy()
-    is_fair = _is_fair(asked, givers, swapped)
+    given_seconds = np.where(givers["id"].notna(), givers["seconds"], swapped["seconds"]).astype(float)
+    is_fair = _is_fair(asked, givers, given_seconds)
     counts = is_answered & is_fair
     units = _units(asked["clip"].to_numpy(), givers["clip"].to_numpy())
     # In a sample, what does not count stays in with no difference. It must still stand for the items not sampled.
@@ -120,19 +125,24 @@ def swap_run(
         asked["clip"][counts].nunique(),
         round(n_items * len(items) / max(len(asked), 1)) if is_sample else n_items,
         int((~is_answered).sum()),
+        _length_gap(asked["seconds"].to_numpy(dtype=float)[counts], given_seconds[counts]),
         int((is_answered & ~is_fair).sum()),
         unsampled if is_sample else None,
     )
 
 
-def _is_fair(asked: pd.DataFrame, givers: pd.DataFrame, swapped: pd.DataFrame) -> np.ndarray:
+def _is_fair(asked: pd.DataFrame, givers: pd.DataFrame, given_seconds: np.ndarray) -> np.ndarray:
     """Where a run does not say whose audio it used, the swap is taken on trust."""
     is_fair = givers["clip"].to_numpy() != asked["clip"].to_numpy()
     is_fair &= givers["kind"].to_numpy() == asked["kind"].to_numpy()
     is_known = givers["id"].notna().to_numpy()
-    given_seconds = np.where(is_known, givers["seconds"], swapped["seconds"])
     is_as_long = np.array(list(map(is_about_as_long, asked["seconds"], given_seconds)), dtype=bool)
     return np.asarray((is_fair | ~is_known) & is_as_long)
+
+
+def _length_gap(own: np.ndarray, given: np.ndarray) -> float:
+    gaps = np.nan_to_num(ratio(np.abs(own - given), np.maximum(own, given)))
+    return float(gaps.mean()) if len(gaps) else 0.0
 
 
 def _units(takers: np.ndarray, givers: np.ndarray) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Did the model listen? The one verdict, which compares a system with itself on its own clip and on another's."""
 
 import math
+import re
 from typing import Any
 
 import numpy as np
@@ -104,7 +105,7 @@ def _decide(
     if not (evidence and drops):
         return {"verdict": "undecided", "reason": _why_no_test(benchmark, items, evidence), **_NO_EVIDENCE}
 
-    shown = [metric for metric, drop in drops.items() if drop.low > 0 and drop.p <= level]
+    shown = [metric for metric, drop in drops.items() if drop.low > _by_length(drop, evidence) and drop.p <= level]
     metric = shown[0] if shown else max(drops, key=lambda name: drops[name].high)
     drop, is_covered = drops[metric], evidence.n_covered >= MIN_COVERAGE * len(items)
     is_deaf = drop.high < benchmark.margin and drop.low <= 0 and is_covered
@@ -133,9 +134,14 @@ def _decide(
     return {"verdict": verdict, "reason": reason, **row}
 
 
+def _by_length(drop: Drop, evidence: Evidence) -> float:
+    """The drop that length alone could cause: a reply that fills its own clip misses that share of another."""
+    return evidence.length_gap * max(abs(drop.right), abs(drop.wrong))
+
+
 def _figures(benchmark: Benchmark, n_items: int, evidence: Evidence, row: dict[str, Any]) -> str:
     medium = _WORDS[benchmark.family.medium][1]
-    metric = row["swap_metric"].replace("_f1", " F1").replace("end_to_end", "end-to-end score").replace("_", " ")
+    metric = re.sub(r"_f(1?)$", r" F\1", row["swap_metric"]).replace("end_to_end", "end-to-end score").replace("_", " ")
     part = f"{evidence.n_items:,}" if evidence.n_items == n_items else f"{evidence.n_items:,} of {n_items:,}"
     change = "a rise" if row["swap_metric"] in LOWER_IS_BETTER else "a drop"
     return (
@@ -160,6 +166,8 @@ def _what_would_settle(
         return "too few replies count, so it takes a run with more that can be read"
     if not is_covered:
         return "a swap run on the whole benchmark would settle it" if evidence.kind == "free swap" else _MORE_ALIKE
+    if 0 < drop.low <= _by_length(drop, evidence):
+        return f"the partners' lengths differ enough to explain that, so {_MORE_ALIKE}"
     # The interval must clear 0 or the margin, whichever is nearer to hand; twice the clips give 80% power.
     room = max(drop.drop, benchmark.margin - max(drop.drop, 0))
     growth = 2 * ((drop.high - drop.drop) / room) ** 2

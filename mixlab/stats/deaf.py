@@ -130,7 +130,8 @@ def against_deaf(
             is_scored &= ~(has_row & (item_sums.denominators == 0))[:, : len(runs)]
         for run in np.flatnonzero(has_row[:, : len(runs)].any(axis=0)):
             kept = np.flatnonzero(is_scored[:, run])
-            sums = _cluster_sums(item_sums, kept, [run, *range(len(runs), has_row.shape[1])], cluster_of_item[present])
+            columns_of_run = [int(run), *range(len(runs), has_row.shape[1])]
+            sums = _cluster_sums(item_sums, kept, columns_of_run, cluster_of_item[present])
             rows.append(run_labels[run] | labels | _compare(sums, systems, labels["metric"], bootstrap) | {"run": run})
     return pd.DataFrame(sorted(rows, key=lambda row: row["run"]), columns=[*keys, *DEAF_COLUMNS])
 
