@@ -23,6 +23,8 @@ _TITLES = {
     "official": "Score by the official rule",
     "official_causes": "Why the two rules differ",
     "official_differences": "Replies that the two rules mark differently",
+    "harness": "Score that the other harness logged",
+    "harness_differences": "Replies that the other harness marked differently",
 }
 
 
