@@ -18,7 +18,7 @@ from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import MEASURES
 from mixlab.stats.summary import group_codes, key_columns
 
-LOWER_IS_BETTER = frozenset({"wer", "cer", "error_rate", "error", "mae", "mse", "rmse"})
+LOWER_IS_BETTER = frozenset({"wer", "cer", "error_rate", "error", "mae", "mse", "rmse", "tolerant_wer"})
 # These describe the replies or the benchmark, not how good an answer is, so they get no deaf score.
 BOOKKEEPING = frozenset(
     {"unparsed", "chance", "above_chance", "instruction_following", "consistency", "judge_failed", "accuracy_by_rules"}
