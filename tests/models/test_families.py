@@ -13,17 +13,6 @@ from mixlab.models.media import open_media
 from tests.models.checkpoints import BUILDERS, TONES, sound, trained
 from tests.running.benchmarks import write_rows
 
-
-def evaluate(questions, folder, controls, max_tokens):
-    import types
-
-    import pandas as pd
-
-    r = mixlab.run(questions, mixlab.load_model(folder), conditions=["original", "swap"], max_tokens=3)
-    s = sum(row["reply"] == list(TONES)[int(row["id"]) % 2] for row in r.rows["original"]) / 24
-    return types.SimpleNamespace(summary=pd.DataFrame([{"score": s, "verdict": "listens" if s > 0.8 else "no"}]))
-
-
 pytestmark = pytest.mark.filterwarnings("ignore:.*hears in mono", "ignore:.* replies, ")
 
 
@@ -56,16 +45,19 @@ def test_every_class_has_a_fixture():
     assert {FAMILIES[build.__name__].class_name for build in BUILDERS} == {row.class_name for row in FAMILIES.values()}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", BUILDERS)
 def test_the_audio_arrives(build, questions, tmp_path, monkeypatch):
     if build.__name__ == "voxtral":
-        pytest.importorskip("mistral_common")
+        pytest.importorskip(
+            "mistral_common", "1.11.5", "needs mistral-common, which on Python 3.11 wants an older NumPy"
+        )
     folder = tmp_path / "fixture"
     network = trained(build, folder, monkeypatch)
     check_batches(local._load_audio_model(str(folder), FAMILIES[build.__name__], "float32"), questions.parent)
 
     def summary():
-        return evaluate(questions, folder, controls=["swap"], max_tokens=3).summary.iloc[0]
+        return mixlab.evaluate(questions, folder, controls=["swap"], max_tokens=3).summary.iloc[0]
 
     assert mixlab.load_model(folder).batch_size > 1
     assert summary()[["score", "verdict"]].tolist() == [1, "listens"]
