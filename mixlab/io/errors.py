@@ -13,6 +13,10 @@ _INNER_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__
 class MixlabError(Exception):
     """A failure whose message is all that the user needs. Commands print it without a traceback."""
 
+    def _render_traceback_(self) -> list[str]:
+        """IPython and Jupyter show these lines in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class InputError(MixlabError, ValueError):
     """Input that is broken, ambiguous or past a limit.
