@@ -1,8 +1,9 @@
 """CPU time and memory of scoring, each as a ratio to its baseline, measured in one run.
 
-    python benchmarks/scoring_speed.py FOLDER
+    python benchmarks/scoring_speed.py FOLDER [--released CHECKOUT]
 
-FOLDER holds dataset.jsonl.gz, predictions.jsonl.gz and verdicts.jsonl.gz of a 4,884-scene case.
+FOLDER holds dataset.jsonl.gz, predictions.jsonl.gz and verdicts.jsonl.gz of a 4,884-scene case. CHECKOUT is the
+source of an earlier release, whose `score` is then timed too.
 """
 
 import argparse
@@ -27,10 +28,10 @@ LOAD_ONLY = (
 )
 
 
-def measure(*arguments: object) -> tuple[float, float]:
-    """CPU seconds and peak megabytes of a whole Python process."""
+def measure(*arguments: object, checkout: Path | None = None) -> tuple[float, float]:
+    """CPU seconds and peak megabytes of a whole Python process, which finds mixlab in `checkout` if one is given."""
     process = subprocess.Popen(
-        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
+        [sys.executable, *map(str, arguments)], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=checkout
     )
     _, status, usage = os.wait4(process.pid, 0)
     if status:
@@ -46,7 +47,7 @@ def repeated(source: Path, target: Path, times: int) -> Path:
     return target
 
 
-def time_commands(folder: Path, scratch: Path, repeats: int) -> None:
+def time_commands(folder: Path, scratch: Path, repeats: int, released: Path | None) -> None:
     dataset, predictions, verdicts = (folder / f"{name}.jsonl.gz" for name in ("dataset", "predictions", "verdicts"))
     larger = [repeated(path, scratch / path.stem, 10) for path in (dataset, predictions)]
 
@@ -58,8 +59,25 @@ def time_commands(folder: Path, scratch: Path, repeats: int) -> None:
         "score, replay": command("score", dataset, predictions, "--verdicts", verdicts),
         "score, exact": command("score", dataset, predictions, "--judge-backend", "exact"),
         "diagnose, exact": command("diagnose", dataset, predictions, "--judge-backend", "exact"),
+        "evaluate, exact": [
+            "-m",
+            "mixlab",
+            "evaluate",
+            "--benchmark",
+            dataset,
+            "--replies",
+            predictions,
+            "--judge",
+            "exact",
+        ],
     }
-    rounds = [{name: measure(*arguments) for name, arguments in commands.items()} for _ in range(repeats)]
+    commands["evaluate, exact, with report"] = [*commands["evaluate, exact"], "--out", scratch / "report"]
+    checkouts = {"released score, replay": released} if released else {}
+    commands |= dict.fromkeys(checkouts, commands["score, replay"])
+    rounds = [
+        {name: measure(*arguments, checkout=checkouts.get(name)) for name, arguments in commands.items()}
+        for _ in range(repeats)
+    ]
     medians = {name: np.median([each[name] for each in rounds], axis=0) for name in commands}
     medians["score, replay, 10 x scenes"] = np.array(measure(*command("score", *larger, "--verdicts", verdicts)))
     for name, (seconds, megabytes) in medians.items():
@@ -68,6 +86,9 @@ def time_commands(folder: Path, scratch: Path, repeats: int) -> None:
         ("score, replay", "json only", "at most 4"),
         ("score, replay, 10 x scenes", "score, replay", "about 10"),
         ("diagnose, exact", "score, exact", "at most 5"),
+        ("evaluate, exact", "score, exact", "at most 2"),
+        ("evaluate, exact, with report", "score, exact", "at most 2"),
+        *(("score, replay", name, "at most 1") for name in checkouts),
     ):
         print(f"{name} / {baseline}: {medians[name][0] / medians[baseline][0]:.2f} (target: {target})")
 
@@ -100,7 +121,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--released", type=Path)
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        time_commands(options.folder, Path(temporary), options.repeats)
+        time_commands(options.folder.resolve(), Path(temporary), options.repeats, options.released)
     time_bootstrap()
