@@ -1,6 +1,7 @@
 """Open answers as a `Benchmark`: a task of `mixlab answers`, or a user's own items and scoring function."""
 
 import math
+import warnings
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
@@ -11,13 +12,15 @@ import numpy as np
 import pandas as pd
 
 from mixlab.answers.deaf import deaf_systems
+from mixlab.answers.official import Official, official_tables, tolerant_only, with_tolerant
 from mixlab.answers.pairing import read_answers
 from mixlab.answers.tasks import TASKS, Task
 from mixlab.io.cells import id_of, list_of, text_of
-from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import digest
 from mixlab.io.thinking import without_thinking
 from mixlab.models.chat import Job
+from mixlab.questions.differences import harness_tables
 from mixlab.questions.table import score_rows
 from mixlab.running.asking import Asking, Item, Row, filling, user_says
 from mixlab.running.benchmark import MARGIN, Benchmark, Family, Scorer
@@ -34,13 +37,22 @@ _REPLY_COLUMNS = (
 
 
 def answer_benchmark(
-    benchmark: Benchmark, files: MediaFiles, *, read: Callable[[Any], pd.DataFrame] | None = None, **settings: Any
+    benchmark: Benchmark,
+    files: MediaFiles,
+    *,
+    read: Callable[[Any], pd.DataFrame] | None = None,
+    official: Official | None = None,
+    rule: str = "tolerant",
+    **settings: Any,
 ) -> Benchmark:
     """Give a benchmark its family.
 
     `read` turns replies into a table as from `read_answers`; by default they are joined to the items by id. `settings`
-    go to the task's scorer, such as ``vocabulary``.
+    go to the task's scorer, such as ``vocabulary``. `official` is the owners' rule, which `rule` may choose.
     """
+    require_choice("the rule", rule, ("tolerant", "official"))
+    if rule == "official" and official is None:
+        raise InputError("mixlab has no official rule for these open answers; leave it out", benchmark.name)
     items = benchmark.items if benchmark.items.empty and read else _as_items(benchmark.items)
     if callable(benchmark.score):
         name, metric = None, benchmark.metric or "score"
@@ -54,6 +66,7 @@ def answer_benchmark(
     # The deaf systems and the free swap write replies of their own, which a judge that costs money is spared.
     free_metrics = [metric for metric in settings.get("metrics", ()) if isinstance(metric, str)]
     free_score = partial(score, metrics=free_metrics) if "metrics" in settings and free_metrics else score
+    metric = benchmark.metric or task.metric
 
     family = Family(
         "answers",
@@ -70,9 +83,21 @@ def answer_benchmark(
         score_swaps=free_score,
         max_dealt=task.max_dealt,
         fingerprint=digest(sorted(set(items.get("question", ()))))[:12],
+        tables=partial(_tables, free_score, metric, official, settings),
+        about=lambda: {"rule": rule, "note": f"Replies are read by the {rule} rule." if official else ""},
     )
+    if official and rule == "official":
+        # An official rule can refuse every right reply, which says nothing about hearing.
+        family = family._replace(
+            score=partial(with_tolerant, official.score, score, metric),
+            deaf=partial(_deaf, partial(with_tolerant, official.score, free_score, metric), name, benchmark.deaf),
+            details=partial(_details, official.score),
+            score_swaps=partial(tolerant_only, free_score, metric),
+            evidence=(f"tolerant_{metric}",),
+        )
+        metric = official.metric
     margin = task.margin if benchmark.margin == MARGIN else benchmark.margin
-    return replace(benchmark, items=items, metric=benchmark.metric or task.metric, margin=margin, family=family)
+    return replace(benchmark, items=items, metric=metric, margin=margin, family=family)
 
 
 def _as_items(items: pd.DataFrame) -> pd.DataFrame:
@@ -154,6 +179,25 @@ def _details(score: Scorer, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.D
     if "label" in scores:
         tables.append(per_class(scores, bootstrap=bootstrap))
     return pd.concat(tables, ignore_index=True)
+
+
+def _tables(
+    score: Scorer,
+    metric: str,
+    official: Official | None,
+    settings: Mapping[str, Any],
+    answers: pd.DataFrame,
+    bootstrap: Bootstrap,
+) -> dict[str, pd.DataFrame]:
+    if official is None and "harness_score" not in answers:
+        return {}
+    answers = answers.reset_index(drop=True)
+    with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # scoring has given them
+        ours, shown = score(answers), _show(answers)
+        tables = harness_tables(shown, ours, metric, bootstrap)
+        if official:
+            tables |= official_tables(official, answers, ours, official.causes(answers, **settings), bootstrap)
+    return tables
 
 
 def _show(answers: pd.DataFrame) -> pd.DataFrame:

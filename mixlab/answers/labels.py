@@ -1,6 +1,8 @@
 """Free text read as labels of a closed vocabulary, and scored with precision, recall and F1."""
 
 import re
+from collections.abc import Iterable
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -48,6 +50,12 @@ def asserted(reply: Any, lexicon: Lexicon) -> list[str]:
         for label, start, stop, denied in find_mentions(tokens, lexicon)
     )
     return list(dict.fromkeys(label for label in labels if label is not None))
+
+
+def asserted_in(replies: Iterable[Any], lexicon: Lexicon) -> list[set[str]]:
+    """The labels of each reply. A text that recurs is read once."""
+    once = cache(lambda text: set(asserted(text, lexicon)))
+    return [once(reply) if isinstance(reply, str) else set(asserted(reply, lexicon)) for reply in replies]
 
 
 def read_vocabulary(path: PathLike) -> dict[str, list[str]]:
@@ -113,7 +121,7 @@ def score_labels(answers: Answers, vocabulary: Vocabulary | None = None) -> pd.D
     """
     answers = as_answers(answers)
     truth, lexicon = reference_labels(answers, vocabulary)
-    said = [set(asserted(reply, lexicon)) for reply in answers["reply"]]
+    said = asserted_in(answers["reply"], lexicon)
     cells = [
         (position, label, label in true and label in found, label in true, label in found)
         for position, (true, found) in enumerate(zip(truth, said, strict=True))

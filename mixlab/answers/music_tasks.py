@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.answers.labels import asserted, count_rows, reference_labels
+from mixlab.answers.labels import asserted, asserted_in, count_rows, reference_labels
 from mixlab.answers.mentions import Vocabulary, lexicon_of
 from mixlab.answers.normalising import transcript_error_rates, without_special_tokens, words_of
 from mixlab.answers.pairing import Answers, as_answers, reference_error
@@ -39,6 +39,8 @@ _NO_TIME = re.compile(
 _TIME = rf"""['"]?({_DIGITS})s?['"]?\s*+,\s*+"""
 _PITCH_PAIR = re.compile(rf"""[(\[]\s*+{_TIME}['"]?({_DIGITS})['"]?\s*+[)\]]""")
 _TECHNIQUE = re.compile(rf"[(\[]\s*+{_TIME}{_TIME}([^()\[\]]{{1,100}})[)\]]")
+_NO_TECHNIQUE = re.compile(r"""['" ]{0,9}\bno[ _-]?tech(?:nique)?\b['" ]{0,9}""", re.IGNORECASE)
+_CUT_EVERY_10_S = re.compile("Guzheng_Tech99|MedleyDB-Melody")  # CMI-Bench's replies do not say where an excerpt begins
 _KEY = re.compile(r"(?<![\w#])([A-Ga-g])(?:[ -]?((?i:sharp|flat))|([#♯♭b]))?(?:[ :_-]?((?i:maj|min))(?i:or)?|(m))\b")
 _KEY_DENIAL = re.compile(r"(?:\bnot|n't|\brather than|\binstead of)(?: in)?(?: the key of)? \W{0,3}$", re.IGNORECASE)
 _SCALE = re.compile(
@@ -46,7 +48,7 @@ _SCALE = re.compile(
     r"|\b[19] (?:being|means|represent|indicat|=|is (?!my|the rating|the answer))",
     re.IGNORECASE,
 )
-_NOTES = ("C", "Db", "D", "Eb", "E", "F", "Gb", "G", "Ab", "A", "Bb", "B")
+NOTES = ("C", "Db", "D", "Eb", "E", "F", "Gb", "G", "Ab", "A", "Bb", "B")
 
 
 def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | None = None) -> pd.DataFrame:
@@ -76,13 +78,15 @@ def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | No
     if task in ("arousal", "valence"):
         return _ratings(answers)
     read, measure = _READ_AND_MEASURE[task]
-    rows = []
+    rows, excerpts = [], _excerpts(answers)
     for position, (reference, reply) in enumerate(progress(_texts(answers), "Scoring", unit="reply")):
         truth, estimate = read(reference), read(reply)
         if task == "melody" and any(float(note) >= 128 for _, note in _PITCH_PAIR.findall(reference)):
             raise reference_error(answers, position, "the reference has a pitch past 127; give MIDI notes, not Hz")
         if not len(truth):
             raise reference_error(answers, position, f"cannot read {task} in the reference {excerpt(reference)}")
+        for pairs in (truth, estimate) if task == "melody" else ():
+            pairs[:, 0] = _from_excerpt(pairs[:, 0], *excerpts[position])
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's, about empty answers
             rows.append(measure(truth, estimate) | {"unparsed": not len(estimate)})
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
@@ -105,12 +109,13 @@ def read_key(text: str) -> str:
         if not is_prose and not _KEY_DENIAL.search(text[max(found.start() - 30, 0) : found.start()]):
             accidental = (word or sign or "").lower()
             step = 0 if not accidental else 1 if accidental in ("sharp", "#", "♯") else -1
-            note = _NOTES[(_NOTES.index(letter.upper()) + step) % 12]
+            note = NOTES[(NOTES.index(letter.upper()) + step) % 12]
             keys.add(f"{note} {'major' if (mode or '').lower() == 'maj' else 'minor'}")
     return keys.pop() if len(keys) == 1 else ""
 
 
-def _key_score(truth: str, estimate: str) -> dict[str, float]:
+def key_scores(truth: str, estimate: str) -> dict[str, float]:
+    """mir_eval's weighted score of two keys from `read_key`, and whether they are the same."""
     from mir_eval.key import weighted_score
 
     return {"key_score": weighted_score(truth, estimate) if estimate else 0.0, "accuracy": truth == estimate}
@@ -159,7 +164,7 @@ def _lyrics(text: str) -> str:
 
 
 _READ_AND_MEASURE: dict[str, tuple[Callable[[str], Any], Callable[[Any, Any], dict[str, float]]]] = {
-    "key": (read_key, _key_score),
+    "key": (read_key, key_scores),
     "beats": (read_beats, _beat_score),
     "melody": (read_melody, _melody_score),
     "lyrics": (_lyrics, transcript_error_rates),
@@ -173,42 +178,71 @@ def read_rating(text: str) -> float:
     return next((number for number in numbers if 1 <= number <= 9), np.nan)
 
 
-def _runs(answers: pd.DataFrame) -> list[np.ndarray]:
+def runs_of(answers: pd.DataFrame) -> list[np.ndarray]:
+    """The positions of each system's answers under each condition."""
     return list(answers.groupby(["system", "condition"], sort=False).indices.values())
 
 
-def _ratings(answers: pd.DataFrame) -> pd.DataFrame:
-    references, replies = zip(*_texts(answers), strict=True)
-    truth = pd.to_numeric(pd.Series(references).str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
+def reference_ratings(answers: pd.DataFrame) -> np.ndarray:
+    """The references as numbers, which must differ."""
+    references = answers["reference"].map(text_of)
+    truth = pd.to_numeric(references.str.replace(",", "."), errors="coerce").to_numpy(dtype=float)
     if len(broken := np.flatnonzero(~np.isfinite(truth))):
-        raise reference_error(answers, broken[0], f"the reference {excerpt(references[broken[0]])} is no number")
-    estimate, values = np.array(list(map(read_rating, replies))), np.empty(len(answers))
-    for run in _runs(answers):
-        if np.ptp(truth[run]) == 0:
-            raise InputError("R² needs references that differ")
+        raise reference_error(answers, broken[0], f"the reference {excerpt(references.iloc[broken[0]])} is no number")
+    if any(np.ptp(truth[run]) == 0 for run in runs_of(answers)):
+        raise InputError("R² needs references that differ")
+    return np.asarray(truth)
+
+
+def _ratings(answers: pd.DataFrame) -> pd.DataFrame:
+    truth, values = reference_ratings(answers), np.empty(len(answers))
+    estimate = np.array([read_rating(reply) for _, reply in _texts(answers)])
+    for run in runs_of(answers):
         values[run] = standardised_r2_values(truth[run], estimate[run])
     return score_rows(answers, {"r2": pd.Series(values), "unparsed": pd.Series(np.isnan(estimate))})
 
 
 def _tags(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
     truth, lexicon = reference_labels(answers, vocabulary)
-    said = [set(asserted(reply, lexicon)) for reply in answers["reply"]]
+    said = asserted_in(answers["reply"], lexicon)
     true, found = (np.array([[label in own for label in lexicon.labels] for own in side]) for side in (truth, said))
+    return score_rows(answers, areas(answers, true, found) | {"unparsed": pd.Series(~found.any(axis=1))})
+
+
+def areas(answers: pd.DataFrame, true: np.ndarray, found: np.ndarray) -> dict[str, pd.Series]:
+    """Macro ``roc_auc`` and ``pr_auc`` as a value per answer, from booleans with a row per answer, a column per tag."""
     metrics = {"roc_auc": np.empty(len(answers)), "pr_auc": np.empty(len(answers))}
-    for run in _runs(answers):
+    for run in runs_of(answers):
         usable = np.flatnonzero(true[run].any(axis=0) & ~true[run].all(axis=0))
         if not len(usable):
             raise InputError("an area under a curve needs a tag that some references have and others lack")
         for name, values_of in (("roc_auc", roc_auc_values), ("pr_auc", average_precision_values)):
             metrics[name][run] = sum(values_of(true[run, n], found[run, n].astype(float)) for n in usable) / len(usable)
-    if n_unused := len(lexicon.labels) - len(usable):
+    if n_unused := true.shape[1] - len(usable):
         warn(f"{n_unused} tag(s) are in no reference or in all, and are left out of the macro averages")
-    return score_rows(answers, dict(pd.DataFrame(metrics | {"unparsed": ~found.any(axis=1)}).items()))
+    return {name: pd.Series(values, answers.index) for name, values in metrics.items()}
 
 
 def read_techniques(text: str) -> list[tuple[str, str, str]]:
-    """Each (start, end, technique) of a text, as written."""
-    return _TECHNIQUE.findall(text)
+    """Each (start, end, technique) of a text, as written. "No Tech" is the absence of one."""
+    return [event for event in _TECHNIQUE.findall(text) if not _NO_TECHNIQUE.fullmatch(event[2])]
+
+
+def _excerpts(answers: pd.DataFrame) -> list[tuple[float, float]]:
+    """Where each item begins in its recording, and how long it lasts: NaN where unknown."""
+    excerpts = []
+    for audio, start, seconds, reference in answers[["audio", "start", "seconds", "reference"]].to_numpy():
+        if np.isnan(start) and _CUT_EVERY_10_S.search("".join(audio)):
+            first = _NUMBER.search(text_of(reference))
+            start, seconds = float(first[0]) // 10 * 10 if first else 0.0, 10.0
+        excerpts.append((start, seconds))
+    return excerpts
+
+
+def _from_excerpt(times: np.ndarray, start: float, seconds: float) -> np.ndarray:
+    """Times from the start of the excerpt. They count from the recording's if they only fit the excerpt that way."""
+    is_of_recording = times.size and times.min() >= start - 0.01 and not times.max() <= seconds
+    return np.maximum(times - start, 0) if is_of_recording else times
 
 
 def _techniques(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.DataFrame:
@@ -216,18 +250,22 @@ def _techniques(answers: pd.DataFrame, vocabulary: Vocabulary | None) -> pd.Data
     triples = [[read_techniques(text) for text in pair] for pair in texts]
     if vocabulary is None:
         vocabulary = sorted({name.strip("'\" ").lower() for truth, _ in triples for _, _, name in truth})
-    lexicon, cells = lexicon_of(vocabulary), []
-    for position, sides in enumerate(triples):
-        is_empty = not re.search(r"\d", texts[position][0])
+        if not vocabulary:
+            raise InputError("no reference has a technique as (start, end, name); give the vocabulary")
+    lexicon, cells, unread = lexicon_of(vocabulary), [], []
+    for position, (sides, (reference, reply), place) in enumerate(zip(triples, texts, _excerpts(answers), strict=True)):
+        is_empty = not re.search(r"\d", reference) or _TECHNIQUE.search(reference)
         if not (sides[0] or is_empty) or not all(asserted(name, lexicon) for _, _, name in sides[0]):
-            cause = f"expected (start, end, technique) of the vocabulary, not {excerpt(texts[position][0])}"
+            cause = f"expected (start, end, technique) of the vocabulary, not {excerpt(reference)}"
             raise reference_error(answers, position, cause)
         frames: dict[str, list[int]] = {}
-        for side, own in enumerate(sides):
-            for start, end, name in own:
-                first, stop = (round(min(float(time), MAX_SECONDS) * FRAMES_PER_SECOND) for time in (start, end))
+        for side, events in enumerate(sides):
+            times = _from_excerpt(np.array([event[:2] for event in events], dtype=float), *place)
+            edges = np.round(np.minimum(times, np.fmin(place[1], MAX_SECONDS)) * FRAMES_PER_SECOND).astype(int)
+            for (first, stop), (_, _, name) in zip(edges.tolist(), events, strict=True):
                 for label in asserted(name, lexicon) if stop > first else ():
                     frames.setdefault(label, [0, 0])[side] |= (1 << stop) - (1 << first)
         cells += [(position, label, *map(int.bit_count, (a & b, a, b))) for label, (a, b) in frames.items()]
-    unparsed = score_rows(answers.assign(label=""), {"unparsed": pd.Series([not own for _, own in triples])}, ["label"])
+        unread.append(not (sides[1] or _NO_TECHNIQUE.search(reply)))
+    unparsed = score_rows(answers.assign(label=""), {"unparsed": pd.Series(unread)}, ["label"])
     return pd.concat([count_rows(answers, cells), unparsed], ignore_index=True)

@@ -22,7 +22,7 @@ from mixlab.cards.rows import lower_keys
 from mixlab.cards.scene_set import SceneSet, usual_split
 from mixlab.evaluation.catalog import CATALOG, Entry, at_hand, entry_named, obtain
 from mixlab.io.cells import TABLE_SUFFIXES, suffix_of
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.io.records import read_records
 from mixlab.questions import catalog as question_catalog
@@ -222,13 +222,15 @@ def _load_answers(
     request: _Request,
     task: str | None = None,
     columns: Mapping[str, str] | None = None,
-    rule: str = "tolerant",
     judge: Any = None,
     judge_url: str | None = None,
     **settings: Any,
 ) -> Benchmark:
-    if rule != "tolerant":
-        raise InputError(f"mixlab has no {rule} rule for these open answers; leave it out", request.name)
+    record = answer_catalog.RECORDS.get(request.name) if request.entry else None
+    metric = ""
+    if record and task in (None, record.task):
+        task, metric = record.task, record.metric
+        settings = {**record.settings, "official": record.official, **settings}
     if isinstance(settings.get("vocabulary"), str | os.PathLike):
         settings["vocabulary"] = read_vocabulary(settings["vocabulary"])
     if judge is not None:
@@ -239,7 +241,6 @@ def _load_answers(
         loaded = answer_benchmark(own, files, **settings)
         return answer_benchmark(replace(own, items=request.sampled(loaded.items)), files, **settings)
 
-    record = answer_catalog.RECORDS.get(request.name) if request.entry else None
     split = request.split or "test"
     everything = pd.DataFrame() if request.data is None else read_references(request.data, columns=columns, split=split)
     items = request.sampled(everything) if len(everything) else everything
@@ -249,9 +250,10 @@ def _load_answers(
         references = items if len(items) < len(everything) else request.data
         return read_answers(replies, references, columns=columns, split=split, pattern=pattern)
 
-    task = task or (record.task if record else "")
-    metric = record.metric if record and task == record.task else ""
-    return answer_benchmark(Benchmark(request.name, items, task, metric), request.files(), read=read, **settings)
+    if record and record.caveat:
+        warn(record.caveat)
+    benchmark = Benchmark(request.name, items, task or "", metric)
+    return answer_benchmark(benchmark, request.files(), read=read, **settings)
 
 
 _TASK_SETTINGS = dict.fromkeys(setting for task in TASKS.values() for setting in task.settings)

@@ -100,21 +100,15 @@ def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _scorer(arguments: argparse.Namespace, *, with_judge: bool) -> Callable[..., Any]:
-    from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge, score_captions
-    from mixlab.answers.labels import read_vocabulary, score_labels
-    from mixlab.answers.music_tasks import score_music_task
-    from mixlab.answers.rankings import score_rankings
+    from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge
+    from mixlab.answers.labels import read_vocabulary
+    from mixlab.answers.tasks import TASKS
 
-    vocabulary = read_vocabulary(arguments.vocabulary) if arguments.vocabulary else None
-    if arguments.task == "captions":
-        metrics: list[Any] = list(arguments.metrics or DEFAULT_METRICS)
-        if arguments.judge and with_judge:
-            metrics.append(
-                rubric_judge(arguments.judge, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
-            )
-        return partial(score_captions, metrics=metrics)
-    if arguments.task == "rankings":
-        return partial(score_rankings, k=arguments.k) if arguments.k else score_rankings
-    if arguments.task == "labels":
-        return partial(score_labels, vocabulary=vocabulary)
-    return partial(score_music_task, task=arguments.task, vocabulary=vocabulary)
+    task = TASKS[arguments.task]
+    settings = {name: value for name in task.settings if (value := getattr(arguments, name))}
+    if arguments.vocabulary:
+        settings["vocabulary"] = read_vocabulary(arguments.vocabulary)
+    if arguments.judge and with_judge:
+        judge = rubric_judge(arguments.judge, base_url=arguments.base_url, api_key_env=arguments.api_key_env)
+        settings["metrics"] = [*settings.get("metrics", DEFAULT_METRICS), judge]
+    return partial(task.score, **settings)
