@@ -90,8 +90,9 @@ def against_deaf(
     -----
     A candidate is chosen five times, each time without one fold of the clusters. If the choices agree, its score is
     the out-of-fold score. If they differ, the out-of-fold score tends to lie below that of every choice, because a
-    choice that wins elsewhere loses in the fold. The weakest choice is then reported, with its own score, unless
-    the first unfitted candidate, such as a uniform guess, does as well.
+    choice that wins elsewhere loses in the fold. The second weakest of the five choices is then reported, with its
+    own score, unless the first unfitted candidate, such as a uniform guess, does as well. So one fold alone cannot
+    overrule the other four.
 
     To beat the deaf score a system must beat every candidate in a paired test, so one that is no better than some
     candidate does so in at most 2.5% of runs (an intersection-union test; Berger, 1982).
@@ -209,11 +210,11 @@ def _without_folds(numerators: np.ndarray, denominators: np.ndarray, seed: int) 
 
 
 def _choose(merit_without_folds: np.ndarray, merit: np.ndarray, among: np.ndarray) -> int:
-    """The weakest of the folds' choices. A tie within a fold goes to the candidate that is better on all clusters."""
+    """The weakest of the folds' choices but one. A tie within a fold goes to the better candidate on all clusters."""
     among = among[np.argsort(-merit[among].round(9), kind="stable")]
     contest = merit_without_folds[:, among]
     choices = (contest >= contest.max(axis=1, keepdims=True) - _TIE).argmax(axis=1)
-    return int(among[choices.max()])
+    return int(among[np.sort(choices)[-2:][0]])
 
 
 def _bounds_of_extreme(
