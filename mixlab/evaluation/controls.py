@@ -12,6 +12,7 @@ from mixlab.cards.under_controls import scores_under_controls
 from mixlab.evaluation.families import family_of, load_benchmark
 from mixlab.io.errors import InputError, MixlabWarning, warn
 from mixlab.io.files import PathLike
+from mixlab.io.markup import format_score
 from mixlab.questions.layouts import Columns
 from mixlab.running.asking import asked_entries
 from mixlab.running.assessment import Assessment, beside_deaf, deaf_systems, read_replies
@@ -108,4 +109,7 @@ def _sentence(verdict: Mapping[str, Any], table: pd.DataFrame) -> str:
     else:
         opening = "No verdict"
     reason = verdict["reason"]
+    if verdict["verdict"] == "listens" and not verdict["beats_deaf"]:
+        lead = format_score(*(verdict[f"above_deaf{end}"] for end in ("", "_low", "_high")), signed=True)
+        reason += f" Its lead over the deaf score, {lead}, is not shown to be above 0."
     return f"{opening}: {reason.partition(': ')[2] if verdict['verdict'] != 'deaf' else reason[0].lower() + reason[1:]}"

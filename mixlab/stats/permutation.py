@@ -74,10 +74,22 @@ def measure_drop(
     # Differences that are all alike show no spread, yet an unseen recording may differ. So each bound allows for two
     # more: the lower as far off as any score seen, the upper by the whole scale.
     largest = min(1.0, float(np.nanmax(np.abs(ratio(*np.concatenate([right, wrong]).T)))))
-    below, above = (np.sqrt(variance + 2 * (size / n_recordings) ** 2) for size in (largest, 1.0))
-    drop, quantile = right_score - wrong_score, stdtrit(n_blocks - 1, 1 - alpha)
+    below, above = (
+        _reach(variance, 2 * (size / n_recordings) ** 2, n_blocks, n_recordings, alpha) for size in (largest, 1.0)
+    )
+    drop = right_score - wrong_score
     p = _permutation_p(blocks, _pooled(right), seed)
-    return Drop(right_score, wrong_score, drop, float(drop - quantile * below), float(drop + quantile * above), p)
+    return Drop(right_score, wrong_score, drop, drop - below, drop + above, p)
+
+
+def _reach(estimated: float, allowed: float, n_blocks: int, n_recordings: int, alpha: float) -> float:
+    """How far a bound lies from the drop.
+
+    Only the `estimated` variance costs degrees of freedom (Satterthwaite). They never exceed those of blocks of two.
+    """
+    variance = estimated + allowed
+    freedom = min((n_blocks - 1) * (variance / max(estimated, _TIE)) ** 2, n_recordings // 2 - 1)
+    return float(stdtrit(max(freedom, n_blocks - 1), 1 - alpha) * np.sqrt(variance))
 
 
 def _pooled(sums: np.ndarray) -> float:

@@ -120,7 +120,8 @@ def test_the_commands_make_one_table_and_figure_for_scenes(tmp_path, capsys):
     assert main(["run", "--dataset", scenes, *model, "--battery", "--out", str(tmp_path / "runs/p.jsonl")]) == 0
     flags = ["--judge-backend", "exact", "--resamples", "200", "--out", str(tmp_path)]
     assert main(["controls", "--dataset", scenes, "--runs", str(tmp_path / "runs"), *flags]) == 0
-    assert "hearing: Yes: in a free swap on 16 scenes, segment F1 is 1.000" in capsys.readouterr().out
+    printed = capsys.readouterr().out
+    assert "hearing: Yes" in printed and "in a free swap on 16 scenes, segment F1 is 1.000" in printed
     table = pd.read_csv(tmp_path / "controls/scenes.recomputed.csv")
     stem = table[table["condition"] == "stem"]
     assert set(stem["versus"]) == {"given-sources"} and "segment_f1" not in set(stem["metric"])
