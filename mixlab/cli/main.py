@@ -36,6 +36,8 @@ COMMON_FLAGS = {
     "--benchmark": ("--dataset", "--questions", "--stimuli", "--references", "--reference"),
     "--replies": ("--predictions", "--runs", "--estimates"),
 }
+# Flags that some command got after the first release. They give way, so that an abbreviation means what it did.
+_LATER_FLAGS = ("--batch-size", "--better-verdicts", "--max-requests", "--prices", "--second-reader")
 _HELP_COLUMNS = 100
 
 
@@ -59,6 +61,10 @@ class _Parser(argparse.ArgumentParser):
         words = (word.partition("=") for word in (sys.argv[1:] if args is None else args))
         renamed = [self.older_flag.get(flag, flag) + equals + value for flag, equals, value in words]
         return super().parse_known_args(renamed, namespace)
+
+    def _get_option_tuples(self, option_string: str) -> Any:
+        matches = super()._get_option_tuples(option_string)
+        return [match for match in matches if not match[1].startswith(_LATER_FLAGS)] or matches
 
 
 def build_parser() -> argparse.ArgumentParser:

@@ -5,7 +5,7 @@ from string import ascii_lowercase
 from typing import TYPE_CHECKING
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.judge_error import add_sheet_arguments, use_sheets
+from mixlab.cli.judge_error import add_sheet_arguments, print_corrected, use_sheets
 from mixlab.cli.options import bootstrap_from, print_table
 from mixlab.io.markup import MISSING, format_score
 from mixlab.io.outputs import check_outputs
@@ -42,6 +42,7 @@ def run(arguments: argparse.Namespace) -> None:
     use_sheets(result, arguments)
     result.save(arguments.out, per_card=arguments.per_card, verdicts=arguments.export_verdicts)
     _print(result)
+    print_corrected(result)
 
 
 def _print(result: "Scores") -> None:
