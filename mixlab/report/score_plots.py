@@ -1,7 +1,7 @@
 """`plot_scores`: the figure of whatever a scoring function returned."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, TypeAlias
 
 import matplotlib.pyplot as plt
 import pandas as pd
@@ -19,7 +19,7 @@ from mixlab.report.result_summary import caption
 from mixlab.report.style import paper_style
 from mixlab.running.assessment import Assessment
 
-Scored = pd.DataFrame | Assessment | Scores | Diagnosis | Grades
+Scored: TypeAlias = pd.DataFrame | Assessment | Scores | Diagnosis | Grades
 
 
 @paper_style()

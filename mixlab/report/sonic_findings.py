@@ -27,7 +27,8 @@ def with_interval(table: pd.DataFrame, value: str = "accuracy", *, scale: int = 
     """Cells such as ``72.4 [70.7, 74.2]``: in percent, with the unit left to the column's heading."""
     bounds = [f"{value}_low", f"{value}_high"] if f"{value}_low" in table else ["low", "high"]
     numbers = table[[value, *bounds]].to_numpy(dtype=float) * scale
-    return [format_score(*row, **{"digits": 1} | style) for row in numbers]
+    style.setdefault("digits", 1)
+    return [format_score(*row, **style) for row in numbers]
 
 
 def _percent(values: pd.Series) -> pd.Series:

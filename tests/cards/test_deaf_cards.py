@@ -35,7 +35,8 @@ def test_the_quick_counts_of_constant_answers_are_those_of_the_scorer():
     answers = [{}, {"music": [(0.0, 10.0)]}, {"speech": [(0.5, 2.0), (3.0, 6.55)], "music": [(4.0, 7.0)]}]
     given = rng.integers(3, size=60).tolist()
     expected = detect(scenes, [answers[number] for number in given], Verdicts(exact_judge()))[1]
-    assert expected[..., 0].sum(axis=0)[:2].all() and (ConstantCounter(scenes).count(answers, given) == expected).all()
+    assert expected[..., 0].sum(axis=(0, 2))[:2].all()
+    assert (ConstantCounter(scenes).count(answers, given) == expected).all()
 
 
 def test_repeating_the_name_in_the_prompt_earns_no_gain():

@@ -64,7 +64,7 @@ def batches(monkeypatch):
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_a_batch_gets_the_replies_of_single_requests(kind, tmp_path, batches, monkeypatch):
     monkeypatch.setattr(decoding, "_PATIENCE", 1)
-    system = load_model(tiny_model(tmp_path / "model", kind, eos_token_id=[0, 20, 30, 40]))
+    system = load_model(tiny_model(tmp_path / "model", kind, eos_token_id=[0, 10, 20, 50]))
     together = system.complete(REQUESTS)
     assert batches[0] == (16, 0) and (kind == "t5" or batches[1][1] > 0)  # the longest went on by themselves
     assert together == [system.complete([alone])[0] for alone in REQUESTS]

@@ -22,9 +22,9 @@ from tests.report.browser import launch, needs_browser
 def lab(tmp_path):
     """The URL of the start-here notebook, set to a newcomer's own files."""
     dataset, perfect = random_benchmark(16)
-    write_audio(tmp_path / "tone.wav", 0.1 * np.sin(np.arange(16_000)), 16_000)
-    for row in dataset:
-        row["audio"] = row["sources"][0]["stem"] = "tone.wav"
+    for number, row in enumerate(dataset):
+        write_audio(tmp_path / f"{number}.wav", 0.1 * np.sin(np.arange(16_000) + number), 16_000)
+        row["audio"] = row["sources"][0]["stem"] = f"{number}.wav"
     for name, rows in {"scenes": dataset, "perfect": perfect, "guessing": random_benchmark(16, seed=1)[1]}.items():
         write_rows(tmp_path / f"{name}.jsonl", rows)
     notebook = nbformat.read(Path(__file__).parents[2] / "notebooks/start-here.ipynb", as_version=4)
@@ -55,7 +55,7 @@ def lab(tmp_path):
 
 @needs_browser
 def test_a_newcomer_gets_a_verdict_a_scene_to_play_and_a_figure(lab, tmp_path):
-    expect.set_options(timeout=120_000)
+    expect.set_options(timeout=60_000)
     with sync_playwright() as playwright:
         browser = launch(playwright)
         page = browser.new_page(viewport={"width": 1400, "height": 4000})
