@@ -34,14 +34,9 @@ def add_second_reader_arguments(parser: argparse.ArgumentParser) -> None:
 
 def second_reader_from(arguments: argparse.Namespace) -> "SecondReader | None":
     """The reader that `add_second_reader_arguments` asked for."""
-    from mixlab.models.backends import load_system
+    from mixlab.questions.second_reader import load_reader
 
-    name: str | None = arguments.second_reader
-    if not arguments.second_reader_url:
-        return name
-    if not name:
-        raise InputError("--second-reader-url needs the model's name as --second-reader")
-    return load_system(name, base_url=arguments.second_reader_url)
+    return load_reader(arguments.second_reader, arguments.second_reader_url)
 
 
 def roles_from(pairs: list[str] | None) -> dict[str, str]:

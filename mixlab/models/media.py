@@ -1,4 +1,4 @@
-"""Clips and images as parts of a chat message.
+"""Clips and images as parts of a chat message, and notation, which goes into the message's text.
 
 As JSON, a part is only what identifies its content. That is what the reply store sees, so a changed file never gets
 an old reply and the store holds no audio.
@@ -20,9 +20,10 @@ from PIL import Image
 
 from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio, plain_format
 from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike, digest, file_digest
+from mixlab.io.files import PathLike, digest, file_digest, read_text
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".gif", ".webp")
+NOTATION_SUFFIXES = (".abc", ".krn", ".musicxml", ".xml", ".mei", ".ly")
 MAX_IMAGE_BYTES = 64 * 1024**2
 GAP_SECONDS = 1.0  # between clips that are joined for a model that takes only one
 _SENT_AS_IS: dict[object, str] = {("WAV", "PCM_16"): "wav", ("MP3", "MPEG_LAYER_III"): "mp3"}
@@ -46,8 +47,17 @@ class Media(dict[str, Any]):
         return load_audio(self.content(), rate=rate, mono=mono, name=self.name)
 
 
+def notation_of(text: str) -> Media:
+    """Music as text. Conditions treat it like a clip, and the runner then moves it into the prompt."""
+    part = Media({"notation": digest(text)}, text.encode, None, "notation")
+    part["type"] = "notation"
+    return part
+
+
 def open_media(path: PathLike) -> Media:
-    """Check and fingerprint a file, without keeping it in memory."""
+    """Check and fingerprint a file, without keeping a clip or an image in memory."""
+    if Path(path).suffix.lower() in NOTATION_SUFFIXES:
+        return notation_of(read_text(path).strip())
     is_image = Path(path).suffix.lower() in IMAGE_SUFFIXES
     info = None if is_image else audio_info(path)
     try:

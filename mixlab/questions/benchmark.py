@@ -13,20 +13,24 @@ from mixlab.io.files import digest
 from mixlab.models.chat import Job
 from mixlab.questions.baselines import deaf_systems
 from mixlab.questions.catalog import RECORDS
+from mixlab.questions.differences import harness_tables, rule_tables
 from mixlab.questions.grading import RULES, Grades, graded_items, grades_of, read_choices
+from mixlab.questions.likelihood import choosing_by_likelihood
 from mixlab.questions.loading import some_ids
 from mixlab.questions.replies import REPLY_COLUMNS, read_replies
+from mixlab.questions.second_reader import HOW, SecondReader, name_of
 from mixlab.questions.table import category_columns, plain, score_rows
-from mixlab.running.asking import Asking, Item, Row, filling, user_says
+from mixlab.running.asking import Asking, Item, Row, filling, user_says, without_notation
 from mixlab.running.benchmark import Benchmark, Family
 from mixlab.running.media_files import MediaFiles
+from mixlab.running.stimuli import medium_of_all
 from mixlab.stats.bootstrap import Bootstrap
 
 QUESTION_TEMPLATE = "{question}\n\n{options}\n\nAnswer with the letter of the best option."
 
 _TASK_COLUMNS = ("attribute", "task", "modality")  # a swap stays within these
 _READ_COLUMNS = ("choice", "how", "status", "correct", "chance")
-_ADDED_COLUMNS = ("kind", "prompt", "reference", "reading", "reading_tolerantly")
+_ADDED_COLUMNS = ("kind", "prompt", "reference", "reading", "reading_tolerantly", "grading")
 
 
 def question_benchmark(
@@ -37,9 +41,12 @@ def question_benchmark(
     rule: str = "tolerant",
     template: str | None = None,
     reply_columns: Mapping[str, str] | None = None,
+    second_reader: SecondReader | None = None,
 ) -> Benchmark:
     """`questions` is a question table, or a function that gets one for replies that do not carry their own."""
     require_choice("the rule", rule, RULES)
+    if second_reader is not None and rule != "tolerant":
+        raise InputError("an official rule allows no judge as a second reader; use the default rule")
     items = pd.DataFrame() if callable(questions) else _with_kind(questions)
     record = RECORDS.get(name if items.empty else items["benchmark"].iloc[0] if "benchmark" in items else "")
     own_prompt = record and (record.prompt or (record.official_prompt if rule == "official" else None))
@@ -49,11 +56,13 @@ def question_benchmark(
     if template is not None and not lists_options:
         raise InputError(f"--template would have no effect: {record and record.title}'s prompts are sent as they are")
     wording = template or own_prompt or QUESTION_TEMPLATE
+    note = f"Replies are read by the {rule} rule" + (f", then by {name_of(second_reader)}." if second_reader else ".")
+    wants_likelihood = rule == "official" and record is not None and record.official_by_likelihood
 
     family = Family(
         "questions",
         ask=partial(_ask, wording),
-        read=partial(_read, cache(questions) if callable(questions) else questions, rule, reply_columns),
+        read=partial(_read, cache(questions) if callable(questions) else questions, rule, reply_columns, second_reader),
         score=partial(_score, rule),
         deaf=partial(_deaf, rule),
         details=partial(_details, rule),
@@ -61,12 +70,14 @@ def question_benchmark(
         show=_show,
         categories=_categories,
         unit="questions",
-        medium=record.medium if record else "audio",
+        medium=medium_of_all(items, record.medium if record else "audio"),
         # An official rule can refuse every right reply, which says nothing about hearing.
         evidence=("accuracy" if rule == "tolerant" else "tolerant_accuracy",),
         offers=frozenset({"options"} if lists_options else ()),
         fingerprint=digest(wording if lists_options else QUESTION_TEMPLATE)[:12],
-        about=lambda: {"rule": rule, "note": f"Replies are read by the {rule} rule."},
+        tables=partial(_tables, rule),
+        as_asked=choosing_by_likelihood if wants_likelihood else lambda system: system,
+        about=lambda: {"rule": rule, "note": note},
     )
     return Benchmark(name, items, "choices", "accuracy", family=family)
 
@@ -84,7 +95,7 @@ def _with_kind(questions: pd.DataFrame) -> pd.DataFrame:
 
 
 def _ask(template: str, item: Item, asking: Asking) -> tuple[list[Row], list[Job]]:
-    text, options = item["question"], list(item["options"])
+    text, options = asking.question(item), list(item["options"])
     rows, jobs = [], []
     for turn in range(len(options) if asking.needs == "options" else 1):
         shown = options[turn:] + options[:turn]
@@ -102,12 +113,27 @@ def _as_released(item: Item) -> Row:
 
 
 def _read(
-    questions: pd.DataFrame | Callable[[], pd.DataFrame], rule: str, columns: Mapping[str, str] | None, source: Any
+    questions: pd.DataFrame | Callable[[], pd.DataFrame],
+    rule: str,
+    columns: Mapping[str, str] | None,
+    second_reader: SecondReader | None,
+    source: Any,
 ) -> pd.DataFrame:
     replies = read_replies(source, columns=columns, prefer_extracted=rule != "tolerant")
     if callable(questions):
         questions = None if all(reply["own"] for reply in replies) else questions()
-    return as_answers(graded_items(replies, questions, rule)[0], rule)
+    answers = as_answers(graded_items(replies, questions, rule, second_reader=second_reader)[0], rule)
+
+    def under(other_rule: str) -> pd.DataFrame:
+        """Another rule may read another column of the files, and the key that stands beside it."""
+        again = read_replies(source, columns=columns, prefer_extracted=other_rule != "tolerant")
+        items = _with_missing(graded_items(again, questions, other_rule)[0])
+        if not items["id"].equals(answers["id"]):
+            raise InputError("the replies have changed since they were scored; evaluate them again")
+        return items
+
+    # Only the comparison of rules needs a second grading, so each row keeps the way to its own.
+    return answers.assign(grading=[(under, row) for row in range(len(answers))])
 
 
 def as_answers(items: pd.DataFrame, rule: str) -> pd.DataFrame:
@@ -117,9 +143,10 @@ def as_answers(items: pd.DataFrame, rule: str) -> pd.DataFrame:
     if rule != "tolerant":
         with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # the first reading has given them
             tolerant = read_choices(items.drop(columns=list(_READ_COLUMNS)), "tolerant")
+    shown = items[["question", "options", *({"notation"} & {*items})]].to_dict("records")
     keys = zip(items["options"], items["answer"], strict=True)
     return items.assign(
-        prompt=["\n".join([text, *options]) for text, options in zip(items["question"], items["options"], strict=True)],
+        prompt=["\n".join([without_notation(item), *item["options"]]) for item in shown],
         reference=pd.Series([plain(options[key]) if key >= 0 else None for options, key in keys], dtype=object),
         reading=_chosen(items),
         reading_tolerantly=_chosen(tolerant),
@@ -150,6 +177,8 @@ def _score(rule: str, answers: pd.DataFrame) -> pd.DataFrame:
     values = {"accuracy": is_keyed & (answers["reading"] == answers["reference"])}
     if rule != "tolerant":
         values["tolerant_accuracy"] = is_keyed & (answers["reading_tolerantly"] == answers["reference"])
+    if (answers["how"] == HOW).any():
+        values["accuracy_by_rules"] = values["accuracy"] & (answers["how"] != HOW)
     values["unparsed"] = answers["reading_tolerantly"].isna()
     keys = ["system", "condition", "id", "clip"]
     means = answers[keys].assign(**values).groupby(keys, sort=False).mean().reset_index()
@@ -168,6 +197,20 @@ def _categories(answers: pd.DataFrame) -> list[str]:
 def _details(rule: str, answers: pd.DataFrame, bootstrap: Bootstrap) -> Grades:
     items = answers.drop(columns=list(_ADDED_COLUMNS)).assign(ending=answers["ending"].mask(lambda e: e == "missing"))
     return grades_of(items.reset_index(drop=True), _categories(answers), {"rule": rule}, bootstrap)
+
+
+def _tables(rule: str, answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+    """Our score beside another harness's and beside the official one, with the replies on which they differ."""
+    tables = harness_tables(answers, _score(rule, answers), "accuracy", bootstrap)
+    records = [RECORDS.get(name) for name in answers["benchmark"].unique()]
+    if rule in RECORDS or all(record and record.official for record in records):
+        under, rows = answers["grading"].iloc[0][0], [row for _, row in answers["grading"]]
+        with warnings.catch_warnings(action="ignore", category=MixlabWarning):
+            ours = answers if rule == "tolerant" else under("tolerant").iloc[rows]
+            official = under("official").iloc[rows] if rule == "tolerant" else answers
+        names = {"system": answers["system"].to_numpy(), "condition": "original"}
+        tables |= rule_tables(ours.assign(**names), official.assign(**names), bootstrap)
+    return tables
 
 
 def _show(answers: pd.DataFrame) -> pd.DataFrame:

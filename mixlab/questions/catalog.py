@@ -642,7 +642,6 @@ _RECORDS = (
 
 RECORDS: dict[str, Record] = {record.name: record for record in _RECORDS}
 RULES: dict[str, Rule] = {record.name: record.official for record in _RECORDS if record.official}
-# What `fetch` knows: each benchmark under its name, and each of its extras as NAME-KEY.
 SOURCES: dict[str, Source] = {
     f"{record.name}-{key}" if key else record.name: source
     for record in _RECORDS

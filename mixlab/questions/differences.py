@@ -1,13 +1,13 @@
 """Why our reading of a reply differs from the benchmark's official one, or from the letter that its file records."""
 
 import re
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mixlab.io.cells import LETTERS
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import warn
 from mixlab.io.thinking import without_thinking
 from mixlab.questions.catalog import RECORDS
 from mixlab.questions.choices import explain_choice
@@ -36,49 +36,35 @@ _OUR_REASONS = {
 }
 
 
-class RuleDifferences(NamedTuple):
-    """What `rule_differences` returns. Shares run from 0 to 1, and an ``effect`` is official minus ours."""
+def rule_tables(ours: pd.DataFrame, official: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+    """Both accuracies, and the replies that the two rules read differently, by cause.
 
-    scores: pd.DataFrame  # a row per system and condition: ``n``, ``ours``, ``official``, ``n_different``
-    causes: pd.DataFrame  # a row per system, condition and ``cause``: ``n`` replies, and their ``effect`` on accuracy
-    items: pd.DataFrame  # a row per reply on which the two differ
-
-
-def rule_differences(ours: pd.DataFrame, official: pd.DataFrame) -> RuleDifferences:
-    """Where our reading and the official rule part, and why. A system's effects add up to the gap between its scores.
-
-    Parameters
-    ----------
-    ours, official : DataFrame
-        ``Grades.items`` of the same replies under the default rule and under the official one. Both are needed, since
-        an official rule may read another column of the file, and the key that stands beside it.
+    `ours` and `official` are ``Grades.items`` of the same replies, in the same order. An ``effect`` is official minus
+    ours, and a system's effects add up to the gap between its scores.
     """
-    names = [*_RUN, "id"]
     ours, official = ours.reset_index(drop=True), official.reset_index(drop=True)
-    if not ours[names].equals(official[names]):
-        raise InputError("the two tables must be gradings of the same replies")
     # Each question weighs the same, however often it was asked.
-    n_questions = ours.groupby(_RUN)["id"].transform("nunique")
-    weight = 1 / (n_questions * ours.groupby(names)["id"].transform("size"))
-    is_different = (_chosen(ours) != _chosen(official)) | (ours["correct"] != official["correct"])
-    pairs = zip(ours[is_different].to_dict("records"), official[is_different].to_dict("records"), strict=True)
-    items = ours[[*names, "reply"]].assign(
-        official_reply=official["reply"],
+    n_questions = ours.groupby("system")["id"].transform("nunique")
+    weight = 1 / (n_questions * ours.groupby(["system", "id"])["id"].transform("size"))
+    items = ours[["system", "id", "reply"]].assign(
         key=ours["answer_text"],
         our_choice=_chosen(ours),
         official_choice=_chosen(official),
         effect=weight * (official["correct"].astype(int) - ours["correct"].astype(int)),
-    )[is_different]
-    items = items.assign(cause=pd.Series([_cause(*pair) for pair in pairs], items.index, dtype=object))
-    causes = items.groupby([*_RUN, "cause"], as_index=False).agg(n=("id", "size"), effect=("effect", "sum"))
-    shares = ours[names].assign(
-        ours=weight * ours["correct"], official=weight * official["correct"], different=is_different
     )
-    scores = shares.groupby(_RUN, sort=False, as_index=False).agg(
-        n=("id", "nunique"), ours=("ours", "sum"), official=("official", "sum"), n_different=("different", "sum")
-    )
-    causes = causes.sort_values([*_RUN, "n"], ascending=[True, True, False], ignore_index=True)
-    return RuleDifferences(scores, causes, items.reset_index(drop=True))
+    is_different = (items["our_choice"] != items["official_choice"]) | (items["effect"] != 0)
+    pairs = zip(ours[is_different].to_dict("records"), official[is_different].to_dict("records"), strict=True)
+    items = items[is_different].assign(cause=[_cause(*pair) for pair in pairs])
+    return {
+        "official": beside(_accuracy(ours), _accuracy(official), "official", bootstrap),
+        "official_causes": cause_table(items),
+        "official_differences": items.sort_values(["system", "cause"], kind="stable", ignore_index=True),
+    }
+
+
+def _accuracy(items: pd.DataFrame) -> pd.DataFrame:
+    means = items.groupby(["system", "id", "clip"], sort=False, as_index=False)["correct"].mean()
+    return score_rows(means, {"accuracy": means["correct"]})
 
 
 def beside(ours: pd.DataFrame, theirs: pd.DataFrame, name: str, bootstrap: Bootstrap) -> pd.DataFrame:

@@ -11,6 +11,12 @@ from mixlab.models.text_probe import TextProbe
 _BATCH_SIZE = 16
 
 
+def choosing_by_likelihood(system: System) -> System:
+    """A local text model then gives its likeliest letter. Any other system still writes a reply."""
+    is_local_text = system.identity.get("backend") == "transformers" and system.hearing.rate == 0
+    return by_likelihood(system.identity["model"]) if is_local_text else system
+
+
 def by_likelihood(model: str) -> System:
     """A local text model as a system that replies with the letter which it finds likeliest after the prompt.
 

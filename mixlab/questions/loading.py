@@ -17,6 +17,7 @@ from mixlab.io.cells import (
     list_of,
     options_of,
     read_rows,
+    rows_of,
     split_options,
     suffix_of,
     text_of,
@@ -39,15 +40,19 @@ _TAKEN |= {"trial", "how", "correct", "chance", "score", "low", "high", "numerat
 
 
 def load_questions(
-    source: PathLike, *, columns: Columns | None = None, split: str | None = None, details: PathLike | None = None
+    source: PathLike | pd.DataFrame,
+    *,
+    columns: Columns | None = None,
+    split: str | None = None,
+    details: PathLike | None = None,
 ) -> pd.DataFrame:
     """Read a multiple-choice benchmark into the question table, warning of faulty questions by id.
 
     Parameters
     ----------
-    source : path-like
-        A CSV, TSV, Excel, JSON, JSON Lines or Parquet file, a folder or a hub id. The multiple-choice benchmarks
-        that ``mixlab benchmarks`` lists are recognised by their columns.
+    source : path-like or DataFrame
+        A CSV, TSV, Excel, JSON, JSON Lines or Parquet file, a folder, a hub id, or a table with such a file's columns.
+        The multiple-choice benchmarks that ``mixlab benchmarks`` lists are recognised by their columns.
     columns : mapping, optional
         For any other file, the column or columns of each role: ``id``, ``question``, ``options`` or ``distractors``,
         ``audio``, ``clip``, ``categories``, and one of ``answer`` (text or letter), ``answer_text``,
@@ -65,6 +70,7 @@ def load_questions(
     """
     expected = [*names_in(columns), *EXPECTED_COLUMNS]
     rows = _rows(source, expected, split)
+    source = "the table" if isinstance(source, pd.DataFrame) else source
     parsed = parse_questions(rows, columns)
     if left_out := [question["id"] for question in parsed if not question["options"]]:
         warn(f"{source}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
@@ -78,16 +84,19 @@ def load_questions(
 
 
 def as_questions(questions: PathLike | pd.DataFrame) -> pd.DataFrame:
-    """The question table itself, or the one that a file holds."""
-    if not isinstance(questions, pd.DataFrame):
-        return load_questions(questions)
-    if absent := [name for name in COLUMNS if name not in questions]:
-        raise InputError(f"the table of questions lacks {', '.join(absent)}; read its file with load_questions")
-    return questions
+    """The question table itself, or the one that a file or a plain table holds."""
+    return questions if is_question_table(questions) else load_questions(questions)
 
 
-def _rows(source: PathLike, expected: Sequence[str], split: str | None) -> list[Row]:
+def is_question_table(questions: object) -> bool:
+    """Whether it has every column that `load_questions` returns."""
+    return isinstance(questions, pd.DataFrame) and {*COLUMNS} <= {*questions}
+
+
+def _rows(source: PathLike | pd.DataFrame, expected: Sequence[str], split: str | None) -> list[Row]:
     """Some benchmarks are a folder that only their record can read."""
+    if isinstance(source, pd.DataFrame):
+        return rows_of(source, expected, "the table")
     for record in RECORDS.values() if Path(source).is_dir() else ():
         if record.read_folder and (rows := record.read_folder(Path(source))):
             return rows

@@ -7,7 +7,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from mixlab.io.cells import LETTERS
-from mixlab.io.errors import ModelError, excerpt
+from mixlab.io.errors import InputError, ModelError, excerpt
 from mixlab.io.thinking import without_thinking
 from mixlab.models.backends import choose_backend, load_system
 from mixlab.models.chat import Request, System, ask_all
@@ -39,12 +39,27 @@ Options:
 Reply with one letter."""
 
 
+def load_reader(reader: SecondReader | None, url: str | None) -> SecondReader | None:
+    """The reader that a user names, alone, as ``BACKEND:MODEL``, or with its server."""
+    if url and not isinstance(reader, str):
+        raise InputError("the second reader's server needs the name of its model too")
+    if isinstance(reader, str):
+        backend, _, model = reader.partition(":")
+        if model and backend in ("openai", "transformers", "vllm"):
+            return load_system(model, backend, base_url=url)
+        return load_system(reader, base_url=url) if url else _loaded(reader)
+    return reader
+
+
+def _loaded(name: str) -> Callable[..., int | None] | System:
+    return import_function(name) if choose_backend(name) == "python" else load_system(name)
+
+
 def with_second_reading(items: pd.DataFrame, reader: SecondReader) -> pd.DataFrame:
     """Graded items in which `reader` has read what it could of the rest. Their ``how`` is ``second reader``."""
     unread = items[items["how"].isin(_OPEN_TO_READING)]
     askings = list(zip(unread["question"], unread["reply"], unread["options"], strict=True))
-    if isinstance(reader, str):
-        reader = import_function(reader) if choose_backend(reader) == "python" else load_system(reader)
+    reader = _loaded(reader) if isinstance(reader, str) else reader
     if isinstance(reader, System):
         choices = _ask_model(reader, askings)
     else:

@@ -21,11 +21,21 @@ class Asking(NamedTuple):
     needs: str  # what the condition needs of the family, such as "options" to rotate; or ""
     open_file: Callable[[str], list[Media]]  # another of the item's files, such as a stem
     max_tokens: int
+    notation: str = ""  # the music as text, where the condition gives any
+
+    def question(self, item: Item) -> str:
+        """An item's question, with the notation that the condition gives in place of its own."""
+        return "\n".join(filter(None, [without_notation(item), self.notation]))
 
     def request(self, messages: Messages, media: Sequence[Media] | None = None, **about: Any) -> Request:
         """A request as the back ends take it. `about` says what is asked, for systems that read no prompt."""
         media = self.media if media is None else media
         return {"messages": with_media(messages, media), "max_tokens": self.max_tokens, **about}
+
+
+def without_notation(item: Item) -> str:
+    """The words of a question, which may end in its notation."""
+    return str(item["question"].removesuffix(f"\n{item['notation']}") if item.get("notation") else item["question"])
 
 
 def user_says(text: str) -> Messages:

@@ -16,7 +16,7 @@ import pandas as pd
 
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
-from mixlab.models.chat import Job
+from mixlab.models.chat import Job, System
 from mixlab.running.asking import Asking, Item, Row
 from mixlab.running.media_files import MediaFiles
 from mixlab.stats.bootstrap import Bootstrap
@@ -40,7 +40,7 @@ class Family(NamedTuple):
     show: Callable[[pd.DataFrame], pd.DataFrame]  # answers -> the same with text in place of objects
     categories: Callable[[pd.DataFrame], list[str]]  # answers -> the columns by which scores are broken down
     unit: str = "items"  # what sentences call them
-    medium: str = "audio"  # or "image" or "text": what a control withholds or swaps
+    medium: str = "audio"  # or "image", "text" or "mixed": what a control withholds or swaps
     evidence: tuple[str, ...] = ()  # the metrics that the verdict rests on; by default the main one
     score_swaps: Scorer | None = None  # in place of `score` for replies that are dealt out, if that costs money
     max_dealt: int = 20_000  # replies that one system's free swap may score
@@ -48,6 +48,7 @@ class Family(NamedTuple):
     fingerprint: str = ""  # of the prompts
     highest_band: tuple[float, str] | None = None  # Hz that a model must hear, and what it loses otherwise
     tables: Callable[[pd.DataFrame, Bootstrap], Mapping[str, pd.DataFrame]] = lambda *_: {}  # further ones, by name
+    as_asked: Callable[[System], System] = lambda system: system  # for a rule that wants no written reply
     prepare: Callable[[], object] = tuple  # loads what scoring needs, so that it cannot fail after a run is paid for
     about: Callable[[], Mapping[str, Any]] = dict  # the rule or the judge, once scoring is done; ``note`` is shown
 

@@ -66,7 +66,7 @@ _ROWS = (
 CONDITIONS = {condition.name: condition for condition in _ROWS}
 
 _WITHOUT = {
-    "audio": "is for audio, and this benchmark has images",
+    "audio": "is for audio, and this benchmark has scores, as images or text",
     "recordings": "needs at least two clips",
     "options": "is for questions whose options can change places; SonicBench's say themselves what A and B mean",
     "sources": "is for scenes",

@@ -8,6 +8,7 @@ from mixlab.models.chat import Job, System
 from mixlab.models.media import GAP_SECONDS, media_of
 from mixlab.running.asking import Item, Row
 from mixlab.running.benchmark import Family
+from mixlab.running.stimuli import medium_of
 
 
 class Started(NamedTuple):
@@ -21,6 +22,7 @@ class Started(NamedTuple):
 def check_hearing(system: System, family: Family, started: Sequence[Started]) -> None:
     """Warn of audio that is absent, narrowed, mixed down or cut."""
     rate, name = system.hearing.rate, system.identity["model"]
+    started = [start for start in started if family.medium != "text" and medium_of(start.item) != "text"]
     if rate == 0:
         if started:
             warn(f"{name} takes text only, so it gets no audio under any condition")

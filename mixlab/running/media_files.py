@@ -57,7 +57,7 @@ class MediaFiles:
     def paths(self, item: Item) -> list[Path]:
         """An item's clips and images. A question may have none."""
         if item["audio"]:
-            return [self.find(name, item) for name in item["audio"]]
+            return [path for name in item["audio"] for path in self._in_folder(name) or [self.find(name, item)]]
         if packed := self._packed.get(("id", item["id"])):
             return [packed]
         return [self.find(item["clip"], item)] if self._always_named or self._root else []
@@ -85,6 +85,10 @@ class MediaFiles:
         except InputError:  # an image, or a file that only a run would need
             return math.nan
         return sum(info.frames / info.rate for info in infos) or math.nan
+
+    def _in_folder(self, name: str) -> list[Path]:
+        """A path that ends in a slash stands for the WAV files of that folder."""
+        return sorted(((self._root or self.folder) / name).glob("[!.]*.wav")) if name.endswith("/") else []
 
     def _on_disk(self, name: str, item: Item) -> Path | None:
         return next(filter(None, map(self._at, self._other_paths(item, name))), None)

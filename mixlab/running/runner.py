@@ -23,7 +23,7 @@ from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import Condition, choose_conditions
 from mixlab.running.costs import BudgetSpentError, Meter, estimate
 from mixlab.running.hearing import Started, check_hearing, is_cut
-from mixlab.running.stimuli import Stimuli
+from mixlab.running.stimuli import Stimuli, medium_of
 
 FORMAT_VERSION = 1
 MAX_FAILURES_IN_A_ROW = 20
@@ -90,6 +90,7 @@ class Runner:
     def __init__(self, benchmark: Benchmark, system: System, settings: RunSettings) -> None:
         if settings.max_tokens < 1 or settings.seed < 0 or (settings.limit is not None and settings.limit < 1):
             raise InputError("the limit and max_tokens must be at least 1, and the seed 0 or more")
+        system = benchmark.family.as_asked(system)
         self.benchmark, self.settings, self.name = benchmark, settings, settings.system or system.identity["model"]
         self.stimuli = Stimuli(benchmark, settings.seed)
         self.items = self.stimuli.items[: settings.limit]
@@ -124,14 +125,17 @@ class Runner:
         labels = {"system": self.name, "mixlab_run": FORMAT_VERSION, "prompt_fingerprint": family.fingerprint}
         is_text_only = self._system.hearing.rate == 0
         for item in progress(items, "Checking files", unit="item"):
-            media = [] if is_text_only else self.stimuli.of(item, condition)
+            parts = [] if is_text_only and medium_of(item) != "text" else self.stimuli.of(item, condition)
+            media = [part for part in parts if part["type"] != "notation" and not is_text_only]
+            notation = "\n".join(part.content().decode() for part in parts if part["type"] == "notation")
             about: Row = {**labels, "condition": condition.name}
             if condition.needs == "recordings":
                 about["audio_from"] = self.stimuli.partner(item)["id"]
             if seconds := sum(part.seconds for part in media):
                 about["seconds"] = round(seconds, 6)
             open_file = _no_media if is_text_only else partial(self.stimuli.file, item)
-            rows, jobs = family.ask(item, Asking(about, media, condition.needs, open_file, self.settings.max_tokens))
+            asking = Asking(about, media, condition.needs, open_file, self.settings.max_tokens, notation)
+            rows, jobs = family.ask(item, asking)
             for row in rows if is_cut(self._system, jobs) else ():
                 row["audio_cut_at"] = self._system.hearing.max_seconds
             started.append(Started(item, rows, jobs))

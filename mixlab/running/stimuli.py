@@ -2,17 +2,28 @@
 
 from functools import cache, cached_property
 
+import pandas as pd
+
 from mixlab.io.errors import InputError
-from mixlab.models.media import IMAGE_SUFFIXES, Media, excerpt_of, open_media
+from mixlab.models.media import IMAGE_SUFFIXES, NOTATION_SUFFIXES, Media, excerpt_of, notation_of, open_media
 from mixlab.running.asking import Item
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import Condition, Given
 from mixlab.running.dealing import Entry, swap_partners
 
 
-def has_images(items: list[Item]) -> bool:
-    """Whether any item names an image."""
-    return any(name.lower().endswith(IMAGE_SUFFIXES) for item in items for name in item["audio"])
+def medium_of(item: Item) -> str:
+    """``audio``, ``image`` or ``text``: what a control withholds from an item, or swaps. Empty if it names nothing."""
+    names = [name.lower() for name in item["audio"]]
+    if item.get("notation") or any(name.endswith(NOTATION_SUFFIXES) for name in names):
+        return "text"
+    return "image" if any(name.endswith(IMAGE_SUFFIXES) for name in names) else "audio" if names else ""
+
+
+def medium_of_all(items: pd.DataFrame, default: str = "audio") -> str:
+    """The medium of a benchmark; ``mixed`` where its items differ."""
+    media = set(map(medium_of, items[["audio", *({"notation"} & {*items})]].to_dict("records") if len(items) else ()))
+    return "mixed" if len(media - {""}) > 1 else max(media, default="") or default
 
 
 class Stimuli:
@@ -25,7 +36,7 @@ class Stimuli:
     @property
     def offers(self) -> frozenset[str]:
         """What the benchmark has of the things that conditions need."""
-        has = {"audio": not has_images(self.items), "recordings": len({item["clip"] for item in self.items}) > 1}
+        has = {"audio": self._family.medium == "audio", "recordings": len({item["clip"] for item in self.items}) > 1}
         return self._family.offers | {name for name, is_there in has.items() if is_there}
 
     def of(self, item: Item, condition: Condition) -> list[Media]:
@@ -34,13 +45,15 @@ class Stimuli:
         def media() -> list[Media]:
             parts = self.media(item)
             if condition.needs == "audio" and not all(part.info for part in parts):
-                raise InputError(f"the condition {condition.name} is for audio, and this benchmark has images")
+                raise InputError(f"the condition {condition.name} is for audio, and this benchmark has scores")
             return parts
 
         return condition.media(Given(media, lambda: self.media(self.partner(item)), self._seed, condition.number))
 
     def media(self, item: Item) -> list[Media]:
         """An item's own clips and images, cut where it names an excerpt."""
+        if item.get("notation"):
+            return [notation_of(item["notation"])]
         parts = [self._open(path) for path in self._family.files.paths(item)]
         start, seconds = item.get("start"), item.get("seconds")
         if isinstance(start, int | float) and isinstance(seconds, int | float) and start >= 0 and seconds > 0:
@@ -56,7 +69,9 @@ class Stimuli:
         return self._partners[self._key(item)]
 
     def _key(self, item: Item) -> tuple[str, ...]:
-        return f"{item['kind']} ({len(item['audio'])})", item["clip"], repr([item["audio"], item.get("start")])
+        medium = "" if (medium := medium_of(item)) == "audio" else medium
+        kind = f"{item['kind']} ({len(item['audio'])}){medium}"
+        return kind, item["clip"], repr([item["audio"], item.get("start")])
 
     @cached_property
     def _partners(self) -> dict[tuple[str, ...], Item]:

@@ -24,7 +24,12 @@ LOOKS = (50, 100, 150, 300, 600, 2_400)
 _SHARE_OF_A_LOOK = 0.04
 
 # What a benchmark gives -> the verb, and what a swap replaces.
-_WORDS = {"audio": ("listened", "clip"), "image": ("looked", "image"), "text": ("read", "text")}
+_WORDS = {
+    "audio": ("listened", "clip"),
+    "image": ("looked", "image"),
+    "text": ("read", "notation"),
+    "mixed": ("listened, looked or read", "music"),
+}
 _NO_EVIDENCE: dict[str, Any] = {
     "swap": "",
     "swap_metric": "",

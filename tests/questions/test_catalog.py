@@ -4,6 +4,7 @@ import tarfile
 import pandas as pd
 import pytest
 
+from mixlab import evaluate
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_jsonl
 from mixlab.questions.catalog import RECORDS, RULES, SOURCES, media_paths
@@ -138,3 +139,31 @@ def test_muse_s_logs_give_its_authors_summary(shared, tmp_path):
         # In ten rows of Audio Flamingo 3 the authors' count contradicts their percentage, which the logs bear out.
         expected = round(row.accuracy_pct * 0.6) if row.model == "AF3" else row.correct
         assert correct[row.task, f"{row.model} {row.mode}"] == expected
+
+
+def theory_rows():
+    metres = ["2/4", "3/4", "4/4", "6/8"]
+    return [
+        THEORY | {"options": metres, "answer": "ABCD"[n % 4], "abc_score": f"X:{n}\nM:{metres[n % 4]}\n{TUNE}"}
+        for n in range(40)
+    ]
+
+
+def test_controls_withhold_and_swap_the_notation():
+    def reader(request):
+        metre = request.prompt.partition("\nM:")[2][:3]
+        return metre or "2/4"
+
+    result = evaluate(pd.DataFrame(theory_rows()), reader, controls="full")
+    assert result.summary["score"][0] == 1 and result.summary["reason"][0].startswith("It read: ")
+    controls = result.controls.set_index("condition")["score"]
+    assert (controls["no-audio"], controls["rotated"]) == (0.25, 1) and controls["swap"] < 0.5
+
+
+@pytest.mark.filterwarnings("ignore:MusicTheoryBench's rule")
+def test_the_official_rule_takes_a_local_models_likeliest_letter(hub_model, tmp_path):
+    write_jsonl(tmp_path / "q.jsonl", theory_rows()[:4])
+    result = evaluate(
+        "musictheorybench", hub_model("distilbert/distilgpt2"), data=tmp_path / "q.jsonl", rule="official"
+    )
+    assert set(result.items["reply"]) <= set("ABCD") and result.items["reading"].notna().all()

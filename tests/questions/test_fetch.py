@@ -11,8 +11,8 @@ import pytest
 import requests
 
 from mixlab.cli.main import main
+from mixlab.evaluation.catalog import SOURCES
 from mixlab.io import downloads
-from mixlab.questions.catalog import SOURCES
 
 BODY = b'[{"question": "Q", "choices": ["a", "b"], "answer": "a"}]'
 MMAU = "/raw.githubusercontent.com/Sakshi113/MMAU/110127f/mmau-test-mini.json"

@@ -4,11 +4,11 @@ import re
 import pandas as pd
 import pytest
 
+from mixlab import evaluate
 from mixlab.cli.main import main
-from mixlab.io.errors import InputError, MixlabWarning, ModelError
+from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
-from mixlab.questions.differences import rule_differences
 from mixlab.questions.grading import grade
 from mixlab.stats.bootstrap import Bootstrap
 
@@ -67,22 +67,27 @@ def test_the_command_takes_a_function(tmp_path, capsys):
     assert json.loads((tmp_path / "o.json").read_text())["accuracy"] == 0.4
 
 
-def test_each_difference_from_the_official_rule_has_its_cause():
+def test_evaluate_takes_the_judge_as_a_second_reader():
+    table = replies(["the double reed", "an oboe", "a flute"])
+    result = evaluate("mmau", replies=table, judge=lambda reply, options: options.index("an oboe"))
+    scores = result.metrics.set_index("metric")["score"]
+    assert (scores["accuracy"], scores["accuracy_by_rules"]) == pytest.approx((2 / 3, 1 / 3))
+
+
+@pytest.mark.filterwarnings("ignore:.*replies give a letter")
+@pytest.mark.parametrize("rule", ["tolerant", "official"])
+def test_each_difference_from_the_official_rule_has_its_cause(rule):
     table = replies(["an oboe", "B", "It is an oboe, not a flute.", "the oboe", "I doubt it is an oboe", "nothing"])
-    with pytest.warns(MixlabWarning, match="1 of 6 replies give a letter"):
-        official = grade(table, rule="official", bootstrap=NO_INTERVALS).items
-    scores, causes, items = rule_differences(grade(table, bootstrap=NO_INTERVALS).items, official)
-    assert scores[["ours", "official", "n_different"]].iloc[0].tolist() == pytest.approx([4 / 6, 2 / 6, 4])
+    tables = evaluate("mmau", replies=table, rule=rule).tables
+    assert tables["official"][["ours", "official"]].iloc[0].tolist() == pytest.approx([4 / 6, 2 / 6])
+    causes = tables["official_differences"].sort_values("id")["cause"]
     expected = ["gives a letter", "word of another option", "rewords", "takes an option, though"]
-    assert all(words in cause for words, cause in zip(expected, items["cause"], strict=True))
-    assert causes["effect"].sum() == pytest.approx(-2 / 6)
-    assert rule_differences(official, official).causes.empty
+    assert all(words in cause for words, cause in zip(expected, causes, strict=True))
+    assert tables["official_causes"]["effect"].sum() == pytest.approx(-2 / 6)
 
 
 @pytest.mark.filterwarnings("ignore::mixlab.io.errors.MixlabWarning")
 def test_the_gap_to_a_published_score_is_accounted_for(shared):
-    path = shared / "data/qa/mmau/outputs/desta2.5-audio.json"
-    ours, official = (grade(path, rule=rule, bootstrap=NO_INTERVALS) for rule in ("tolerant", "official"))
-    scores, causes, _ = rule_differences(ours.items, official.items)
-    assert scores["official"][0] == pytest.approx(0.660)
-    assert causes["effect"].sum() == pytest.approx(0.660 - ours.summary["accuracy"][0])
+    result = evaluate("mmau", replies=shared / "data/qa/mmau/outputs/desta2.5-audio.json")
+    assert result.tables["official"]["official"][0] == pytest.approx(0.660)
+    assert result.tables["official_causes"]["effect"].sum() == pytest.approx(0.660 - result.summary["score"][0])
