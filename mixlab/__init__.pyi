@@ -49,6 +49,7 @@ from .distances.frechet import fad as fad
 from .distances.from_audio import audio_distances as audio_distances
 from .distances.kernel import kad as kad
 from .distances.resampling import fad_infinity as fad_infinity
+from .evaluation.catalog import fetch as fetch
 from .evaluation.catalog import list_benchmarks as list_benchmarks
 from .evaluation.controls import did_it_listen as did_it_listen
 from .evaluation.evaluating import evaluate as evaluate
@@ -79,7 +80,6 @@ from .questions.grading import grade as grade
 from .questions.loading import load_questions as load_questions
 from .questions.loading import question_problems as question_problems
 from .questions.loading import write_questions as write_questions
-from .questions.sources import fetch as fetch
 from .report.explorer import explore as explore
 from .report.grader_plots import plot_sensitivity as plot_sensitivity
 from .report.manifest import save_figure as save_figure

@@ -1,4 +1,5 @@
 import os
+import tarfile
 from pathlib import Path
 
 import matplotlib
@@ -68,3 +69,12 @@ def cached_demo(demo, _fresh_cache):
     benchmarks = Path(os.environ["MIXLAB_CACHE"], "benchmarks")
     benchmarks.mkdir(parents=True)
     (benchmarks / demo.dataset.parent.name).symlink_to(demo.dataset.parent)
+
+
+@pytest.fixture(scope="session")
+def cmi(shared, tmp_path_factory):
+    """CMI-Bench's real files, unpacked: results/SYSTEM/ and questions/."""
+    folder = tmp_path_factory.mktemp("cmi")
+    with tarfile.open(shared / "data/cmi/cmi.tar.xz") as archive:
+        archive.extractall(folder, filter="data")
+    return folder

@@ -22,14 +22,14 @@ from mixlab.io.thinking import without_thinking
 from mixlab.models.chat import Job
 from mixlab.questions.differences import harness_tables
 from mixlab.questions.table import score_rows
-from mixlab.running.asking import Asking, Item, Row, filling, user_says
+from mixlab.running.asking import Asking, Item, Row, filling, user_says, without_notation
 from mixlab.running.benchmark import MARGIN, Benchmark, Family, Scorer
 from mixlab.running.media_files import MediaFiles
-from mixlab.running.stimuli import has_images
+from mixlab.running.stimuli import medium_of_all
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import per_class, summarize_classes
 
-_ITEM_COLUMNS = ("id", "question", "reference", "audio", "clip", "kind", "seconds", "start")
+_ITEM_COLUMNS = ("id", "question", "reference", "audio", "clip", "kind", "seconds", "start", "notation", "choices")
 _REPLY_COLUMNS = (
     *("system", "condition", "reply", "ending", "prompt", "source", "place"),
     *("audio_from", "harness_score", "prompt_fingerprint"),
@@ -43,6 +43,7 @@ def answer_benchmark(
     read: Callable[[Any], pd.DataFrame] | None = None,
     official: Official | None = None,
     rule: str = "tolerant",
+    medium: str = "audio",
     **settings: Any,
 ) -> Benchmark:
     """Give a benchmark its family.
@@ -78,12 +79,12 @@ def answer_benchmark(
         files=files,
         show=_show,
         categories=lambda answers: [name for name in answers if name not in (*_ITEM_COLUMNS, *_REPLY_COLUMNS)],
-        medium="image" if len(items) and has_images(items.to_dict("records")) else "audio",
+        medium=medium_of_all(items, medium),
         evidence=(task.metric,) if benchmark.metric.startswith("judge_") else (),
         score_swaps=free_score,
         max_dealt=task.max_dealt,
         fingerprint=digest(sorted(set(items.get("question", ()))))[:12],
-        tables=partial(_tables, free_score, metric, official, settings),
+        tables=partial(_tables, task, free_score, metric, official, settings),
         about=lambda: {"rule": rule, "note": f"Replies are read by the {rule} rule." if official else ""},
     )
     if official and rule == "official":
@@ -126,7 +127,7 @@ def _ask(item: Item, asking: Asking) -> tuple[list[Row], list[Job]]:
     if not item["question"].strip():
         raise InputError(f"item {excerpt(item['id'])} has no question to ask; give the benchmark a question column")
     row = {"id": item["id"], **asking.labels}
-    return [row], [filling(row, "reply", asking.request(user_says(item["question"])))]
+    return [row], [filling(row, "reply", asking.request(user_says(asking.question(item))))]
 
 
 def _join(items: pd.DataFrame, replies: Any, *, keep_references: bool) -> pd.DataFrame:
@@ -142,7 +143,9 @@ def _read(read: Callable[[Any], pd.DataFrame], replies: Any) -> pd.DataFrame:
     answers = read(replies)
     is_blank = answers["reply"].map(lambda reply: isinstance(reply, str) and not reply.strip())
     endings = answers["ending"].mask(answers["ending"].isna() & is_blank, "empty")
-    return answers.assign(prompt=answers["question"], kind=answers.get("kind", ""), ending=endings)
+    kinds = answers["task"].map(text_of) if "task" in answers else ""
+    prompts = answers[["question", *({"notation"} & {*answers})]].fillna("").to_dict("records")
+    return answers.assign(prompt=list(map(without_notation, prompts)), kind=kinds, ending=endings)
 
 
 def _score_each(score: Callable[[Any, str], float | None], metric: str, answers: pd.DataFrame) -> pd.DataFrame:
@@ -182,6 +185,7 @@ def _details(score: Scorer, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.D
 
 
 def _tables(
+    task: Task,
     score: Scorer,
     metric: str,
     official: Official | None,
@@ -189,12 +193,13 @@ def _tables(
     answers: pd.DataFrame,
     bootstrap: Bootstrap,
 ) -> dict[str, pd.DataFrame]:
-    if official is None and "harness_score" not in answers:
-        return {}
     answers = answers.reset_index(drop=True)
+    tables = task.tables(answers, **settings)
+    if official is None and "harness_score" not in answers:
+        return tables
     with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # scoring has given them
         ours, shown = score(answers), _show(answers)
-        tables = harness_tables(shown, ours, metric, bootstrap)
+        tables |= harness_tables(shown, ours, metric, bootstrap)
         if official:
             tables |= official_tables(official, answers, ours, official.causes(answers, **settings), bootstrap)
     return tables

@@ -4,10 +4,13 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from mixlab.answers import cmi
+from mixlab.answers import bass, cmi, surprisal
 from mixlab.answers.music_tasks import NOTES
-from mixlab.answers.official import Official
+from mixlab.answers.official import AUDIOCAPBENCH, MUSICRS, Official
+from mixlab.answers.pairing import Layout
+from mixlab.io.cells import Row, id_of, list_of, text_of
 from mixlab.io.downloads import Source
+from mixlab.questions.table import shuffled
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,7 +23,9 @@ class Record:
     task: str  # a row of `tasks.TASKS`
     metric: str = ""  # by default the task's
     settings: Mapping[str, Any] = field(default_factory=dict)  # of the task
-    origin: Source
+    origin: Source | None  # None where the data must be got by hand, as `media` then says
+    layout: Layout | None = None  # of its own files and its owners' files of replies, unless the usual names serve
+    medium: str = "audio"  # or "image" or "text": what a control withholds or swaps
     checked: str  # on which real files, or that the record was written from a description
     media: str  # where its audio lies, for a person to read
     reply_files: str = "*"  # the names of its files in a folder that holds the replies to other tasks too
@@ -37,7 +42,7 @@ _CMI_RULES = {
 
 def _cmi(name: str, title: str, size: int | None, task: str, path: str, **more: Any) -> Record:
     folder, file = path.split("/")
-    url = f"https://raw.githubusercontent.com/nicolaus625/CMI-bench/4c15f41/data/{folder}/"
+    url = f"{_GITHUB}nicolaus625/CMI-bench/4c15f41/data/{folder}/"
     return Record(
         name=f"cmi/{name}",
         title=f"CMI-Bench, {title}",
@@ -51,6 +56,94 @@ def _cmi(name: str, title: str, size: int | None, task: str, path: str, **more: 
     )
 
 
+def _bass(name: str, title: str, task: str, part: str, official: Official) -> Record:
+    files = {f"{part}/*.parquet": None}
+    return Record(
+        name=f"bass/{name}",
+        title=f"BASS, {title}",
+        size=None,  # its four parts have 2,658 questions together
+        task=task,
+        origin=Source(f"{_HUB}oreva/bass_music_benchmark", None, files, _UNCONFIRMED, "M. Jang et al."),
+        layout=bass.layout,
+        checked=_FROM_CODE,
+        media="Get the songs by hand, as the hub set oreva/bass_music_benchmark says, under the names in audio_path.",
+        official=official,
+    )
+
+
+def _mex(task: str, title: str) -> Record:
+    files = {"salami/train.parquet": None}
+    return Record(
+        name=f"mex/{task}",
+        title=f"MEX, {title}",
+        size=None,
+        task=task,
+        origin=Source(f"{_HUB}MusicPerceptModeling/mex", None, files, _UNCONFIRMED, "MEX's and SALAMI's authors"),
+        layout=surprisal.layout,
+        checked=_FROM_CODE,
+        media="MEX offers no audio. Get SALAMI's by hand, into one folder as ID.mp3, ID.wav or ID.flac.",
+    )
+
+
+def _musicrs_thread(row: Row, _number: int) -> dict[str, Any]:
+    """The owners' replies are the thread's row, with the ranking as ``predicted``."""
+    if row.get("limited_gt") is None:
+        return {}
+    name, candidates = id_of(row.get("name")), list_of(row.get("final_candidates")) or []
+    listed = "\n".join(f"- {title}" for title in shuffled(candidates, name))
+    ask = "Rank these songs by how well they answer the request, the best first, one title a line:"
+    cells = {"id": name, "audio": f"{name}/", "question": f"{text_of(row.get('query'))}\n\n{ask}\n{listed}"}
+    cells |= {"subreddit": text_of(row.get("source_subreddit"))}
+    ranking = {} if row.get("predicted") is None else {"reply": row.get("predicted")}
+    return {**cells, **ranking, "reference": row.get("limited_gt")}
+
+
+# The column that tells its four lists apart -> the start of a clip's id, and its category.
+_AUDIOCAPBENCH_LISTS = {
+    "audio_name": ("clotho", "sound"),
+    "youtube_id": ("audiocaps", "sound"),
+    "ytid": ("musiccaps", "music"),
+    "transcript": ("speech", "speech"),
+}
+_AUDIOCAPBENCH_PROMPTS = {
+    "sound": "Write one sentence on the sounds in this clip.",
+    "music": "Write a short description of this music: its instruments, genre and mood.",
+    "speech": "Describe how this person speaks and feels, and give their words.",
+}
+
+
+def _audiocapbench_clip(row: Row, number: int) -> dict[str, Any]:
+    """A row of the owners' lists, or of the ``metadata.json`` or the results that their scripts write."""
+    if row.get("reference_captions") is not None:
+        name, category, captions = id_of(row.get("id")), text_of(row.get("category")), row.get("reference_captions")
+    elif column := next((name for name in _AUDIOCAPBENCH_LISTS if row.get(name) is not None), None):
+        source, category = _AUDIOCAPBENCH_LISTS[column]
+        name, captions = f"{source}_{number}", [text_of(row.get("sample_caption", "caption"))]
+    else:
+        return {}
+    question = _AUDIOCAPBENCH_PROMPTS.get(category, _AUDIOCAPBENCH_PROMPTS["sound"])
+    cells = {"id": name, "audio": f"{category}/{name}.wav", "clip": name, "task": category, "reference": captions}
+    return cells | {"question": text_of(row.get("instruction")) or question}
+
+
+def _msu_question(row: Row, number: int) -> dict[str, Any]:
+    """The repository names a score by its page at MuseScore, and the hub by ``song_id``. A question has no id."""
+    score = id_of(row.get("song_id")) or text_of(row.get("Link")).strip().rstrip("/").rpartition("/")[2]
+    if not score:
+        return {}
+    cells = {"id": id_of(row.get("id")) or str(number + 1), "audio": f"{score}.abc"}
+    return cells | {"level": id_of(row.get("level"))}
+
+
+def _musixqa_question(row: Row, number: int) -> dict[str, Any]:
+    sheet = id_of(row.get("doc_id"))
+    return {"id": id_of(row.get("id")) or str(number + 1), "audio": f"{sheet}.png"} if sheet else {}
+
+
+_HUB = "https://huggingface.co/datasets/"
+_GITHUB = "https://raw.githubusercontent.com/"
+_UNCONFIRMED = "not confirmed; read it at the origin before use"
+_FROM_CODE = "written from its owners' code"
 _GENRES = ("blues", "classical", "country", "disco", "hiphop", "jazz", "metal", "pop", "reggae", "rock")
 _SINGING = ("belt", "breathy", "inhaled", "lip_trill", "spoken", "straight", "trill", "trillo", "vibrato", "vocal_fry")
 # The prompt offers instruments, and the keys are NSynth's families.
@@ -96,7 +189,7 @@ _RECORDS = (
     _cmi("downbeats", "downbeats of GTZAN", 290, "beats", "Beat-Transformer/gtzan_downbeat"),
     _cmi("ballroom-beats", "beats of Ballroom", 685, "beats", "Beat-Transformer/ballroom_beat"),
     _cmi("ballroom-downbeats", "downbeats of Ballroom", 685, "beats", "Beat-Transformer/ballroom_downbeat"),
-    _cmi("melody", "melody of MedleyDB", None, "melody", "MedleyDB/MedleyDB", checked="written from its owners' code"),
+    _cmi("melody", "melody of MedleyDB", None, "melody", "MedleyDB/MedleyDB", checked=_FROM_CODE),
     _cmi("lyrics", "lyrics of DSing", 482, "lyrics", "DSing/DSing"),
     _cmi("arousal", "arousal of EMO", 125, "arousal", "EMO/EMO_arousal"),
     _cmi(
@@ -123,5 +216,104 @@ _RECORDS = (
     _cmi("mtg-emotion", "emotion tags of MTG-Jamendo", 4231, "tags", "MTG/MTG_emotion"),
     _cmi("musiccaps", "captions of MusicCaps", 2813, "captions", "MusicCaps/MusicCaps", settings=_CMI_CAPTIONS),
     _cmi("sdd", "captions of Song Describer", 1106, "captions", "SDD/SDD", settings=_CMI_CAPTIONS),
+    _bass("collaboration", "artist collaboration", "collaboration", "artist_collaboration", bass.COLLABORATION),
+    _bass("attributes", "musicological analysis", "attributes", "musicological_analysis", bass.ATTRIBUTES),
+    _bass("sections", "structural segmentation", "sections", "structural_segmentation", bass.SECTIONS),
+    _bass("lyrics", "lyrics by section", "section-lyrics", "lyrics_transcription", bass.LYRICS),
+    _mex("repetition", "surprisal when a section returns"),
+    _mex("boundaries", "surprisal at the boundaries of sections"),
+    Record(
+        name="musicrs",
+        title="MusiCRS",
+        size=477,
+        task="rankings",
+        settings={"k": (1, 5, 10, 20)},
+        origin=Source(
+            f"{_GITHUB}rohan2810/MusiCRS/0f6c91f/data/",
+            "0f6c91f",
+            {
+                "merged_final_cleaned_music_clean_queries_with_candidates_enhanced_v2_100_candidates.jsonl": (
+                    "d41b77a08957276107f89402d7f15b423a45bd2739c6dca29ec039b50a4d4b08"
+                )
+            },
+            "none stated",
+            "MusiCRS's authors",
+            "4 MB",
+        ),
+        layout=_musicrs_thread,
+        checked="checked on 25 real rows",
+        media="Get each thread's valid_urls from YouTube by hand, as NAME/*.wav, cut to what your model takes.",
+        official=MUSICRS,
+    ),
+    Record(
+        name="audiocapbench",
+        title="AudioCapBench",
+        size=1000,
+        task="captions",
+        origin=Source(
+            f"{_GITHUB}SalesforceAIResearch/AudioCapBench/e2a1d3e/eval_data_ids/",
+            "e2a1d3e",
+            {
+                "audiocaps_eval.csv": "80325e371e016f1b5a7d2f96d7f3a42d81a3b732a0c7017bc8ba526ed535257b",
+                "clotho_eval.csv": "1fffc62f9ae25a9ef5272e55ebd0584dbe7ce25e50de6dff76ddadfba8060dab",
+                "musiccaps_eval.csv": "221cdf1b61ddf36acd60e255b37cd1cacb00ecdebb970ef5ea973840a208950e",
+                "speech_eval.csv": "90286d4b4cefcb6b58ff4b135bc38a2c81406a0c963f351cf9c07e49bca8acad",
+            },
+            "Apache-2.0; the captions keep their sources' terms",
+            "Salesforce AI Research",
+            "under 1 MB",
+        ),
+        layout=_audiocapbench_clip,
+        checked="checked on real files",
+        media="Its owners' audiocapbench/build_dataset.py writes CATEGORY/ID.wav and metadata.json. Name that file "
+        "with --data: it has all the references, and the lists have one a clip.",
+        official=AUDIOCAPBENCH,
+    ),
+    Record(
+        name="msu-bench",
+        title="MSU-Bench",
+        size=1800,
+        task="short",
+        origin=Source(
+            f"{_GITHUB}Congren-Dai/MSU-Bench/255d0ce/",
+            "255d0ce",
+            {"msu-bench.xlsx": "10986492c91c37e713ac3617270b10f2c6494559e82f51ea3e550d78d18edc85"},
+            "none stated",
+            "C. Dai et al.",
+            "under 1 MB",
+        ),
+        layout=_msu_question,
+        medium="text",
+        checked="checked on real files",
+        media="Save each score's ABC text by hand, from the hub set Krinos/MSU-Bench, into one folder as NUMBER.abc, "
+        "after the number that ends its Link.",
+        caveat="MSU-Bench's owners have language models vote on each reply; mixlab compares words, so its scores are "
+        "not the published ones",
+    ),
+    Record(
+        name="musixqa",
+        title="MusiXQA",
+        size=None,
+        task="short",
+        metric="similarity",
+        origin=None,
+        layout=_musixqa_question,
+        medium="image",
+        checked=_FROM_CODE,
+        media="Get a file such as test_qa_omr.json and the images DOC_ID.png by hand, from the hub set "
+        "puar-playground/MusiXQA.",
+        caveat="MusiXQA publishes no scorer; the similarity is written from a description of its paper's",
+    ),
+    Record(
+        name="factual",
+        title="Factual music comprehension",
+        size=None,
+        task="labels",
+        origin=None,
+        checked="written from a description",
+        media="Its files are not known to mixlab. From github.com/DCL2004/LALM-Eval, make a table of one task by hand, "
+        "with the columns audio, question and labels.",
+    ),
 )
 RECORDS = {record.name: record for record in _RECORDS}
+SOURCES = {record.name: record.origin for record in _RECORDS if record.origin}

@@ -95,8 +95,11 @@ def _scored(answers: pd.DataFrame, score: Scorer, task: str | None) -> pd.DataFr
 def _unfitted(items: pd.DataFrame, task: str | None) -> Iterator[_DeafSystem]:
     for name, reply in (FIXED.get(task, {}) | {"an empty answer": ""}).items():
         yield _DeafSystem(name, [reply] * len(items), fitted=False)
-    if task in ("captions", "labels", "tags", "rankings", None) and items["question"].fillna("").any():
-        yield _DeafSystem("the prompt, repeated", items["question"].fillna("").tolist(), fitted=False)
+    if (
+        task in ("captions", "labels", "tags", "rankings", "attributes", "short", None)
+        and items["question"].fillna("").any()
+    ):
+        yield _DeafSystem("the prompt, repeated", list(items.get("prompt", items["question"]).fillna("")), fitted=False)
 
 
 def _constants(items: pd.DataFrame, folds: np.ndarray, task: str | None) -> Iterator[_DeafSystem]:
@@ -117,17 +120,18 @@ def _cross_fitted(items: pd.DataFrame, folds: np.ndarray, task: str | None) -> I
     guesses, references = dict(FITTED[task]), items["reference"].to_numpy()
     if task is None and pd.to_numeric(items["reference"].map(as_reply), errors="coerce").notna().all():
         guesses["the mean answer"] = mean_rating
-    prompts = list(items.groupby(items["question"].fillna("")).indices.values())
+    groupings = {"task": items.get("task"), "prompt": items.get("prompt", items["question"])}
     for name, guess in guesses.items():
         replies = _out_of_fold(guess, references, folds)
         yield _DeafSystem(name, replies, fitted=True)
-        if len(prompts) > 1:
-            replies = list(replies)  # these stand where no other fold has the prompt
-            for rows in prompts:
-                if len(set(folds[rows])) > 1:
-                    for row, reply in zip(rows, _out_of_fold(guess, references[rows], folds[rows]), strict=True):
-                        replies[row] = reply
-            yield _DeafSystem(f"{name} for each prompt", replies, fitted=True)
+        for kind, column in groupings.items():
+            if column is not None and len(groups := items.groupby(column.fillna("")).indices) > 1:
+                replies = list(replies)  # these stand where no other fold has the task or the prompt
+                for rows in groups.values():
+                    if len(set(folds[rows])) > 1:
+                        for row, reply in zip(rows, _out_of_fold(guess, references[rows], folds[rows]), strict=True):
+                            replies[row] = reply
+                yield _DeafSystem(f"{name} for each {kind}", replies, fitted=True)
 
 
 def _out_of_fold(guess: Guess, references: np.ndarray, folds: np.ndarray) -> list[Any]:

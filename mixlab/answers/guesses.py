@@ -1,5 +1,6 @@
 """Replies that can be written without the audio: fixed ones, and ones made from other clips' references."""
 
+import json
 import math
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -20,6 +21,7 @@ Guess: TypeAlias = Callable[[Sequence[Any]], Any]
 
 TAG_SET_SIZES = (1, 2, 3, 5, 10)
 RANKING_LENGTH = 100
+SONG_SECONDS = 210
 CLIP_SECONDS = 30.0  # how long a reply runs that knows nothing of the benchmark
 
 
@@ -116,6 +118,23 @@ def mean_rating(references: Sequence[Any]) -> str:
     return f"{mean:.2f}" if math.isfinite(mean) else ""
 
 
+def _most_typical_song(references: Sequence[Any]) -> str:
+    """The reference of median length, as JSON."""
+    return sorted(map(json.dumps, references), key=lambda text: (len(text), text))[len(references) // 2]
+
+
+def _even_sections(seconds: int) -> str:
+    starts = range(0, SONG_SECONDS, seconds)
+    names = ("verse", "chorus")
+    return json.dumps([{"section": names[n % 2], "start": at, "end": at + seconds} for n, at in enumerate(starts)])
+
+
+def _curve(values: np.ndarray) -> str:
+    return json.dumps(values.tolist())
+
+
+_FRAMES = np.arange(13_000)  # 20 minutes at MEX's frame rate
+_COMMONEST: dict[str, Guess] = {"the commonest answer": commonest_answer}
 _LABELS: dict[str, Guess] = {
     "the commonest answer": commonest_answer,
     "every label": partial(_commonest_labels, n=None),
@@ -133,6 +152,10 @@ FIXED: dict[str | None, dict[str, str]] = {
     "melody": {"silence throughout": _held(0, CLIP_SECONDS)},
     "arousal": {"always 5": "5"},
     "valence": {"always 5": "5"},
+    "short": {"always yes": "yes", "always no": "no"},
+    "sections": {f"a section every {length} s": _even_sections(length) for length in (15, 30)},
+    "repetition": {"a curve that falls steadily": _curve(-_FRAMES / 1_000)},
+    "boundaries": {f"a step every {n} frames": _curve(_FRAMES // n) for n in (50, 100, 200, 400)},
 }
 FITTED: dict[str | None, dict[str, Guess]] = {
     "captions": {"the most typical caption": _typical_caption},
@@ -151,5 +174,8 @@ FITTED: dict[str | None, dict[str, Guess]] = {
         "the 2 commonest techniques, always on": partial(_always_on, n=2),
         "the 3 commonest techniques, always on": partial(_always_on, n=3),
     },
-    None: {"the commonest answer": commonest_answer, "the most typical answer": _typical_caption},
+    **dict.fromkeys(("collaboration", "attributes"), _COMMONEST),
+    **{task: {"the most typical song's": _most_typical_song} for task in ("sections", "section-lyrics")},
+    **{task: {} for task in ("repetition", "boundaries")},
+    **{task: _COMMONEST | {"the most typical answer": _typical_caption} for task in ("short", None)},
 }

@@ -5,7 +5,10 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from mixlab.answers.rankings import score_rankings
+from mixlab.io.cells import list_of, text_of
 from mixlab.questions.differences import beside, cause_table, item_values
+from mixlab.questions.table import score_rows
 from mixlab.running.benchmark import Scorer
 from mixlab.stats.bootstrap import Bootstrap
 
@@ -16,8 +19,35 @@ class Official(NamedTuple):
     metric: str  # the main one
     score: Scorer
     causes: Callable[..., list[str]]  # the answers and the task's settings -> why each may be marked differently
-    note: str
+    note: str  # what the rule does
     is_pooled: bool = False  # an item has no score of its own, so `causes` is empty where both rules read alike
+
+
+def _musicrs(answers: pd.DataFrame) -> pd.DataFrame:
+    """mixlab's measures are the owners', who add precision."""
+    return score_rankings(answers, k=(1, 5, 10, 20), precision=True)
+
+
+def _audiocapbench(answers: pd.DataFrame) -> pd.DataFrame:
+    from nltk.translate.bleu_score import SmoothingFunction, sentence_bleu
+    from rouge_score.rouge_scorer import RougeScorer
+
+    rouge, rows = RougeScorer(["rougeL"], use_stemmer=True), []
+    for reference, reply in zip(answers["reference"], answers["reply"].map(text_of), strict=True):
+        captions = list_of(reference) or [text_of(reference)]
+        words = [caption.lower().split() for caption in captions]
+        bleu = sentence_bleu(words, reply.lower().split(), smoothing_function=SmoothingFunction().method1)
+        rows.append({"bleu": bleu, "rouge_l": rouge.score_multi(captions, reply)["rougeL"].fmeasure})
+    return score_rows(answers, dict(pd.DataFrame(rows, answers.index).items()))
+
+
+MUSICRS = Official("mrr", _musicrs, lambda answers, **_: [""] * len(answers), "mixlab's own measures, and precision.")
+AUDIOCAPBENCH = Official(
+    "rouge_l",
+    _audiocapbench,
+    lambda answers, **_: ["the official rule keeps preambles, and drops letters outside ASCII"] * len(answers),
+    "NLTK's BLEU-4 and stemmed ROUGE-L. The owners' METEOR with WordNet and their judge's prompt are not used.",
+)
 
 
 def with_tolerant(official: Scorer, ours: Scorer, metric: str, answers: pd.DataFrame) -> pd.DataFrame:

@@ -3,7 +3,9 @@
 import math
 import re
 from collections import Counter, defaultdict
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
 import pandas as pd
@@ -28,10 +30,14 @@ from mixlab.io.reply_files import (
     read_reply_files,
     reply_cells,
 )
+from mixlab.io.spreadsheets import column_key
 from mixlab.questions.loading import some_ids
 
 Answers: TypeAlias = SavedReplies
 Item: TypeAlias = dict[str, Any]
+# A row of some benchmark's own files, and its number from 0 -> its cells by role, and any further columns. Empty for a
+# row in another layout.
+Layout: TypeAlias = Callable[[Row, int], dict[str, Any]]
 
 _REPLY_NAMES = ("reply", "response", "prediction", "model_output", "caption", "ranking")
 _ROLES = Roles(
@@ -56,6 +62,7 @@ _NUMBERED_CAPTIONS = tuple(f"caption_{number}" for number in range(1, 10))  # as
 _COLUMNS = ["system", "condition", "id", "clip", "question", "reply", "reference", "source", "place"]
 _FURTHER = {"ending": None, "audio": (), "start": math.nan, "seconds": math.nan}  # with their values where unknown
 _OPTIONAL = ("audio_from", "prompt_fingerprint", "harness_score")
+_FURTHER_CELL = "mixlabfurther"
 _SECOND_REPLY = "a second reply to {} by the same system under the same condition"
 # Data sets that save each excerpt as a file. The first group is the recording.
 # Elsewhere a final number is as likely to count takes or speakers, so no other files are put together.
@@ -64,6 +71,10 @@ _EXCERPTS = (
     re.compile(r"(.*VocalSet/(?:.*/)?[fm]\d+_[^/]*)_\d\d\.\w+"),
     re.compile(r"(.*(?:MTT|(?i:magnatagatune))/(?:.*/)?[^/]*)-\d+-\d+\.\w+"),
 )
+
+
+class NoReferencesError(InputError):
+    """Replies that do not carry their references, and came without them."""
 
 
 class _Table(NamedTuple):
@@ -77,7 +88,6 @@ class _Table(NamedTuple):
         return row.get(self.columns[role]) if role in self.columns else None
 
 
-@paused_gc()
 def read_answers(
     replies: Answers,
     references: PathLike | pd.DataFrame | None = None,
@@ -110,11 +120,25 @@ def read_answers(
         or ``refused``. ``source`` and ``place`` say where the reference stands. ``audio_from`` and ``harness_score``
         are there if any reply has them.
     """
+    return paired_answers(replies, references, columns, split, pattern)
+
+
+@paused_gc()
+def paired_answers(
+    replies: Answers,
+    references: PathLike | pd.DataFrame | None,
+    columns: Mapping[str, str] | None,
+    split: str,
+    pattern: str,
+    layout: Layout | None = None,
+) -> pd.DataFrame:
+    """`read_answers` for files that may be in a benchmark's own `layout`."""
     chosen = dict(columns or {})
     _ROLES.check(chosen)
     expected = [*chosen.values(), *_ROLES.usual(), *_NUMBERED_CAPTIONS]
-    files = read_reply_files(replies, expected, [*chosen.values(), *_ROLES.usual("reply")], pattern=pattern)
-    reference_rows = None if references is None else rows_of(references, expected, "the table")
+    reply_names = [*chosen.values(), *_ROLES.usual("reply")]
+    files = read_reply_files(replies, expected, reply_names, pattern=pattern, adapt=partial(_laid_out, layout))
+    reference_rows = None if references is None else _reference_rows(references, expected, layout)
     tables = [_reply_table(file, chosen, reference_rows) for file in files]
     if reference_rows is None:
         items: dict[str, Item] = {}
@@ -126,14 +150,37 @@ def read_answers(
 
 
 def read_references(
-    references: PathLike | pd.DataFrame, *, columns: Mapping[str, str] | None = None, split: str = "test"
+    references: PathLike | pd.DataFrame, columns: Mapping[str, str] | None, split: str, layout: Layout | None = None
 ) -> pd.DataFrame:
     """The items that replies are owed to, with the columns of `read_answers` that do not depend on a reply."""
     chosen = dict(columns or {})
-    rows = rows_of(references, [*chosen.values(), *_ROLES.usual(), *_NUMBERED_CAPTIONS], "the table")
+    rows = _reference_rows(references, [*chosen.values(), *_ROLES.usual(), *_NUMBERED_CAPTIONS], layout)
     items = _references(_reference_table(rows, chosen, None), split, False)
     listed = [item | {"clip": item["clip"] or name} for name, item in items.items()]
     return pd.DataFrame(listed, dtype=object).astype({"start": float, "seconds": float})
+
+
+def _reference_rows(source: PathLike | pd.DataFrame, expected: list[str], layout: Layout | None) -> list[Row]:
+    """A benchmark with a layout of its own may be a folder of several tables."""
+    is_folder = layout and not isinstance(source, pd.DataFrame) and Path(source).is_dir()
+    tables: list[Any] = sorted(Path(source).glob("[!.]*.csv")) if is_folder else []
+    return [row for table in tables or [source] for row in _laid_out(layout, rows_of(table, expected, "the table"))]
+
+
+def _laid_out(layout: Layout | None, rows: list[Row]) -> list[Row]:
+    """The rows with the cells that a layout finds in them. Columns with no role travel together in one cell."""
+    laid_out = []
+    for number, row in enumerate(rows if layout else ()):
+        try:
+            cells = layout(row, number) if layout else {}
+        except InputError as error:
+            raise row.error(error.cause) from None
+        further = {name: cells.pop(name) for name in list(cells) if name not in _ROLES.names}
+        # A column that the layout has read must not pass for a rival of its own cell.
+        rivals = {column_key(name) for role in cells for name in _REFERENCE_ROLES.usual(role) or _ROLES.usual(role)}
+        kept = {key: cell for key, cell in row.cells.items() if key not in rivals}
+        laid_out.append(row._replace(cells=kept | cells | {_FURTHER_CELL: further}))
+    return laid_out or rows
 
 
 def as_answers(answers: Answers) -> pd.DataFrame:
@@ -166,6 +213,8 @@ def _reply_table(file: ReplyFile, chosen: dict[str, str], reference_rows: list[R
     table = _Table(rows, _ROLES.find(header, chosen, rows[0].path))
     _require(table, "reply", _ROLES, chosen)
     if reference_rows is None:
+        if "reference" not in table.columns and not present(header, _NUMBERED_CAPTIONS):
+            raise NoReferencesError(_ROLES.missing("reference", header, rows[0].path).cause, rows[0].path)
         _require(table, "reference", _ROLES, chosen)
     others = [] if "reply" in chosen else present(header, _ROLES.usual("reply"))
     candidates = [table.columns["reply"], *(name for name in others if name not in table.columns.values())]
@@ -241,6 +290,7 @@ def _item(table: _Table, row: Row) -> Item:
         "audio": audio,
         "start": number_of(start),
         "seconds": length if length > 0 else number_of(table.cell(row, "seconds")),
+        **row.cells.get(_FURTHER_CELL, {}),
     }
 
 
@@ -428,5 +478,6 @@ def _completed(runs: dict[RunName, dict[str, Item]], items: dict[str, Item]) -> 
             answer = run.get(name) or item | {"reply": "", "ending": "missing"}
             rows.append(answer | {"system": system, "condition": condition, "clip": item["clip"] or name})
     optional = [name for name in _OPTIONAL if any(name in row for row in rows)]
-    table = pd.DataFrame(rows, columns=[*_COLUMNS, *_FURTHER, *optional], dtype=object)
+    columns = dict.fromkeys([*_COLUMNS, *_FURTHER, *optional, *next(iter(items.values()), ())])
+    table = pd.DataFrame(rows, columns=list(columns), dtype=object)
     return table.astype({name: float for name in ("start", "seconds", "harness_score") if name in table})

@@ -26,7 +26,7 @@ _NUMBERED = re.compile(r"\d{1,4}[.)]\s")
 _FENCE = re.compile(r"```\w*\n(.*?)```", re.DOTALL)
 
 
-def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> pd.DataFrame:
+def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10), precision: bool = False) -> pd.DataFrame:
     """Score ranked recommendations against the relevant items.
 
     Parameters
@@ -37,6 +37,8 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> 
         play no part, and a repeated item takes up a place without earning twice.
     k : int or sequence of int
         The cut-offs.
+    precision : bool
+        Give ``precision@k`` too.
 
     Returns
     -------
@@ -56,6 +58,8 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10)) -> 
         ranked = _names(_ranking_in(reply))
         n_split += isinstance(reference, str) and len(gains) > 1 and _name(reference) in ranked
         rows.append(_measures(ranked, gains, cutoffs) if gains else {})
+        if gains and precision:
+            rows[-1] |= {f"precision@{n}": rows[-1][f"recall@{n}"] * len(gains) / n for n in cutoffs}
     if (n_empty := rows.count({})) == len(rows):
         raise InputError("no query has a relevant item")
     if n_split:
@@ -81,7 +85,7 @@ def _ranking_in(reply: Any) -> Any:
 
 
 def _name(entry: object) -> str:
-    return " ".join(unicodedata.normalize("NFC", id_of(entry)).strip("*\"'“” ").casefold().split())
+    return " ".join(unicodedata.normalize("NFC", id_of(entry)).replace("’", "'").strip("*\"'“” ").casefold().split())
 
 
 def _names(cell: Any) -> list[str]:

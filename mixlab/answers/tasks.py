@@ -6,10 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from mixlab.answers import bass, surprisal
 from mixlab.answers.captioning import score_captions
 from mixlab.answers.labels import score_labels
 from mixlab.answers.music_tasks import score_music_task
 from mixlab.answers.rankings import score_rankings
+from mixlab.answers.short import score_short_answers
 from mixlab.running.benchmark import MARGIN
 
 
@@ -21,12 +23,14 @@ class Task(NamedTuple):
     settings: tuple[str, ...] = ()
     margin: float = MARGIN
     max_dealt: int = 20_000  # lower where scoring a reply takes milliseconds
+    tables: Callable[..., dict[str, pd.DataFrame]] = lambda *_, **__: {}  # further ones, called like `score`
 
 
 def _music(task: str) -> Callable[..., pd.DataFrame]:
     return partial(score_music_task, task=task)
 
 
+_FRAMES = ("frame_seconds", "first_frame", "level")
 TASKS = {
     "captions": Task(score_captions, "meteor", ("metrics",), margin=0.02, max_dealt=3_000),
     "labels": Task(score_labels, "f1", ("vocabulary",)),
@@ -39,4 +43,11 @@ TASKS = {
     "arousal": Task(_music("arousal"), "r2"),
     "valence": Task(_music("valence"), "r2"),
     "technique": Task(_music("technique"), "f1", ("vocabulary",), max_dealt=3_000),
+    "short": Task(score_short_answers, "word_f1", max_dealt=5_000),
+    "collaboration": Task(bass.score_collaboration, "accuracy"),
+    "attributes": Task(bass.score_attributes, "accuracy"),
+    "sections": Task(bass.score_sections, "iou", max_dealt=5_000),
+    "section-lyrics": Task(bass.score_lyrics, "wer", max_dealt=2_000),
+    "repetition": Task(surprisal.score_repetition, "fall", _FRAMES, max_dealt=3_000, tables=surprisal.repetition_test),
+    "boundaries": Task(surprisal.score_boundaries, "boundary_f1", _FRAMES, margin=0.02, max_dealt=3_000),
 }

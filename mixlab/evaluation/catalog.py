@@ -10,8 +10,8 @@ import pandas as pd
 from mixlab.answers import catalog as answers
 from mixlab.answers.tasks import TASKS
 from mixlab.io.downloads import Source, download, files_of
-from mixlab.io.errors import InputError
-from mixlab.io.files import cache_folder
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike, cache_folder
 from mixlab.questions import catalog as questions
 
 
@@ -26,10 +26,16 @@ class Entry(NamedTuple):
     checked: str
     origin: Source | None
     media: str
+    official: str = "It is the default."  # what the owners' rule does
 
 
 def _entry(record: questions.Record | answers.Record, family: str, metric: str) -> Entry:
-    return Entry(record.name, record.title, family, record.size, metric, record.checked, record.origin, record.media)
+    if isinstance(record, questions.Record):
+        official = record.official_note
+    else:
+        official = record.official.note if record.official else "mixlab has none."
+    about = record.checked, record.origin, record.media, official
+    return Entry(record.name, record.title, family, record.size, metric, *about)
 
 
 _ENTRIES = (
@@ -48,6 +54,8 @@ _ENTRIES = (
     *(_entry(record, "answers", record.metric or TASKS[record.task].metric) for record in answers.RECORDS.values()),
 )
 CATALOG = {entry.name: entry for entry in _ENTRIES}
+# What `fetch` knows: each benchmark under its name, and each of its extras as NAME-KEY.
+SOURCES = questions.SOURCES | answers.SOURCES
 
 
 def list_benchmarks() -> pd.DataFrame:
@@ -63,6 +71,27 @@ def list_benchmarks() -> pd.DataFrame:
     table["licence"] = [entry.origin.licence if entry.origin else "none stated" for entry in _ENTRIES]
     table = table[["name", "title", "family", "size", "metric", "licence", "checked"]]
     return table.sort_values("name", ignore_index=True)
+
+
+def fetch(name: str, folder: PathLike = "data", *, mirror: str | None = None) -> list[Path]:
+    """Download a benchmark's public files into ``folder/name``, unless its files are there already.
+
+    Parameters
+    ----------
+    name : str
+        Such as ``"mmau"``; ``mixlab fetch --list`` gives them all, with licence and credit.
+    folder : path-like
+        The data folder.
+    mirror : str, optional
+        A server to ask instead, which holds ``https://HOST/PATH`` as ``MIRROR/HOST/PATH``.
+
+    Returns
+    -------
+    list of Path
+        The files. ``.fetched.json`` beside them records their checksums, origin, licence and credit.
+    """
+    require_choice("the data set", name, tuple(SOURCES))
+    return download(SOURCES[name], Path(folder, name), mirror=mirror)
 
 
 def entry_named(name: object) -> Entry | None:

@@ -14,7 +14,7 @@ from mixlab.answers import catalog as answer_catalog
 from mixlab.answers.benchmark import answer_benchmark
 from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge
 from mixlab.answers.labels import read_vocabulary
-from mixlab.answers.pairing import read_answers, read_references
+from mixlab.answers.pairing import NoReferencesError, paired_answers, read_references
 from mixlab.answers.tasks import TASKS
 from mixlab.cards.benchmark import scene_benchmark
 from mixlab.cards.judges.choice import load_judge
@@ -27,7 +27,8 @@ from mixlab.io.files import PathLike
 from mixlab.io.records import read_records
 from mixlab.questions import catalog as question_catalog
 from mixlab.questions.benchmark import question_benchmark
-from mixlab.questions.loading import as_questions, load_questions
+from mixlab.questions.loading import is_question_table, load_questions
+from mixlab.questions.second_reader import load_reader
 from mixlab.questions.table import shuffled
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.media_files import MediaFiles
@@ -94,8 +95,9 @@ def load_benchmark(
         No model will be run, so download nothing unless the replies turn out to lack their references.
     **options
         Those of the family. Scenes: ``judge``, ``rule`` (the reading of `score`) and ``prompts``. Questions: ``rule``,
-        ``template``, ``columns``, ``details`` and ``reply_columns``, as for `grade`, `run` and `load_questions`. Open
-        answers: ``task``, ``columns``, ``vocabulary``, ``metrics``, ``k`` and ``judge``, a `rubric_judge` or its model.
+        ``template``, ``columns``, ``details`` and ``reply_columns``, as for `grade`, `run` and `load_questions`, and
+        ``judge``, the second reader of `grade`. Open answers: ``task``, ``rule``, ``columns``, the task's settings
+        (such as ``vocabulary``, ``metrics`` or ``k``), and ``judge``, a `rubric_judge` or its model.
 
     Raises
     ------
@@ -206,11 +208,18 @@ def _load_scenes(
 
 
 def _load_questions(
-    request: _Request, columns: Any = None, details: PathLike | None = None, **options: Any
+    request: _Request,
+    columns: Any = None,
+    details: PathLike | None = None,
+    judge: Any = None,
+    judge_url: str | None = None,
+    **options: Any,
 ) -> Benchmark:
+    options["second_reader"] = load_reader(judge, judge_url)
+
     def read(source: Any) -> pd.DataFrame:
-        if isinstance(source, pd.DataFrame):
-            return request.sampled(as_questions(source))
+        if is_question_table(source):
+            return request.sampled(source)
         return request.sampled(load_questions(source, columns=columns, split=request.split, details=details))
 
     questions = (lambda: read(request.obtain())) if request.data is None else read(request.data)
@@ -227,10 +236,10 @@ def _load_answers(
     **settings: Any,
 ) -> Benchmark:
     record = answer_catalog.RECORDS.get(request.name) if request.entry else None
-    metric = ""
+    metric, layout = "", record.layout if record else None
     if record and task in (None, record.task):
         task, metric = record.task, record.metric
-        settings = {**record.settings, "official": record.official, **settings}
+        settings = {**record.settings, "official": record.official, "medium": record.medium, **settings}
     if isinstance(settings.get("vocabulary"), str | os.PathLike):
         settings["vocabulary"] = read_vocabulary(settings["vocabulary"])
     if judge is not None:
@@ -242,13 +251,20 @@ def _load_answers(
         return answer_benchmark(replace(own, items=request.sampled(loaded.items)), files, **settings)
 
     split = request.split or "test"
-    everything = pd.DataFrame() if request.data is None else read_references(request.data, columns=columns, split=split)
+    everything = pd.DataFrame() if request.data is None else read_references(request.data, columns, split, layout)
     items = request.sampled(everything) if len(everything) else everything
 
     def read(replies: Any) -> pd.DataFrame:
-        pattern = record.reply_files if record else "*"
-        references = items if len(items) < len(everything) else request.data
-        return read_answers(replies, references, columns=columns, split=split, pattern=pattern)
+        pair = partial(paired_answers, columns=columns, split=split, pattern=record.reply_files if record else "*")
+        if len(items) < len(everything):
+            answers = pair(replies, items)
+            return answers.merge(items[["id", *items.columns.difference(answers.columns)]], "left", on="id")
+        try:
+            return pair(replies, request.data, layout=layout)
+        except NoReferencesError:
+            if record is None:
+                raise
+            return pair(replies, request.obtain(), layout=layout)
 
     if record and record.caveat:
         warn(record.caveat)
@@ -260,7 +276,7 @@ _TASK_SETTINGS = dict.fromkeys(setting for task in TASKS.values() for setting in
 # A family -> its loader, and the options that it takes.
 _FAMILIES: dict[str, tuple[Callable[..., Benchmark], tuple[str, ...]]] = {
     "scenes": (_load_scenes, ("judge", "judge_url", "verdicts", "rule", "prompts")),
-    "questions": (_load_questions, ("rule", "template", "columns", "details", "reply_columns")),
+    "questions": (_load_questions, ("rule", "template", "columns", "details", "reply_columns", "judge", "judge_url")),
     "answers": (_load_answers, ("task", "columns", "rule", "judge", "judge_url", *_TASK_SETTINGS)),
 }
 

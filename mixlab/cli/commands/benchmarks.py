@@ -6,7 +6,7 @@ from mixlab.cli.options import print_table
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--benchmark", metavar="NAME", help="say more of this one: its origin, credit and audio")
+    parser.add_argument("--benchmark", metavar="NAME", help="say more of this one: its origin, credit, audio and rule")
     parser.add_argument("--out", metavar="F.csv", help="also write the table")
 
 
@@ -27,4 +27,5 @@ def run(arguments: argparse.Namespace) -> None:
         return print_table([list(shown), *shown.itertuples(index=False)])
     entry = CATALOG[arguments.benchmark.lower()]
     origin = [("origin", entry.origin.url), ("credit", entry.origin.credit)] if entry.origin else []
-    print_table([("title", entry.title), *shown.iloc[0].items(), *origin, ("data", entry.media)])
+    further = [("data", entry.media), ("official rule", entry.official)]
+    print_table([("title", entry.title), *shown.iloc[0].items(), *origin, *further])

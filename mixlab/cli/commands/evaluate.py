@@ -1,6 +1,7 @@
 """From a model, or its saved replies, to a report: the score, the deaf score and the verdict."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import Any
 
@@ -44,12 +45,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("scoring").add_argument
     add("--rule", help="how replies are read: tolerant, or official, the benchmark's own (the default for scenes)")
-    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")
+    add("--judge", metavar="NAME", help="exact, a model, or openai:gpt-4o; for questions, a second reader")
     add("--judge-url", metavar="URL", help="the judge's OpenAI-compatible server")
     add("--verdicts", metavar="FILE", help="a judge's recorded verdicts, to replay")
     add("--metric", help="the main metric (default: the benchmark's)")
     add("--metrics", nargs="+", metavar="M", help="for captions, as for mixlab answers")
     add("--vocabulary", metavar="F", help="for labels, as for mixlab answers")
+    add("--settings", nargs="+", metavar="NAME=VALUE", help="of a task, such as level=lowercase frame_seconds=0.02")
     add("--margin", type=float, help="the drop under a swap below which a system is deaf (default 0.05)")
     add_model_arguments(parser, required=False)
     add_bootstrap_arguments(parser)
@@ -91,7 +93,12 @@ def _options(arguments: argparse.Namespace) -> dict[str, Any]:
     judge = {"judge": arguments.judge, "judge_url": arguments.judge_url, "verdicts": arguments.verdicts}
     roles = {role: names.split(",") if "," in names else names for role, names in roles_from(arguments.columns).items()}
     columns = {"columns": roles, "reply_columns": roles_from(arguments.reply_columns)}
-    return given(arguments, *_PASSED_ON) | judge | columns
+    settings = {name: _number_or_text(value) for name, value in roles_from(arguments.settings).items()}
+    return settings | given(arguments, *_PASSED_ON) | judge | columns
+
+
+def _number_or_text(value: str) -> object:
+    return int(value) if value.isdecimal() else float(value) if re.fullmatch(r"\d*\.\d+", value) else value
 
 
 def _estimate(arguments: argparse.Namespace) -> None:

@@ -1,4 +1,4 @@
-"""Download a public question set, and print its licence and credit."""
+"""Download a benchmark's public files, and print their licence and credit."""
 
 import argparse
 
@@ -14,9 +14,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.evaluation.catalog import SOURCES, fetch
     from mixlab.io.errors import require_choice
-    from mixlab.questions.catalog import SOURCES
-    from mixlab.questions.sources import fetch
 
     arguments.name = arguments.name or arguments.benchmark
     if not arguments.list and not arguments.name:
