@@ -214,10 +214,9 @@ def test_published_figures_are_drawn_at_their_values():
 
 def test_arguments_of_the_wrong_kind_get_a_message():
     raw = pd.DataFrame({"id": [1], "question": ["Which?"], "A": ["x"], "B": ["y"], "answer": ["B"]})
-    with pytest.raises(InputError, match="read its file with load_questions"):
-        audit(raw, model=None)
-    with pytest.raises(InputError, match="read its file with load_questions"):
-        grade(pd.DataFrame({"id": [1], "reply": ["B"]}), raw)
+    assert grade(pd.DataFrame({"id": [1], "reply": ["B"]}), raw).summary["accuracy"][0] == 1
+    with pytest.raises(InputError, match="say which hold the question"):
+        audit(raw.drop(columns=["A", "B"]), model=None)
     for correct, distractors in ((3, [1, 2]), ("dog", None), ("dog", ["cat", None]), (" ", ["cat"])):
         with pytest.raises(InputError, match="must be text"):
             perceptual_index("Which?", correct, distractors, model=lambda requests: [])

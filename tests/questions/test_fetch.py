@@ -163,10 +163,9 @@ def test_a_hub_set_is_read_at_the_commit_that_was_listed(server, tmp_path):
 
 def test_the_checksums_are_those_of_the_real_files(shared):
     known = {name: sha256 for source in SOURCES.values() for name, sha256 in source.files.items() if sha256}
-    assert known == {
-        name: hashlib.sha256(next((shared / "data/qa").rglob(name)).read_bytes()).hexdigest() for name in known
-    }
-    assert len(known) == 4
+    at_hand = {name: path for name in known for path in (shared / "data").rglob(name)}
+    assert all(hashlib.sha256(path.read_bytes()).hexdigest() == known[name] for name, path in at_hand.items())
+    assert len(at_hand) == 9
 
 
 def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_path):
