@@ -11,6 +11,7 @@ from mixlab.running.runner import RunSettings, run_benchmark
 from mixlab.scenes import synthetic
 from mixlab.scenes.building import build
 from mixlab.scenes.listener import answers, spectra
+from mixlab.scenes.pipeline import RECIPE_VERSION
 
 N_SCENES = 130
 SPLITS = {"train": 7 / 13, "test": 6 / 13}
@@ -42,7 +43,7 @@ def demo_run(seed: int = 0) -> Demo:
     seed : int
         Decides the scenes, the training and the noise.
     """
-    recipe = [__version__, synthetic.VERSION, answers.VERSION, N_SCENES, SPLITS, _SYSTEMS, seed]
+    recipe = [__version__, synthetic.VERSION, RECIPE_VERSION, answers.VERSION, N_SCENES, SPLITS, _SYSTEMS, seed]
     folder = cache_folder() / "benchmarks" / f"demo-{digest(recipe)[:12]}"
     files = {name: folder / "predictions" / f"{name}.jsonl" for name in _SYSTEMS}
     demo = Demo(folder / "test.jsonl", files, folder / "train.jsonl")

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.cards.asking import ask_scene
+from mixlab.cards.dataset import fields_note, fields_that_count
 from mixlab.cards.deaf import deaf_systems
 from mixlab.cards.diagnosis import Diagnosis, diagnose_systems
 from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability
@@ -19,6 +20,7 @@ from mixlab.cards.predictions import load_predictions, read_runs
 from mixlab.cards.prompts import scene_wording
 from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import READINGS, Prediction, Span
+from mixlab.cards.snr import lowest_snr, recall_by_snr
 from mixlab.cards.tally import score_table, tally_matching
 from mixlab.cards.vocabulary import BANDS_HZ
 from mixlab.io.errors import require_choice
@@ -58,6 +60,9 @@ def scene_benchmark(
     wording = scene_wording(prompts)
     items = pd.DataFrame([item for item in scenes.items if only is None or item["id"] in only])
     kept = [scene for scene in scenes.scenes if only is None or scene.eid in only]
+    items["reference"] = items["id"].map({scene.eid: scene for scene in kept})
+    if any(scene.notes and scene.notes.snr_db for scene in kept):
+        items["lowest_snr_db"] = items["id"].map({scene.eid: lowest_snr(scene) for scene in kept})
     verdicts = cache(lambda: Verdicts(as_judge(judge)))
     # The deaf systems and the free swap put questions of their own, which a judge that costs money is spared.
     free_verdicts = cache(lambda: verdicts() if verdicts().judge.is_free else Verdicts(as_judge("exact")))
@@ -82,7 +87,17 @@ def scene_benchmark(
         note = f"Judge: {info.get('judge_model') or 'recorded'}; {rule} reading."
         if free_verdicts() is not verdicts():
             note += " The deaf score and the free swap match names by their spelling, to spare this judge."
-        return {"rule": rule, "judge": info, **comparability(verdicts().judge.info, rule), "note": note}
+        fields = {"fields_that_count": fields_that_count(kept), "details_note": fields_note(kept)}
+        return {"rule": rule, "judge": info, **comparability(verdicts().judge.info, rule), **fields, "note": note}
+
+    def tables(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+        if not any(scene.notes and scene.notes.snr_db for scene in kept):
+            return {}
+        runs = {str(system): rows for system, rows in answers.groupby("system", sort=False)}
+        matchings = {
+            name: match_scenes(list(run["reference"]), list(run["reading"]), verdicts()) for name, run in runs.items()
+        }
+        return {"snr": recall_by_snr(matchings, bootstrap)}
 
     has_stems = all(scene.polyphony <= len(scene.events) <= len(scene.stems) for scene in kept)
     family = Family(
@@ -94,7 +109,7 @@ def scene_benchmark(
         details=details,
         files=scenes.files,
         show=_show,
-        categories=lambda _: ["polyphony"],
+        categories=lambda answers: [name for name in ("polyphony", "lowest_snr_db") if name in answers],
         unit="scenes",
         evidence=("segment_f1", "end_to_end"),
         score_swaps=partial(_score, free_verdicts),
@@ -102,6 +117,7 @@ def scene_benchmark(
         offers=frozenset({"sources", "stems"} if has_stems else {"sources"}),
         fingerprint=wording.fingerprint,
         highest_band=_TOP_BAND,
+        tables=tables,
         prepare=verdicts,
         about=about,
     )
@@ -129,7 +145,7 @@ def _read(items: pd.DataFrame, scenes: list[Any], reading: str, replies: Any) ->
         for key in ("audio_from", "prompt_fingerprint"):
             table[key] = [row and row.get(key) for row in answered]
         tables.append(table)
-    return pd.concat(tables, ignore_index=True).merge(items, on="id").assign(prompt="")
+    return pd.concat(tables, ignore_index=True).merge(items.drop(columns="reference"), on="id").assign(prompt="")
 
 
 def _ending(row: Row | None) -> str | None:

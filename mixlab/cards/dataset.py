@@ -3,6 +3,7 @@
 import contextlib
 import math
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -30,13 +31,17 @@ from mixlab.cards.schema import (
     MODALITIES,
     SCALES,
     SOURCE_TYPES,
+    TEMPLATE_ORIGIN,
+    BuildNotes,
     Card,
+    CardKey,
     Scene,
 )
 from mixlab.cards.text import is_blank
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.json_objects import is_number
+from mixlab.io.markup import in_words
 from mixlab.io.records import paused_gc
 
 DEFAULT_SPLIT = "final_4884"
@@ -76,7 +81,27 @@ def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[
                 scene.cards[key] = _reference_card(card, key[0], is_raw, scene.eid, oddities)
         except InputError as error:
             raise InputError(error.cause, source, place) from None
+    if any(scene.notes and scene.notes.has_rule_captions for scene in scenes):
+        warn(
+            f"{source}: an earlier mixlab filled these captions from a template, and they count. A constant caption "
+            "then beats a true one, so read no caption or card score from them, or build again"
+        )
     return scenes, oddities.warn()
+
+
+def fields_that_count(scenes: Sequence[Scene]) -> dict[str, list[str]]:
+    """For each modality, the fields that some reference card can be scored on."""
+    known = {(key[0], name) for scene in scenes for key, card in scene.cards.items() for name in card if card[name]}
+    return {modality: [name for name in FIELDS[modality] if (modality, name) in known] for modality in MODALITIES}
+
+
+def fields_note(scenes: Sequence[Scene]) -> str:
+    """For a built benchmark, a sentence on the fields that its card scores rest on."""
+    if not any(scene.notes for scene in scenes):
+        return ""
+    counted = fields_that_count(scenes)
+    names = dict.fromkeys(in_words(name) for fields in counted.values() for name in fields)
+    return f"Card scores count only these fields: {', '.join(names)}."
 
 
 def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities) -> Scene:
@@ -92,18 +117,36 @@ def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities) -> Scene:
         raise InputError(
             f"'duration' must be seconds, up to {limits.MAX_SCENE_SECONDS:,.0f}, not {excerpt(row['duration'])}"
         )
-    sources, stems = [], {}
+    sources, stems, snr_db = [], {}, {}
     for entry in entries:
         if kind := known_type(entry.get("type")):
             name = "" if entry.get("label") is None else str(entry["label"])
             sources.append((SOURCE_TYPES[kind], name, read_span_pairs(entry.get("spans"))))
+            if "snr_db" in entry:
+                snr_db[label_of(SOURCE_TYPES[kind], name)] = entry["snr_db"] if is_number(entry["snr_db"]) else None
             if isinstance(entry.get("stem"), str):
                 stems[name or kind] = os.path.join(folder, entry["stem"])
         else:
             oddities.note("unknown_reference_types", f"{excerpt(entry.get('type'))} in {excerpt(eid)}")
     audio = row["audio"].get("path") if isinstance(row.get("audio"), dict) else row.get("audio")
     audio = os.path.join(folder, audio) if isinstance(audio, str) else None
-    return Scene(eid, duration, timelines(sources), _cards_by_key(cards or {}), len(sources), audio, stems)
+    keyed = _cards_by_key(cards or {})
+    notes = _build_notes(row, keyed, snr_db) if row.get("origins") or snr_db else None
+    return Scene(eid, duration, timelines(sources), keyed, len(sources), audio, stems, notes)
+
+
+def _build_notes(row: dict[str, Any], cards: dict[CardKey, Card], snr_db: dict[str, float | None]) -> BuildNotes:
+    """Take the fields that a template filled out of `cards`."""
+    notes, origins = BuildNotes(snr_db, {}, False), decoded(row.get("origins"), "origins")
+    if not isinstance(origins, dict):
+        return notes
+    effects = zip((key for key in cards if key[0] == "sfx"), read_entries(origins.get("sfx"), "origins"), strict=False)
+    for key, own in (*(((name, name), origins.get(name)) for name in ("speech", "music")), *effects):
+        if key in cards and isinstance(own, dict):
+            notes.unscored[key] = {name: cards[key].get(name) for name in own if own[name] == TEMPLATE_ORIGIN}
+            cards[key] = cards[key] | dict.fromkeys(notes.unscored[key])
+            notes.has_rule_captions |= any(own.get(name) == "rule" for name in CAPTION_FIELDS)
+    return notes
 
 
 def _cards_by_key(cards: Any) -> dict[tuple[str, str], dict[str, Any]]:

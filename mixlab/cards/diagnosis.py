@@ -18,6 +18,7 @@ from mixlab.cards.misbinding import locate_misbinding
 from mixlab.cards.result_file import describe_judge, headline, summarize_with_controls
 from mixlab.cards.scene_detail import SceneDetail, scene_detail
 from mixlab.cards.schema import Prediction, Scene, modality_of
+from mixlab.cards.snr import recall_by_snr
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
 from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.errors import require_choice, warn
@@ -33,7 +34,7 @@ from mixlab.stats.summary import summarize
 FORMAT_VERSION = 1
 ERROR_KINDS = ("omitted", "invented", "conflated", "split", "mistimed", "misbound")
 _TABLES = ("fields", "errors", "error_rates", "misbinding", "differences", "ranks", "polyphony", "trends", "bands")
-_OPTIONAL_TABLES = ("references", "judges", "judge_agreement")
+_OPTIONAL_TABLES = ("snr", "references", "judges", "judge_agreement")
 
 Result = TypeVar("Result")
 
@@ -134,6 +135,11 @@ class Diagnosis:
         return table.sort_values("polyphony", kind="stable", ignore_index=True)
 
     @cached_property
+    def snr(self) -> pd.DataFrame:
+        """How much of a source is found, by how far it stands above the rest. Empty unless the scenes were built."""
+        return recall_by_snr(self._evaluations, self._bootstrap)
+
+    @cached_property
     def trends(self) -> pd.DataFrame:
         """The change in each headline score per added source, with cluster-robust errors."""
         return trend(self._where_present, "polyphony", "modality", confidence=self._bootstrap.confidence)
@@ -198,6 +204,7 @@ class Diagnosis:
         out = expand_home(out)
         check_outputs([verdicts, *saved_files(out)], folders=[out])
         tables = {name: getattr(self, name) for name in (*_TABLES, "deaf", *_OPTIONAL_TABLES)}
+        tables["snr"] = None if self.snr.empty else self.snr
         tables["scenes_needed"] = self.scenes_needed(difference)
         worst = {system: self.worst_scenes(system, 50) for system in self.systems}
         tables["worst_scenes"] = pd.concat(worst, names=["system"]).reset_index("system")

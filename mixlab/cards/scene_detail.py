@@ -1,11 +1,14 @@
 """One scene of one system, as tables that a person can read."""
 
+import re
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from mixlab.cards.matching import Matching
-from mixlab.cards.schema import FIELDS, modality_of
+from mixlab.cards.matching import Matching, Pairing
+from mixlab.cards.schema import FIELDS, CardKey, Prediction, Scene, modality_of
 from mixlab.cards.vocabulary import BAND_LEVELS
 from mixlab.io.errors import InputError, excerpt
 
@@ -21,6 +24,7 @@ class SceneDetail(NamedTuple):
     errors: pd.DataFrame
     audio: str | None
     stems: dict[str, str]
+    snr_db: Mapping[str, float | None] = {}  # by label, where the scene was built
 
 
 def scene_detail(matching: Matching, eid: str, system: str, errors: pd.DataFrame) -> SceneDetail:
@@ -56,7 +60,7 @@ def scene_detail(matching: Matching, eid: str, system: str, errors: pd.DataFrame
     rows = [
         (
             *(modality, source, answer, field),
-            _in_words(field, scene.cards.get((modality, source), {}).get(field)),
+            _reference_in_words(scene, (modality, source), field),
             _in_words(field, prediction.cards.get((modality, answer), {}).get(field)),
             scores.get(field),
         )
@@ -64,14 +68,34 @@ def scene_detail(matching: Matching, eid: str, system: str, errors: pd.DataFrame
         for field in FIELDS[modality]
     ]
     cards = pd.DataFrame(rows, columns=["modality", "source", "answer", "field", "reference", "prediction", "score"])
-    return SceneDetail(eid, system, scene.duration, events, cards, errors, scene.audio, scene.stems)
+    snr_db = scene.notes.snr_db if scene.notes else {}
+    return SceneDetail(eid, system, scene.duration, events, cards, errors, scene.audio, scene.stems, snr_db)
+
+
+def reference_detail(scene: Scene) -> SceneDetail:
+    """A scene alone, with no system's answer."""
+    nothing = Matching([scene], [Prediction()], [Pairing({})], np.empty(0), [], [])
+    return scene_detail(nothing, scene.eid, "", pd.DataFrame(columns=["kind", "reference", "prediction", "field"]))
+
+
+def name_in_words(label: str) -> str:
+    """A source's name without the hyphens that scoring puts between its words."""
+    return label.replace("-", " ")
+
+
+def _reference_in_words(scene: Scene, key: CardKey, field: str) -> str:
+    unscored = scene.notes.unscored.get(key, {}).get(field) if scene.notes else None
+    if unscored and field in scene.cards[key]:
+        return f"{_in_words(field, unscored)} (from a template, not scored)"
+    return _in_words(field, scene.cards.get(key, {}).get(field))
 
 
 def _in_words(field: str, value: Any) -> str:
     if value is None or isinstance(value, str):
         return value or ""
     if isinstance(value, list):
-        return ", ".join(value)
+        # The official stemmer makes "falle" of "falling", and the word as written is not kept.
+        return ", ".join(re.sub(r"(?<=[lvcu])e$", "ing", tag) if field == "sounding_action" else tag for tag in value)
     if field == "frequency_profile":
         return ", ".join(f"{band} {BAND_LEVELS[round(level)]}" for band, level in value.items())
     if field == "median_f0_hz":

@@ -9,6 +9,8 @@ from mixlab.cards.text import scale_form
 MODALITIES = vocabulary.MODALITIES
 READINGS = ("official", "tolerant")
 DEFAULT_DURATION = 10.0
+# The origin of a field that a build filled from a fixed pattern. Repeating the pattern would beat listening.
+TEMPLATE_ORIGIN = "template"
 
 # A type as written (trimmed, lowercased) -> its modality.
 SOURCE_TYPES = {"speech": "speech", "music": "music", "sound effect": "sfx", "sfx": "sfx"}
@@ -69,3 +71,13 @@ class Scene:
     polyphony: int  # number of sources
     audio: str | None = None
     stems: dict[str, str] = field(default_factory=dict)  # a source's name -> its audio file
+    notes: "BuildNotes | None" = None
+
+
+@dataclass(slots=True)
+class BuildNotes:
+    """What a built scene says beyond the official keys."""
+
+    snr_db: dict[str, float | None]  # by label; None for a source that sounds alone
+    unscored: dict[CardKey, dict[str, Any]]  # the values that a template gave
+    has_rule_captions: bool  # as the first release built them; they count

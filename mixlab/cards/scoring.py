@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mixlab._version import __version__
-from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
+from mixlab.cards.dataset import DEFAULT_SPLIT, fields_note, fields_that_count, load_scenes
 from mixlab.cards.deaf import fit_deaf
 from mixlab.cards.diagnosis import Diagnosis, deaf_table, diagnose_systems
 from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability
@@ -80,6 +80,8 @@ def score(
         "dataset": _as_given(dataset),
         "split": split,
         "predictions": _as_given(predictions),
+        "fields_that_count": fields_that_count(scenes),
+        "fields_note": fields_note(scenes),
         **provenance(chosen, reading),
         "warnings": dataset_warnings | prediction_warnings,
     }
@@ -138,6 +140,7 @@ def diagnose(
     diagnosis.about |= {
         "dataset": _as_given(dataset),
         "predictions": files,
+        "fields_that_count": fields_that_count(scenes),
         **provenance(verdicts.judge, reading),
         "bootstrap": asdict(bootstrap),
         "dataset_warnings": dataset_warnings,

@@ -37,7 +37,10 @@ COMMON_FLAGS = {
     "--replies": ("--predictions", "--runs", "--estimates"),
 }
 # Flags that some command got after the first release. They give way, so that an abbreviation means what it did.
-_LATER_FLAGS = ("--batch-size", "--better-verdicts", "--max-requests", "--prices", "--second-reader")
+_LATER_FLAGS = (
+    *("--background", "--batch-size", "--better-verdicts", "--max-repeats", "--max-requests", "--prices"),
+    *("--second-reader", "--speech-model", "--tagger"),
+)
 _HELP_COLUMNS = 100
 
 

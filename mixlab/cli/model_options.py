@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 MODEL_SETTINGS = (
     *("backend", "base_url", "api_key_env", "workers", "batch_size", "timeout", "retries", "extra_body"),
-    *("transcriber", "input_rate", "revision"),
+    *("transcriber", "tagger", "speech_model", "input_rate", "revision"),
 )
 
 
@@ -21,7 +21,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
     """Add the flags that `model_from` and `spending_from` read, and the wording of the prompts."""
     add = parser.add_argument_group("model").add_argument
     add(
-        "--model", required=required, metavar="M", help="a served name, hub id, folder, file.py:function or train.jsonl"
+        "--model", required=required, metavar="M", help="a served name, hub id, folder, file.py:function or specialists"
     )
     add("--backend", choices=(*BACKENDS, "listener"), help="by default told from --model and --base-url")
     add("--system", metavar="NAME", help="its name in tables (default: the model's)")
@@ -32,6 +32,8 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
     add("--max-tokens", type=int, metavar="N", help="the longest reply (default 2048)")
     add("--input-rate", type=int, metavar="HZ", help="the rate at which it hears, for warnings")
     add("--batch-size", type=int, metavar="N", help="requests that a local model decodes together")
+    add("--tagger", metavar="M", help="for the specialists: an AudioSet classifier, or file.py:function")
+    add("--speech-model", metavar="WHISPER", help="for the specialists (default openai/whisper-small)")
     add = parser.add_argument_group("openai back end").add_argument
     add("--base-url", nargs="+", action="extend", metavar="URL", help="one server or several (default OpenAI's own)")
     add("--api-key-env", metavar="NAME", help="variable with the key (default OPENAI_API_KEY)")

@@ -6,8 +6,11 @@ from typing import Any
 from mixlab.models.backends import BACKENDS, Backend, Model, load_system
 from mixlab.models.chat import System
 
-# The listener trains on scenes, so it lives above the other back ends.
-SYSTEM_BACKENDS = BACKENDS | {"listener": Backend("mixlab.scenes.listener.answers:listener_chat", ("seed",))}
+# The reference systems know about scenes, so they live above the other back ends.
+SYSTEM_BACKENDS = BACKENDS | {
+    "listener": Backend("mixlab.scenes.listener.answers:listener_chat", ("seed",)),
+    "specialists": Backend("mixlab.scenes.specialists:specialists_chat", ("tagger", "speech_model", "revision")),
+}
 
 
 def load_model(
@@ -22,6 +25,8 @@ def load_model(
     retries: int = 3,
     extra_body: Mapping[str, Any] | None = None,
     transcriber: str | None = None,
+    tagger: Model | None = None,
+    speech_model: Model | None = None,
     input_rate: int | None = None,
     revision: str | None = None,
     seed: int = 0,
@@ -33,8 +38,8 @@ def load_model(
     model : str, path-like or callable
         A served name for ``openai``; a hub id or folder for ``transformers`` and ``vllm``; for ``python`` a
         function, ``f(prompt, samples, rate)`` or ``f(request)``, or its place, ``module:name`` or ``file.py:name``;
-        for ``listener`` the scenes of a built benchmark to train on.
-    backend : {"openai", "transformers", "vllm", "python", "listener"}, optional
+        for ``listener`` the scenes of a built benchmark to train on. ``"specialists"`` is the pretrained baseline.
+    backend : {"openai", "transformers", "vllm", "python", "listener", "specialists"}, optional
         Left out, it is ``openai`` with `base_url`, ``python`` for a function or its place, and otherwise
         ``transformers``.
     base_url : str or sequence of str, optional
@@ -52,6 +57,9 @@ def load_model(
         Further fields of each request, such as ``{"reasoning_effort": "low"}``. None removes a field.
     transcriber : str, optional
         A Whisper model. The model then gets its transcript in place of the audio.
+    tagger, speech_model : str or callable, optional
+        For the specialists: an AudioSet classifier, or ``f(samples, rate)`` that gives a dict of a probability for each
+        class; and Whisper. By default MIT's AST and whisper-small.
     input_rate : int, optional
         The rate in Hz at which a served model or a function hears, for warnings.
     revision : str, optional
@@ -62,7 +70,7 @@ def load_model(
     """
     return load_system(
         model,
-        backend,
+        backend or ("specialists" if model == "specialists" and not base_url else None),
         backends=SYSTEM_BACKENDS,
         base_url=base_url,
         api_key_env=api_key_env,
@@ -72,6 +80,8 @@ def load_model(
         retries=retries,
         extra_body=extra_body,
         transcriber=transcriber,
+        tagger=tagger,
+        speech_model=speech_model,
         input_rate=input_rate,
         revision=revision,
         seed=seed,

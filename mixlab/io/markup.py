@@ -21,6 +21,8 @@ PROVENANCES = {
 }
 _IN_WORDS = {
     "sfx": "sound effects",
+    "snr_db": "SNR (dB)",
+    "lowest_snr_db": "lowest SNR in the scene (dB)",
     "median_f0_hz": "median F0",
     "perceived_audio_quality": "audio quality",
     "end_to_end": "end-to-end score",

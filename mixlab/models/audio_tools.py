@@ -1,7 +1,7 @@
 """The models that choose a benchmark's sources: Whisper, and CLAP or PE for text-audio similarity and detection.
 
-Each takes a Hugging Face id, a folder or a plain function. A model is loaded on first need, and its answers are
-stored, so a build that resumes does not load it again.
+Each takes a Hugging Face id, a folder, a plain function or its place, ``file.py:name``.
+A model is loaded on first need, and its answers are stored, so a build that resumes does not load it again.
 """
 
 import hashlib
@@ -14,9 +14,12 @@ import numpy as np
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import ModelError, excerpt
 from mixlab.io.files import to_plain
+from mixlab.models.backends import choose_backend
 from mixlab.models.encoders import encoder_frames, load_encoder
+from mixlab.models.functions import import_function
 from mixlab.models.loading import best_device, load_pretrained, model_revision, quiet_transformers
 from mixlab.models.store import ReplyStore
+from mixlab.models.tagging import load_tagger, tagger_detector
 
 DETECTION_THRESHOLD = 0.3  # of PE-A-Frame's probability for a frame
 _DETECTION_WINDOW_SECONDS = 30
@@ -43,6 +46,8 @@ def model_identity(model: Model | None) -> dict[str, str] | None:
         return None
     if callable(model):
         return {"model": getattr(model, "__name__", type(model).__name__)}
+    if choose_backend(model) == "python":
+        return {"model": model.rpartition(":")[2]}
     return {"model": str(model), "revision": model_revision(str(model))}
 
 
@@ -50,6 +55,8 @@ def _as_function(model: Model, task: str, load: Callable[[str], Callable[..., An
     """`model(samples, rate, ...)` itself, or the same for a named model, behind the reply store."""
     if callable(model):
         return model
+    if choose_backend(model) == "python":
+        return import_function(model)
     store, loaded = ReplyStore({**(model_identity(model) or {}), "task": task}), cache(load)
 
     def stored(samples: np.ndarray, rate: int, *rest: Any) -> Any:
@@ -88,7 +95,7 @@ def ranker(model: Model) -> Ranker:
 
 
 def detector(model: Model) -> Detector:
-    """From a PE-A-Frame model, or from ``model(samples, rate, text)``, which returns spans in seconds."""
+    """From PE-A-Frame or a tagger, or from ``model(samples, rate, text)``, which returns spans in seconds."""
     function = _as_function(model, "detect", _load_detection)
     return lambda audio, text: function(*audio, text)
 
@@ -178,7 +185,8 @@ def _load_pe(model: str, class_name: str) -> Callable[..., np.ndarray]:
 def _load_detection(model: str) -> Callable[..., Any]:
     from scipy.special import expit
 
-    _require_type(model, ("pe_audio",), "detection")
+    if _require_type(model, ("pe_audio", "audio-spectrogram-transformer"), "detection") != "pe_audio":
+        return tagger_detector(load_tagger(model))
     logits = _load_pe(model, "PeAudioFrameLevelModel")
 
     def detect(samples: np.ndarray, rate: int, text: str) -> list[tuple[float, float]]:

@@ -90,7 +90,8 @@ def _refuse_unused(backend: str, backends: Mapping[str, Backend], settings: Mapp
         if not takers:
             raise TypeError(f"no back end has the setting {name!r}")
         # The other settings have defaults, which every caller passes on.
-        is_chosen = value != 1 if name in ("workers", "batch_size") else value and name in ("base_url", "extra_body")
+        has_no_default = name in ("base_url", "extra_body", "tagger", "speech_model")
+        is_chosen = value != 1 if name in ("workers", "batch_size") else value and has_no_default
         if is_chosen and backend not in takers:
             flag = "--" + name.replace("_", "-")
             raise InputError(f"{flag} is for the {' or '.join(takers)} back end, not for {backend}")

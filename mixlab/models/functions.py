@@ -54,7 +54,7 @@ def function_chat(model: str | Callable[..., Any], *, workers: int = 1, revision
     """Call ``function(request)`` or ``function(prompt, samples, rate)``, which may also ask for ``request``."""
     check_workers(workers)
     function = model if callable(model) else import_function(model)
-    name = getattr(getattr(function, "func", function), "__name__", type(function).__name__)
+    name = _name_of(function)
     takes_prompt, takes_record = _parameters_taken(function, name)
 
     def complete(request: Request) -> Reply:
@@ -78,8 +78,17 @@ def function_chat(model: str | Callable[..., Any], *, workers: int = 1, revision
         except ValueError as wanted:
             raise ModelError(f"at stage {query.stage!r}, {name} must return {wanted}; not {excerpt(answer)}") from None
 
-    identity = {"backend": "python", "model": name, "revision": revision or _fingerprint(function, name)}
+    identity = {"backend": "python", **function_identity(function, revision)}
     return System(identity, lambda batch: list(map(complete, batch)), workers=workers)
+
+
+def function_identity(function: Callable[..., Any], revision: str | None) -> dict[str, str]:
+    """What the reply store knows a function by: its name, and its code unless the user names a revision."""
+    return {"model": _name_of(function), "revision": revision or _fingerprint(function, _name_of(function))}
+
+
+def _name_of(function: Callable[..., Any]) -> str:
+    return str(getattr(getattr(function, "func", function), "__name__", type(function).__name__))
 
 
 def _parameters_taken(function: Callable[..., Any], name: str) -> tuple[bool, bool]:

@@ -1,26 +1,38 @@
-"""Browsing a diagnosis in JupyterLab."""
+"""Browsing scenes in JupyterLab."""
 
+from collections.abc import Callable
 from html import escape
 from typing import Any
 
 import ipywidgets as widgets
+import pandas as pd
 
 from mixlab.cards.diagnosis import ERROR_KINDS, Diagnosis
+from mixlab.cards.scene_detail import reference_detail
+from mixlab.cards.schema import Scene
 from mixlab.io.errors import MixlabError
 from mixlab.io.files import PathLike
-from mixlab.report.scene_view import as_diagnosis, view_scene
+from mixlab.report.scene_view import SceneView, Viewable, draw_scene, scenes_or_diagnosis
 from mixlab.running.assessment import Assessment
 
 MAX_SCENES = 500  # in the menu
+_ANY = "any"
 
 
-def explore(diagnosis: Diagnosis | Assessment, *, audio: PathLike | None = None) -> widgets.VBox:
-    """Pick a system, an error kind and a scene, worst first; see the scene, and play its mixture and stems.
+class _Explorer(widgets.VBox):
+    """A notebook that is opened again has no widgets, so the first scene is saved with it as a plain page."""
+
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, Any]:
+        return dict(super()._repr_mimebundle_(**options), **{"text/html": self.children[-1].value})
+
+
+def explore(diagnosis: Viewable, *, audio: PathLike | None = None) -> widgets.VBox:
+    """Pick a scene, see it, and play its mixture and stems. With answers, pick a system and an error kind too.
 
     Parameters
     ----------
-    diagnosis : Result or Diagnosis
-        From `evaluate` on scenes, or from `diagnose`.
+    diagnosis : Result, Diagnosis, Benchmark, path-like or DataFrame
+        As for `view_scene`. A system's scenes are listed worst first.
     audio : path-like, optional
         The folder of the scenes' audio, if the dataset's own paths do not lead to it.
 
@@ -28,30 +40,58 @@ def explore(diagnosis: Diagnosis | Assessment, *, audio: PathLike | None = None)
     -------
     ipywidgets.VBox
         To end a cell with.
+
+    Examples
+    --------
+    >>> explorer = mixlab.explore(mixlab.demo_run().dataset)
     """
-    diagnosed = as_diagnosis(diagnosis, "explore")
-    ranked = list(diagnosis.summary["system"]) if isinstance(diagnosis, Assessment) else diagnosed.systems
-    system = widgets.Dropdown(options=ranked, description="System")
-    kind = widgets.Dropdown(
-        options=[("any", None), *((name, name) for name in ERROR_KINDS)], index=0, description="Error"
-    )
-    scene = widgets.Dropdown(description="Scene")
-    page = widgets.HTML()
+    source, page = scenes_or_diagnosis(diagnosis, "explore"), widgets.HTML()
+    if isinstance(source, Diagnosis):
+        ranked = list(diagnosis.summary["system"]) if isinstance(diagnosis, Assessment) else source.systems
+        menus = _menus_of_answers(source, ranked, audio, page)
+    else:
+        menus = [_menu_of_scenes(source, audio, page)]
+    return _Explorer([widgets.HBox(menus, layout={"flex_flow": "row wrap"}), page])
+
+
+def _show(page: widgets.HTML, draw: Callable[[], SceneView]) -> None:
+    try:
+        page.value = draw().html
+    except MixlabError as error:  # an exception in a callback would go unseen, and leave the last scene showing
+        page.value = f"<p>{escape(str(error))}</p>"
+
+
+def _menu_of_scenes(scenes: list[Scene], audio: PathLike | None, page: widgets.HTML) -> widgets.Dropdown:
+    listed = {scene.eid: scene for scene in scenes[:MAX_SCENES]}
+    options = [(f"{eid}: {scene.polyphony} source(s)", eid) for eid, scene in listed.items()]
+    menu = widgets.Dropdown(options=options, description="Scene", layout={"width": "max-content"})
 
     def show(_change: Any = None) -> None:
-        try:
-            view = None if scene.value is None else view_scene(diagnosed, scene.value, system.value, audio=audio)
-            page.value = view.html if view else "<p>No scene has an error of this kind.</p>"
-        except MixlabError as error:  # an exception in a callback would go unseen, and leave the last scene showing
-            page.value = f"<p>{escape(str(error))}</p>"
+        _show(page, lambda: draw_scene(reference_detail(listed[menu.value]), audio))
 
-    def list_scenes(change: Any = None) -> None:
-        eids = diagnosed.worst_scenes(system.value, MAX_SCENES, kind=kind.value)["eid"].tolist()
-        # Staying on a scene while the system changes is how two systems are compared.
-        stays = change is not None and change["owner"] is system and scene.value in eids
-        chosen = scene.value if stays else next(iter(eids), None)
+    menu.observe(show, "value")
+    show()
+    return menu
+
+
+def _menus_of_answers(
+    diagnosis: Diagnosis, systems: list[str], audio: PathLike | None, page: widgets.HTML
+) -> list[widgets.Dropdown]:
+    system = widgets.Dropdown(options=systems, description="System")
+    kind = widgets.Dropdown(options=[_ANY, *ERROR_KINDS], description="Error")
+    scene = widgets.Dropdown(description="Scene", layout={"width": "max-content"})
+
+    def show(_change: Any = None) -> None:
+        if scene.value is None:
+            page.value = "<p>No scene has an error of this kind.</p>"
+        else:
+            _show(page, lambda: draw_scene(diagnosis.scene(scene.value, system.value), audio, kind.value))
+
+    def list_scenes(_change: Any = None) -> None:
+        worst = diagnosis.worst_scenes(system.value, MAX_SCENES, kind=None if kind.value == _ANY else kind.value)
         scene.unobserve(show, "value")
-        scene.options, scene.value = eids, chosen
+        scene.options = [(_listed(rank, row), row.eid) for rank, row in enumerate(worst.itertuples(), 1)]
+        scene.value = next(iter(worst["eid"]), None)
         scene.observe(show, "value")
         show()
 
@@ -59,4 +99,11 @@ def explore(diagnosis: Diagnosis | Assessment, *, audio: PathLike | None = None)
     system.observe(list_scenes, "value")
     kind.observe(list_scenes, "value")
     list_scenes()
-    return widgets.VBox([widgets.HBox([system, kind, scene], layout={"flex_flow": "row wrap"}), page])
+    return [system, kind, scene]
+
+
+def _listed(rank: int, row: Any) -> str:
+    scores = {"segment F1": row.segment_f1, "end to end": row.end_to_end}
+    return f"{rank}. {row.eid}: " + ", ".join(
+        f"{name} {value:.2f}" for name, value in scores.items() if pd.notna(value)
+    )

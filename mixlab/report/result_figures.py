@@ -1,4 +1,4 @@
-"""A result's two figures: each score beside the deaf score, and what a swap of the audio costs."""
+"""A result's figures: each score beside the deaf score, what a swap of the audio costs, and recall by SNR."""
 
 from typing import Any
 
@@ -7,10 +7,11 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from mixlab.cards.snr import SNR_BANDS
 from mixlab.io.markup import in_words
-from mixlab.report.plots import MAX_BARS, ROW_INCHES, plot_intervals
+from mixlab.report.plots import MAX_BARS, ROW_INCHES, plot_curves, plot_intervals
 from mixlab.report.result_summary import VERDICT_COLOURS, score_name
-from mixlab.report.style import BASELINE_COLOUR, paper_style
+from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
 from mixlab.running.assessment import Assessment
 
 _WIDTH_INCHES = 4.6
@@ -44,6 +45,22 @@ def plot_drops(result: Assessment, ax: Axes) -> Axes:
     return ax
 
 
+@paper_style()
+def plot_snr(result: Assessment, ax: Axes) -> Axes:
+    """Draw how much of a source each system finds, by how far the source stands above the rest of its scene."""
+    table = result.tables["snr"].query("modality == 'all'")
+    bands = [band for band in SNR_BANDS if band in set(table["snr_db"])]
+    colours = system_colours(result.summary["system"])
+    plot_curves(table.assign(place=table["snr_db"].map(bands.index)), ax, across="place", colours=colours)
+    sizes = table.groupby("snr_db")["n"].first()
+    ax.set_xticks(range(len(bands)), [f"{band.replace(' to ', ' to' + chr(10))}\nn={sizes[band]:,}" for band in bands])
+    ax.tick_params(axis="x", labelsize=6)
+    ax.set(xlabel="a source's SNR (dB)", ylabel="share of its time found", ylim=(0, 1))
+    if len(colours) <= MAX_BARS:
+        ax.legend()
+    return ax
+
+
 def _label_sizes(sizes: pd.Series, ax: Axes) -> None:
     """Write each row's n beside it, unless one n in the footer holds for all."""
     if sizes.nunique() > 1:
@@ -62,11 +79,13 @@ def _plot_by_verdict(summary: pd.DataFrame, ax: Axes, further_handles: list[Line
 
 @paper_style()
 def result_figures(result: Assessment) -> dict[str, Figure]:
-    """``scores``, and ``swap`` if any system was swapped. They are not pyplot's, so no notebook shows them."""
+    """``scores``, and ``swap`` and ``snr`` where they apply. They are not pyplot's, so no notebook shows them."""
     plots = {"scores": plot_result, "swap": plot_drops}
     if result.summary["drop"].isna().all():
         del plots["swap"]
     figures = {name: Figure(figsize=figure_size(result)) for name in plots}
+    if "snr" in result.tables:
+        plots["snr"], figures["snr"] = plot_snr, Figure(figsize=(COLUMN_INCHES, 2.3))
     for name, figure in figures.items():
         plots[name](result, figure.add_subplot())
     return figures

@@ -13,14 +13,11 @@ from mixlab.running.assessment import Assessment
 
 TABLES = ("summary", "metrics", "breakdowns", "differences", "controls", "items")
 # What not every result has. Saving removes these, so that none is left from another result.
-_OPTIONAL_FILES: tuple[str, ...] = (
-    "swap.png",
-    "swap.pdf",
-    "official.csv",
-    "official_causes.csv",
-    "official_differences.csv",
+_OPTIONAL_TABLES = ("official", "official_causes", "official_differences", "harness", "harness_differences")
+_OPTIONAL_FILES = (
+    *(f"{figure}.{suffix}" for figure in ("swap", "snr") for suffix in ("png", "pdf")),
+    *(f"{table}.csv" for table in (*_OPTIONAL_TABLES, "snr", "repetition_test")),
 )
-_OPTIONAL_FILES += ("harness.csv", "harness_differences.csv")
 _FILES = ("result.json", "report.html", "summary.md", "summary.tex", "scores.png", "scores.pdf", *_OPTIONAL_FILES)
 
 

@@ -23,6 +23,8 @@ _TITLES = {
     "official": "Score by the official rule",
     "official_causes": "Why the two rules differ",
     "official_differences": "Replies that the two rules mark differently",
+    "snr": "Share of a source's time that is found, by its SNR",
+    "repetition_test": "The owners' t test",
     "harness": "Score that the other harness logged",
     "harness_differences": "Replies that the other harness marked differently",
 }

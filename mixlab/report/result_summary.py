@@ -112,7 +112,9 @@ def summary_text(result: Assessment) -> str:
     ranked = ranked_table(result)
     table = aligned([list(ranked), *ranked.map(printable).to_numpy().tolist()])
     sentences = [paragraph(f"{row.system}: {row.reason}", "    ") for row in result.summary.itertuples()]
-    footer = paragraph(f"{caption(result)} {provenance_line(result)}")
+    footer = paragraph(
+        " ".join(filter(None, [caption(result), result.about.get("details_note"), provenance_line(result)]))
+    )
     return "\n\n".join([paragraph(headline(result)), table, "\n".join(sentences), footer])
 
 

@@ -13,6 +13,7 @@ from mixlab.io.files import cache_folder, digest, file_digest
 from mixlab.scenes import synthetic
 from mixlab.scenes.building import build
 from mixlab.scenes.originals import read_originals
+from mixlab.scenes.pipeline import RECIPE_VERSION
 from mixlab.scenes.planning import VARIANTS
 from mixlab.scenes.publishing import read_built
 from mixlab.stats.bootstrap import Bootstrap
@@ -25,7 +26,9 @@ def cached_build(scenes: int, inputs: Mapping[str, str], **options: Any) -> Path
     given = {role: str(Path(path).resolve()) for role, path in inputs.items() if path}
     contents = [file_digest(path) for path in given.values() if Path(path).is_file()]
     folder = (
-        cache_folder() / "benchmarks" / digest([__version__, synthetic.VERSION, scenes, given, contents, options])[:16]
+        cache_folder()
+        / "benchmarks"
+        / digest([__version__, synthetic.VERSION, RECIPE_VERSION, scenes, given, contents, options])[:16]
     )
     # The recordings behind an unchanged manifest can change, and only `build` looks at them.
     if given or not (folder / "README.md").is_file():

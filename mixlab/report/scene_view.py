@@ -3,10 +3,11 @@
 import base64
 import io
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 from html import escape
-from typing import Any
+from pathlib import Path
+from typing import Any, TypeAlias, cast
 
 import numpy as np
 import pandas as pd
@@ -16,48 +17,65 @@ from matplotlib.figure import Figure
 from scipy.signal import spectrogram
 
 from mixlab.cards.diagnosis import Diagnosis
-from mixlab.cards.scene_detail import SceneDetail
+from mixlab.cards.scene_detail import SceneDetail, name_in_words, reference_detail
+from mixlab.cards.scene_set import SceneSet
+from mixlab.cards.schema import Scene
 from mixlab.io.audio import Audio, load_audio
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.markup import in_words
-from mixlab.report.style import PALETTE, paper_style
+from mixlab.report.plots import short
+from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.running.assessment import Assessment
+from mixlab.running.benchmark import Benchmark
 
 MAX_SECONDS = 120  # of audio embedded in a notebook
 _SIDE_COLOURS = {"reference": "#555555", "prediction": PALETTE[0]}
-_CELL = "padding:2px 8px;text-align:left;vertical-align:top;border-bottom:1px solid #8884"
+_HIGHLIGHT = PALETTE[1]
+_CELL = "padding:2px 8px;text-align:left;vertical-align:top;overflow-wrap:anywhere;border-bottom:1px solid #8884"
+
+
+# What has scenes to show: a benchmark alone, or one with some systems' answers.
+Viewable: TypeAlias = Diagnosis | Assessment | Benchmark | PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, repr=False)
 class SceneView:
-    """What `view_scene` returns. It shows itself as the last line of a cell; ``html`` is the same page as text."""
+    """What `view_scene` returns. It shows itself as the last line of a cell, also in a notebook without a kernel.
+
+    Attributes
+    ----------
+    detail : SceneDetail
+        The scene as tables.
+    html : str
+        The page as text.
+    figure : Figure
+        The spectrogram and the timelines, for ``savefig`` or `save_figure`.
+    """
 
     detail: SceneDetail
     html: str
+    figure: Figure = field(default_factory=Figure)
 
     def _repr_html_(self) -> str:
         return self.html
 
     def __repr__(self) -> str:
-        return f"Scene {self.detail.eid}, {self.detail.system}\n{self.detail.errors.to_string(index=False)}"
+        table = self.detail.errors if self.detail.system else self.detail.events.drop(columns="side")
+        return f"Scene {', '.join(filter(None, self.detail[:2]))}\n{table.to_string(index=False)}"
 
 
 def view_scene(
-    diagnosis: Diagnosis | Assessment,
-    eid: str | None = None,
-    system: str | None = None,
-    *,
-    audio: PathLike | None = None,
+    diagnosis: Viewable, eid: str | None = None, system: str | None = None, *, audio: PathLike | None = None
 ) -> SceneView:
-    """Show what a system said about one scene, beside the reference.
+    """Show one scene with its spectrogram, spans, stems and cards, and what a system said about it.
 
     Parameters
     ----------
-    diagnosis : Result or Diagnosis
-        From `evaluate` on scenes, or from `diagnose`.
+    diagnosis : Result, Diagnosis, Benchmark, path-like or DataFrame
+        From `evaluate` on scenes or from `diagnose`; or a benchmark alone, such as the folder of a build.
     eid : str, optional
-        The scene; by default the system's worst.
+        The scene; by default the system's worst, or a benchmark's first.
     system : str, optional
         May be left out when there is only one.
     audio : path-like, optional
@@ -68,41 +86,71 @@ def view_scene(
     -------
     SceneView
         All model text in it is escaped.
+
+    Examples
+    --------
+    >>> view = mixlab.view_scene(mixlab.demo_run().dataset)
+    >>> view.figure.savefig("scene.pdf")
     """
-    diagnosis = as_diagnosis(diagnosis, "view_scene")
-    detail = diagnosis.scene(diagnosis.worst_scenes(system, 1)["eid"].iloc[0] if eid is None else eid, system)
+    source = scenes_or_diagnosis(diagnosis, "view_scene")
+    if isinstance(source, Diagnosis):
+        detail = source.scene(source.worst_scenes(system, 1)["eid"].iloc[0] if eid is None else eid, system)
+    elif system is not None:
+        raise InputError("a benchmark alone has no system; give view_scene what evaluate returns")
+    elif scene := next((scene for scene in source if eid in (None, scene.eid)), None):
+        detail = reference_detail(scene)
+    else:
+        raise InputError(f"the dataset has no scene {excerpt(eid)}")
+    return draw_scene(detail, audio)
+
+
+def draw_scene(detail: SceneDetail, audio: PathLike | None, highlight: str | None = None) -> SceneView:
+    """The page of one scene. The errors of the kind `highlight`, and their sources, stand out."""
     path = _audio_path(detail, audio)
     clip = _opening(path) if path else None
     stems = {name: _opening(stem) for name, stem in detail.stems.items() if os.path.isfile(stem)}
+    marked = detail.errors[detail.errors["kind"] == highlight]
+    labels = {
+        label for side in ("reference", "prediction") for cell in marked[side].dropna() for label in cell.split("; ")
+    }
+    figure = _figure(detail, clip, labels)
+    no_audio = "<p>The audio was not found, so there is no spectrogram and no player. Name its folder with audio=.</p>"
     parts = [
         f"<h3>{escape(detail.eid)} <small>{escape(detail.system)}</small></h3>",
-        _picture(detail, clip),
+        _picture(figure),
+        "" if clip else no_audio,
         *(_player(name, sound) for name, sound in [*([("mixture", clip)] if clip else []), *stems.items()]),
-        _errors(detail.errors),
+        _errors(detail.errors, highlight) if detail.system else "",
         *(
-            _card(rows, detail.errors)
+            _card(rows, detail)
             for _, rows in detail.cards.groupby(["modality", "source", "answer"], sort=False, dropna=False)
         ),
     ]
     # The classes stop Jupyter from typesetting what stands between dollar signs in a model's answer.
-    return SceneView(detail, f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>')
+    return SceneView(detail, f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>', figure)
 
 
-def as_diagnosis(given: object, function: str) -> Diagnosis:
-    """The diagnosis that a view of scenes needs, or one message that says how to get it."""
+def scenes_or_diagnosis(given: object, function: str) -> Diagnosis | list[Scene]:
+    """What a view of scenes needs, or one message that says how to get it."""
+    if isinstance(given, Assessment) and given.about["family"] == "scenes":
+        return cast(Diagnosis, given.details)
+    if isinstance(given, Diagnosis):
+        return given
+    if isinstance(given, Benchmark) and "reference" in given.items and given.score == "cards":
+        return list(given.items["reference"])
+    if isinstance(given, str | os.PathLike) and Path(given, "build.json").is_file():
+        given = Path(given, "dataset.jsonl")
+    if isinstance(given, str | os.PathLike | list) or (isinstance(given, pd.DataFrame) and "eid" in given):
+        return SceneSet(given).scenes
     if isinstance(given, Assessment):
-        if given.about["family"] != "scenes":
-            raise InputError(
-                f"{function} shows scenes, and {given.benchmark} has {given.about['unit']}; "
-                "see result.items, or the searchable list in the report.html of result.save(folder)"
-            )
-        given = given.details
-    if not isinstance(given, Diagnosis):
         raise InputError(
-            f"{function} takes what evaluate or diagnose returns, not a {type(given).__name__}; "
-            f"call {function}(mixlab.evaluate(scenes, replies=predictions))"
+            f"{function} shows scenes, and {given.benchmark} has {given.about['unit']}; "
+            "see result.items, or the searchable list in the report.html of result.save(folder)"
         )
-    return given
+    raise InputError(
+        f"{function} takes a benchmark, or what evaluate or diagnose returns, not a {type(given).__name__}; "
+        f"call {function}(mixlab.evaluate(scenes, replies=predictions))"
+    )
 
 
 def _audio_path(detail: SceneDetail, audio: PathLike | None) -> str | None:
@@ -134,23 +182,27 @@ def _player(name: str, clip: Audio) -> str:
     return f"<div>{player} {escape(name)}</div>"
 
 
-def plot_timelines(events: pd.DataFrame, ax: Axes) -> Axes:
-    """A lane for each source: the reference in grey, and below it the answer in blue."""
+def plot_timelines(events: pd.DataFrame, ax: Axes, marked: Collection[str] = ()) -> Axes:
+    """A lane for each source: the reference in grey, and below it the answer in blue. `marked` ones are shaded."""
     lanes = list(events.groupby(["side", "label"], sort=False))
-    for place, ((side, _), rows) in enumerate(lanes):
+    has_answers, names = (events["side"] == "prediction").any(), []
+    for place, ((side, label), rows) in enumerate(lanes):
         bars = list(zip(rows["start"], rows["end"] - rows["start"], strict=True))
         ax.broken_barh(bars, (place - 0.35, 0.7), color=_SIDE_COLOURS[side], linewidth=0.5)
-    labels = [f"{label[:30]} ({'answer' if side == 'prediction' else side})" for (side, label), _ in lanes]
-    ax.set_yticks(range(len(lanes)), [valid_text(label) for label in labels])
+        if label in marked:
+            ax.axhspan(place - 0.5, place + 0.5, color=_HIGHLIGHT, alpha=0.35, linewidth=0, zorder=0)
+        whose = f" ({'answer' if side == 'prediction' else side})" if has_answers else ""
+        names.append(valid_text(short(name_in_words(label), 30)) + whose)
+    ax.set_yticks(range(len(lanes)), names)
     ax.set(ylim=(max(len(lanes), 1) - 0.4, -0.6), xlabel="time (s)")
     ax.grid(axis="x")
     return ax
 
 
 @paper_style()
-def _picture(detail: SceneDetail, clip: Audio | None) -> str:
+def _figure(detail: SceneDetail, clip: Audio | None, marked: Collection[str]) -> Figure:
     heights = [*([1.4] if clip else []), min(0.3 + 0.2 * detail.events.groupby(["side", "label"]).ngroups, 12)]
-    figure = Figure(figsize=(8, sum(heights) + 0.4))
+    figure = Figure(figsize=(PAGE_INCHES, sum(heights) + 0.4))
     axes = figure.subplots(len(heights), sharex=True, squeeze=False, height_ratios=heights)[:, 0]
     if clip:
         window = min(1024, len(clip.samples))
@@ -159,53 +211,68 @@ def _picture(detail: SceneDetail, clip: Audio | None) -> str:
         extent = (0, len(clip.samples) / clip.rate, 0, hz[-1] / 1000)
         axes[0].imshow(decibels, "magma", aspect="auto", origin="lower", extent=extent, vmin=decibels.max() - 80)
         axes[0].set(ylabel="kHz", ylim=(0, min(extent[-1], 12)))
-    plot_timelines(detail.events, axes[-1]).set_xlim(0, detail.duration)
+    plot_timelines(detail.events, axes[-1], marked).set_xlim(0, detail.duration)
+    return figure
+
+
+@paper_style()
+def _picture(figure: Figure) -> str:
     content = io.BytesIO()
-    figure.savefig(content, format="png", dpi=120)
-    return (
-        f'<img alt="Reference and predicted timelines" style="max-width:100%" src="{_data_url("image/png", content)}">'
-    )
+    figure.savefig(content, format="png", dpi=135)
+    return f'<img alt="The timelines of the scene" style="max-width:100%" src="{_data_url("image/png", content)}">'
 
 
-def _table(header: Sequence[str], rows: Sequence[Sequence[Any]], widths: Sequence[int]) -> str:
+def _table(
+    header: Sequence[str], rows: Sequence[Sequence[Any]], widths: Sequence[int], highlight: object = None
+) -> str:
     def line(tag: str, cells: Sequence[Any]) -> str:
         texts = ("" if pd.isna(cell) else escape(str(cell)) for cell in cells)
         return "".join(
             f'<{tag} style="{_CELL};width:{w}%">{text}</{tag}>' for text, w in zip(texts, widths, strict=True)
         )
 
-    body = "".join(f"<tr>{line('td', row)}</tr>" for row in rows)
+    shade = f' style="background:{_HIGHLIGHT}55"'
+    body = "".join(f"<tr{shade * (row[0] == highlight)}>{line('td', row)}</tr>" for row in rows)
     style = "border-collapse:collapse;table-layout:fixed;width:100%;max-width:960px;margin:0 0 1em;font-size:12px"
     return f'<table style="{style}"><tr>{line("th", header)}</tr>{body}</table>'
 
 
-def _errors(errors: pd.DataFrame) -> str:
+def _errors(errors: pd.DataFrame, highlight: str | None) -> str:
     if errors.empty:
         return "<p>No located errors.</p>"
     details = {
         "mistimed": lambda row: f"up to {row.size:.1f} s off",
-        "misbound": lambda row: f"{in_words(row.field)} fits {row.other_source} better, by {row.size:.2f}",
+        "misbound": lambda row: f"{in_words(row.field)} fits {_named(row.other_source)} better, by {row.size:.2f}",
     }
     rows = [
-        (r.kind, r.reference, r.prediction, details[r.kind](r) if r.kind in details else "")
-        for r in errors.itertuples()
+        (row.kind, _named(row.reference), _named(row.prediction), details.get(row.kind, lambda _: "")(row))
+        for row in errors.itertuples()
     ]
-    return "<h4>Located errors</h4>" + _table(("kind", "reference", "answer", ""), rows, (16, 22, 22, 40))
+    return "<h4>Located errors</h4>" + _table(("kind", "reference", "answer", ""), rows, (16, 22, 22, 40), highlight)
 
 
-def _card(rows: pd.DataFrame, errors: pd.DataFrame) -> str:
-    source, answer = rows["source"].iloc[0], rows["answer"].iloc[0]
+def _named(label: Any) -> str:
+    return "" if pd.isna(label) else name_in_words(label)
+
+
+def _card(rows: pd.DataFrame, detail: SceneDetail) -> str:
+    source, answer, errors = rows["source"].iloc[0], rows["answer"].iloc[0], detail.errors
     misbound = set(errors.loc[(errors["kind"] == "misbound") & (errors["reference"] == source), "field"])
     cells = [
         (in_words(row.field), row.reference, row.prediction, _mark(row.score, row.field in misbound))
         for row in rows.itertuples()
         if row.reference or row.prediction
     ]
+    snr = (
+        "" if source not in detail.snr_db else "alone" if (db := detail.snr_db[source]) is None else f"SNR {db:.1f} dB"
+    )
+    title = f"<h4>{escape(_named(answer if pd.isna(source) else source))} <small>{snr}</small></h4>"
+    if not detail.system:
+        return title + _table(("field", "reference"), [cell[:2] for cell in cells], (20, 80))
     sides = (
         "no reference card" if pd.isna(source) else "reference",
-        "no matched card" if pd.isna(answer) else f"answer: {answer}",
+        "no matched card" if pd.isna(answer) else f"answer: {_named(answer)}",
     )
-    title = f"<h4>{escape(str(answer if pd.isna(source) else source))}</h4>"
     return title + _table(("field", *sides, "score"), cells, (16, 36, 36, 12))
 
 

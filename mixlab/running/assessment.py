@@ -241,8 +241,9 @@ def beside_deaf(scores: pd.DataFrame, deaf: DeafSystems, by: str | tuple[()], bo
 
 
 def _natural(values: pd.Series) -> pd.Series:
-    numbers = pd.to_numeric(values, errors="coerce")
-    return values.astype(str) if numbers.isna().any() else numbers
+    """Numbers, and ranges that begin with one, sort by value, before any words. Other values sort as text."""
+    numbers = pd.to_numeric(values.astype(str).str.extract(r"^(?:under )?(-?\d+\.?\d*)", expand=False))
+    return values.astype(str) if numbers.isna().all() else numbers - values.astype(str).str.startswith("under") / 2
 
 
 def _records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -1,5 +1,6 @@
 """Building a MixCard benchmark from recordings, after Sridhar et al. (2026), Figure 2."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import asdict
 from functools import partial
@@ -14,17 +15,32 @@ from mixlab._version import __version__
 from mixlab.cards.reduce import reduce_card
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.errors import InputError, warn
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, digest
 from mixlab.io.outputs import check_outputs
+from mixlab.io.tables import write_csv
 from mixlab.io.workers import worker_pool
 from mixlab.models import audio_tools
 from mixlab.models.audio_tools import Model
-from mixlab.scenes.annotating import Annotator, annotate_record
+from mixlab.models.backends import load_system
+from mixlab.models.chat import System
+from mixlab.scenes.annotating import Annotator, annotate_record, asker
+from mixlab.scenes.checking import check_build
 from mixlab.scenes.fields import LabelEdges
 from mixlab.scenes.library import read_splits, share_out
-from mixlab.scenes.pipeline import MAX_SCENES, Settings, check_folder, make_scenes, start_build
-from mixlab.scenes.publishing import publish, published_files, read_built
+from mixlab.scenes.pipeline import (
+    MAX_SCENES,
+    RECIPE_VERSION,
+    Settings,
+    check_folder,
+    is_earlier_build,
+    make_scenes,
+    start_build,
+)
+from mixlab.scenes.planning import Steering
+from mixlab.scenes.publishing import count_cards, publish, published_files, read_built
 from mixlab.scenes.sourcing import Inputs, Models, Supply, gather
+
+_CASES_TO_WARN = 10
 
 
 def build(
@@ -42,13 +58,18 @@ def build(
     variant: str = "full",
     duration: float = 10.0,
     rate: int = 44_100,
+    sources: tuple[int, int] = Steering().sources,
+    min_snr: float | None = None,
+    max_repeats: int = Steering().max_repeats,
+    background: PathLike | None = None,
+    background_lufs: float = Steering().background_lufs,
     edges: LabelEdges | None = None,
     speech_model: Model | None = None,
     max_wer: float = 0.5,
     ranker: Model | None = None,
     detector: Model | None = None,
     music_embedder: Model | None = None,
-    annotator: Annotator | None = None,
+    annotator: Annotator | System | str | None = None,
     workers: int | None = None,
     scheduler: str | None = None,
 ) -> pd.DataFrame:
@@ -82,6 +103,16 @@ def build(
         Of a scene, in seconds.
     rate : int
         In Hz. Audio is mono 16-bit WAV.
+    sources : (int, int)
+        The fewest and the most sources of a scene. A template outside them gains or loses effects.
+    min_snr : float, optional
+        In dB. Quiet sources are raised until each stands this far above the rest, or else left out.
+    max_repeats : int
+        How often one crop of an effect may play in a scene. All of a class's recordings play before any repeats.
+    background : path-like, optional
+        A file or a folder of audio, or ``"noise"`` for pink noise, to lie under every scene. It is no source.
+    background_lufs : float
+        Its loudness.
     edges : LabelEdges, optional
         Where the cards' labels change.
     speech_model : str or callable, optional
@@ -91,11 +122,12 @@ def build(
     ranker : str or callable, optional
         CLAP or PE-AV, to keep the crops most like a class's name; or ``f(samples, rate, texts)``, giving scores.
     detector : str or callable, optional
-        PE-A-Frame, to find a class in a recording; or ``f(samples, rate, text)``, giving spans in seconds.
+        PE-A-Frame or an AudioSet tagger, to find a class in a recording; or ``f(samples, rate, text)``, giving spans
+        in seconds.
     music_embedder : str or callable, optional
         As for `embed_audio`. Picks the track nearest to each original; needs `originals`.
-    annotator : callable, optional
-        ``f(prompt, samples, rate)``, an audio chat model that returns text. It fills the fields that are still blank.
+    annotator : str, System or callable, optional
+        An audio chat model, as for `evaluate`. From the stems it writes the fields that are blank or from a template.
     workers : int, optional
         Processes to use; all cores by default.
     scheduler : str, optional
@@ -104,7 +136,8 @@ def build(
     Returns
     -------
     DataFrame
-        A row for each split, with its numbers of scenes and cards.
+        A row for each split, with its numbers of scenes and cards. ``check.csv`` in the folder gives the shares of
+        silence, repeats and inaudible sources, and any field on which a constant answer scores above 0.9.
     """
     out, shares = Path(out), read_splits(splits)
     if not isinstance(scenes, Integral) or not len(shares) <= scenes <= MAX_SCENES:
@@ -117,12 +150,21 @@ def build(
         raise InputError(f"the highest word error rate must be 0 or more, not {max_wer}")
     if music_embedder is not None and originals is None:
         raise InputError("a music embedder compares tracks with the originals, so give those too")
-    settings = Settings(int(seed), float(duration), int(rate), variant, edges or LabelEdges())
+    least_snr = None if min_snr is None else float(min_snr)
+    steering = Steering(tuple(map(int, sources)), int(max_repeats), least_snr, float(background_lufs))
+    settings = Settings(int(seed), float(duration), int(rate), variant, edges or LabelEdges(), steering)
+    annotator = load_system(annotator) if isinstance(annotator, str | os.PathLike) else annotator
+    ask = None if annotator is None else asker(annotator)
     named = {"speech_model": speech_model, "ranker": ranker, "detector": detector, "music_embedder": music_embedder}
     chosen = asdict(settings) | {"splits": shares, "max_wer": float(max_wer)}
-    chosen |= {role: audio_tools.model_identity(model) for role, model in {**named, "annotator": annotator}.items()}
+    chosen |= {"steering": steering._asdict(), "background": background is not None, "recipe": RECIPE_VERSION}
+    chosen |= {role: audio_tools.model_identity(model) for role, model in named.items()}
+    chosen["annotator"] = _identity(annotator)
+    if is_earlier_build(out, chosen, scenes):
+        warn(f"{out} was built by an earlier mixlab, and is left as it is; its inputs were not compared with these")
+        return count_cards(out)
     check_folder(out, chosen, scenes)
-    inputs = Inputs(templates, ontology, recordings, originals, ucs, ucs_map)
+    inputs = Inputs(templates, ontology, recordings, originals, ucs, ucs_map, background)
     models = Models(
         transcribe=None if speech_model is None else audio_tools.transcriber(speech_model),
         detect=None if detector is None else audio_tools.detector(detector),
@@ -132,10 +174,24 @@ def build(
     with worker_pool(workers, scheduler) as run:
         supply = gather(inputs, models, run, shares=shares, seed=seed, duration=settings.duration, max_wer=max_wer)
         start_build(out, chosen | {"inputs": supply.fingerprint}, share_out(scenes, shares), _about(inputs))
-        make_scenes(out, supply, settings, run, partial(annotate_record, annotator, out) if annotator else None)
-    summary = publish(out, supply, reduce_card)
+        make_scenes(out, supply, settings, run, partial(annotate_record, ask, out) if ask else None)
+    publish(out, supply, reduce_card)
     _warn_of_gaps(out, inputs, supply, chosen)
-    return summary
+    check = check_build(out)
+    write_csv(out / "check.csv", check)
+    # Synthetic sounds are few by design, and a handful of scenes shows nothing.
+    if recordings is not None and len(faults := check[(check["advice"] != "") & (check["n"] >= _CASES_TO_WARN)]):
+        warn(
+            ". ".join(f"In {row.split}, the {row.check} is {row.value:g}: {row.advice}" for row in faults.itertuples())
+        )
+    return count_cards(out)
+
+
+def _identity(annotator: Annotator | System | None) -> dict[str, str] | None:
+    """A server's address is no business of those who get the dataset."""
+    if isinstance(annotator, System):
+        return {"model": annotator.identity["model"], "identity": digest(annotator.identity)[:12]}
+    return audio_tools.model_identity(annotator)
 
 
 def _embed(model: Model, clips: list[Any]) -> np.ndarray:

@@ -49,9 +49,9 @@ def describe(audio: Any, modality: str | None = None, *, edges: LabelEdges | Non
     dict
         A raw card. ``segments`` (``MM:SS.mmm``), ``loudness`` (``[LUFS, label]``) and ``frequency_profile`` have an
         entry for each segment, and ``median_f0_hz`` (``[start s, end s, Hz]``) for each voiced one. ``tempo`` is
-        ``[BPM, label]``, ``"no tempo"``, or None under 4 s of sound. ``repeated_for_loudness`` marks the segments
-        under 400 ms, ``integrated_lufs`` is the loudness of the whole, and ``origins`` tells measured fields from
-        tags made by rule.
+        ``[BPM, label]``, ``"no tempo"``, or None if that is unsure or the sound lasts under 4 s.
+        ``repeated_for_loudness`` marks the segments under 400 ms, ``integrated_lufs`` is the loudness of the whole,
+        and ``origins`` tells measured fields from tags made by rule.
 
     Raises
     ------
@@ -67,8 +67,20 @@ def describe(audio: Any, modality: str | None = None, *, edges: LabelEdges | Non
     return {**card, "integrated_lufs": round(whole, 2), "origins": origins | {"integrated_lufs": "measured"}}
 
 
-def measure(samples: np.ndarray, rate: int, modality: str | None, edges: LabelEdges, *, name: object) -> Measured:
-    """Measure samples shaped (frames,) or (frames, channels). `name` is what to call them if they are silent."""
+def measure(
+    samples: np.ndarray,
+    rate: int,
+    modality: str | None,
+    edges: LabelEdges,
+    *,
+    name: object,
+    n_events: int = 0,
+    may_guess: bool = False,
+) -> Measured:
+    """Measure samples shaped (frames,) or (frames, channels). `name` is what to call them if they are silent.
+
+    `n_events` is the number of an effect's events, where a recipe knows it. With `may_guess`, an unsure tempo is given.
+    """
     mono = samples if samples.ndim == 1 else samples.mean(axis=1)
     spans, parts, levels, powers = [], [], [], []
     for start, end in find_segments(samples, rate):
@@ -92,12 +104,12 @@ def measure(samples: np.ndarray, rate: int, modality: str | None, edges: LabelEd
         pitches = ((span, pitch.median_f0(part, rate, search)) for span, part in zip(spans, parts, strict=True))
         card["median_f0_hz"] = [[*span, round(hz, 1)] for span, hz in pitches if hz] or None
     if modality in ("music", None):
-        card["tempo"] = _tempo(mono, rate, spans, edges)
+        card["tempo"] = _tempo(mono, rate, spans, edges, may_guess)
     origins = {field: "unknown" if value is None else "measured" for field, value in card.items()}
     energy = np.average(powers, axis=0, weights=[len(part) for part in parts])
     tags = {"perceived_audio_quality": rules.quality_tags(parts, energy)}
     if modality in ("sfx", None):
-        tags["temporal_descriptors"] = rules.temporal_tags(mono, rate, spans)
+        tags["temporal_descriptors"] = rules.temporal_tags(mono, rate, spans, n_events)
     origins |= {field: "rule" if value else "unknown" for field, value in tags.items()}
     return Measured(card | {field: value or None for field, value in tags.items()}, origins, spans)
 
@@ -132,10 +144,12 @@ def _profile(span: Span, powers: np.ndarray, edges: LabelEdges) -> dict[str, Any
     }
 
 
-def _tempo(samples: np.ndarray, rate: int, spans: list[Span], edges: LabelEdges) -> Any:
+def _tempo(samples: np.ndarray, rate: int, spans: list[Span], edges: LabelEdges, may_guess: bool) -> Any:
     # Pauses stay in, since the beat runs on through them.
     start, end = spans[0][0], spans[-1][1]
     if end - start < tempo.MIN_SECONDS:
         return None
-    bpm = tempo.estimate_tempo(samples[round(start * rate) : round(end * rate)], rate)
+    bpm, is_sure = tempo.estimate_tempo(samples[round(start * rate) : round(end * rate)], rate)
+    if not (is_sure or may_guess):
+        return None
     return "no tempo" if bpm is None else [round(bpm), edges.label("tempo", round(bpm))]

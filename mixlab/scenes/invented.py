@@ -32,14 +32,15 @@ def invent_templates(recordings: Sequence[Recording], duration: float, seed: int
         events = [
             Event(label, kind, round(start, 3), round(end, 3))
             for label, kind in wanted[: 1 + rng.choice(9, p=_SOURCE_COUNTS)]
-            for start, end in _spans(rng, kind, typical.get(label, 0.0), duration)
+            for start, end in invent_spans(rng, kind, typical.get(label, 0.0), duration)
         ]
         if events:
             templates.append(Template(f"built-in-{len(templates):04d}", tuple(events)))
     return templates
 
 
-def _spans(rng: np.random.Generator, kind: str, typical: float, duration: float) -> list[Span]:
+def invent_spans(rng: np.random.Generator, kind: str, typical: float, duration: float) -> list[Span]:
+    """When a source sounds whose events last `typical` seconds."""
     if kind == "music" or typical >= _LONG_SECONDS:
         if rng.random() < (0.6 if kind == "music" else 0.35):
             return [(0.0, duration)]

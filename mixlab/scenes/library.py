@@ -14,7 +14,7 @@ from typing import Any, cast
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
-from mixlab.io.audio import list_audio, load_audio
+from mixlab.io.audio import audio_info, list_audio, load_audio
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, cache_folder, digest, file_digest, read_text, write_json
 from mixlab.io.loudness import integrated_loudness
@@ -88,6 +88,25 @@ def read_recordings(source: PathLike | None) -> tuple[str, list[Recording]]:
     spelling: dict[str, str] = {}
     ordered = sorted(recordings, key=lambda recording: recording.path)
     return str(root.resolve()), [replace(r, label=spelling.setdefault(name_key(r.label), r.label)) for r in ordered]
+
+
+def read_backgrounds(source: PathLike) -> tuple[str, list[Recording]]:
+    """The folder and the recordings of a file, of a folder of them, or of the word ``noise``."""
+    if source == "noise" and not Path(source).exists():
+        credit: dict[str, Any] = {"licence": "MIT", "credit": "mixlab", "origin": "synthetic"}
+        whole = ((0.0, float(synthetic.NOISE_SECONDS)),)
+        return "", [Recording(f"{SYNTHETIC}background/pink/0", "background", "pink noise", events=whole, **credit)]
+    root = Path(source) if Path(source).is_dir() else Path(source).parent
+    recordings = []
+    for path in map(Path, list_audio(source) if Path(source).is_dir() else [source]):
+        frames, rate, _ = audio_info(path)
+        if frames < rate:
+            raise InputError("a background must last at least 1 s", path)
+        name, whole = path.relative_to(root).as_posix(), ((0.0, frames / rate),)
+        recordings.append(Recording(name, "background", "", content=file_digest(path), events=whole))
+    if not recordings:
+        raise InputError("holds no audio for a background", source)
+    return str(root.resolve()), recordings
 
 
 def _recording(row: Mapping[str, Any]) -> Recording:

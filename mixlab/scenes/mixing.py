@@ -24,7 +24,7 @@ Loader = Callable[[str, str], np.ndarray]  # a piece's folder and recording -> m
 
 
 class Rendered(NamedTuple):
-    """The mix and the stems as 16-bit integers, and the gain that all share, in dB."""
+    """The mix and the stems as 16-bit integers, any background last, and the gain that all share, in dB."""
 
     mix: np.ndarray
     stems: list[np.ndarray]
@@ -42,6 +42,11 @@ def load_decoded(folders: Mapping[str, str], scratch: Path, rate: int, folder: s
     with atomic_path(stored) as temporary:
         np.save(temporary, samples)
     return samples
+
+
+def parts_of(recipe: Mapping[str, Any]) -> list[dict[str, Any]]:
+    """All that has a stem: the sources, and then any background."""
+    return [*recipe["sources"], *([recipe["background"]] if "background" in recipe else [])]
 
 
 def span_of(placement: Mapping[str, Any]) -> Span:
@@ -74,14 +79,17 @@ def follow_original(recipe: dict[str, Any], folder: str, original: Original, dur
 
 def render(recipe: Mapping[str, Any], load: Loader, rate: int, duration: float) -> Rendered:
     """Cut, fade, level and sum a recipe's pieces. If anything would clip, one gain lowers mix and stems alike."""
-    stems = np.zeros((len(recipe["sources"]), round(duration * rate)), np.float32)
-    for source, stem in zip(recipe["sources"], stems, strict=True):
+    sources = parts_of(recipe)
+    stems = np.zeros((len(sources), round(duration * rate)), np.float32)
+    for source, stem in zip(sources, stems, strict=True):
         for placement in source["placements"]:
             start, end = (round(time * rate) for time in span_of(placement))
             sound = np.zeros_like(stem[start:end])
+            is_joined = source.get("type") == "sfx" and len({piece["recording"] for piece in placement["pieces"]}) > 1
             for piece in placement["pieces"]:
                 at = round(piece["at"] * rate) - start
                 cut = _cut(load(piece["folder"], piece["recording"]), piece, rate)[: len(sound) - at]
+                cut /= _level(cut, rate) if is_joined else 1  # two recordings of a class can lie 30 dB apart
                 sound[at : at + len(cut)] += cut
             stem[start:end] += sound * _gain(sound, rate, placement)
     peak = max(float(np.abs(stems.sum(axis=0)).max()), float(stems.max()), -float(stems.min()))
@@ -98,6 +106,13 @@ def _cut(samples: np.ndarray, piece: Mapping[str, Any], rate: int) -> np.ndarray
         n = min(round(seconds * rate), len(cut))
         view[:n] *= np.sin(np.linspace(0, np.pi / 2, n, dtype=np.float32))  # equal power, so that loops hold level
     return cut
+
+
+def _level(cut: np.ndarray, rate: int) -> np.float32:
+    """The RMS of the loudest tenth of a second."""
+    size = rate // 10
+    frames = np.pad(cut, (0, -len(cut) % size + size * (not len(cut)))).reshape(-1, size)
+    return np.float32(np.sqrt(np.einsum("ij,ij->i", frames, frames).max() / size) + 1e-9)
 
 
 def _gain(sound: np.ndarray, rate: int, placement: Mapping[str, Any]) -> np.float32:

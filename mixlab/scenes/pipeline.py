@@ -13,19 +13,32 @@ from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike, digest, read_text, to_plain, write_json, write_text
 from mixlab.io.progress import progress
 from mixlab.io.workers import Mapper
+from mixlab.scenes.audibility import render_audibly, snr_db
 from mixlab.scenes.fields import LabelEdges
 from mixlab.scenes.labelling import make_card
-from mixlab.scenes.mixing import as_float, follow_original, load_decoded, render, write_rendered
+from mixlab.scenes.mixing import Rendered, as_float, follow_original, load_decoded, parts_of, render, write_rendered
 from mixlab.scenes.originals import Original
-from mixlab.scenes.planning import VARIANTS, plan_scene
+from mixlab.scenes.planning import MAX_SCENE_SOURCES, VARIANTS, Steering, plan_scene
 from mixlab.scenes.sourcing import Supply
 
 FORMAT_VERSION = 1
+RECIPE_VERSION = 2  # raise it with any change to the scenes that the same settings give
 MAX_SCENES = 10_000_000
 DURATION_RANGE = (1.0, 600.0)
 RATE_RANGE = (16_000, 96_000)
+_ATTEMPTS = 12  # at a scene whose sources must be both many and audible
 _SCRATCH = ".decoded"
-_OWN_NAMES = ("dataset.jsonl", "README.md", "credits.csv", "classes.csv", "filters.csv", "audio", "stems", "recipes")
+_OWN_NAMES = (
+    "dataset.jsonl",
+    "README.md",
+    "credits.csv",
+    "classes.csv",
+    "filters.csv",
+    "check.csv",
+    "audio",
+    "stems",
+    "recipes",
+)
 
 Record = dict[str, Any]
 
@@ -39,6 +52,7 @@ class Settings:
     rate: int
     variant: str
     edges: LabelEdges
+    steering: Steering = Steering()  # noqa: RUF009 - a tuple, so sharing it is safe
 
     def __post_init__(self) -> None:
         require_choice("variant", self.variant, VARIANTS)
@@ -48,11 +62,17 @@ class Settings:
             if not low <= (value := getattr(self, name)) <= high:
                 unit = "Hz" if name == "rate" else "s"
                 raise InputError(f"the {name} must lie between {low:g} and {high:g} {unit}, not {value}")
+        sources, max_repeats, min_snr, background_lufs = self.steering
+        if len(sources) != 2 or not 1 <= sources[0] <= sources[1] <= MAX_SCENE_SOURCES:
+            raise InputError(f"sources are the fewest and the most, from 1 to {MAX_SCENE_SOURCES}, not {sources}")
+        if max_repeats < 1 or not -60 <= (min_snr or 0) <= 40 or not -70 <= background_lufs <= -10:
+            raise InputError(
+                "max_repeats must be at least 1, min_snr from -60 to 40 dB, and the background from -70 to -10 LUFS"
+            )
 
 
 class _Task(NamedTuple):
-    recipe: Record
-    original: Original | None
+    attempts: list[tuple[Record, Original | None]]  # recipes, of which the first that can be met is taken
 
 
 def read_build(folder: PathLike) -> dict[str, Any]:
@@ -71,6 +91,19 @@ def read_build(folder: PathLike) -> dict[str, Any]:
     return build
 
 
+def is_earlier_build(out: Path, settings: Mapping[str, Any], scenes: int) -> bool:
+    """Whether the folder holds just this build, finished, as the first release made it."""
+    earlier = read_build(out) if (out / "build.json").exists() else None
+    if earlier is None or "recipe" in earlier["settings"] or sum(earlier["scenes"].values()) != scenes:
+        return False
+    asked = to_plain(settings)
+    is_same = all(asked.get(name, value) == value for name, value in earlier["settings"].items())
+    is_plain = asked["steering"] == to_plain(Steering()._asdict()) and not asked["background"]
+    return (
+        is_same and is_plain and (out / "README.md").is_file() and all(_is_done(out, i) for *_, i in scene_ids(earlier))
+    )
+
+
 def check_folder(out: Path, settings: Mapping[str, Any], scenes: int) -> None:
     """Refuse a folder that holds another build, or files that a build would replace."""
     if not (out / "build.json").exists():
@@ -80,6 +113,9 @@ def check_folder(out: Path, settings: Mapping[str, Any], scenes: int) -> None:
             raise InputError(f"already has {taken[0]}, which a build would replace; choose another folder", out)
         return
     earlier = read_build(out)
+    if earlier["settings"].get("recipe", 1) != RECIPE_VERSION:
+        cause = "holds a build by another mixlab, whose scenes follow another recipe. It still opens and runs"
+        raise InputError(f"{cause}, but cannot be changed, resumed or extended; choose another folder", out)
     if changed := [name for name, value in to_plain(settings).items() if earlier["settings"].get(name) != value]:
         raise InputError(f"holds a build that differs in its {', '.join(changed)}; choose another folder", out)
     if (n_earlier := sum(earlier["scenes"].values())) > scenes:
@@ -112,7 +148,7 @@ def read_record(out: Path, eid: str) -> Record | None:
 def _is_done(out: Path, eid: str) -> bool:
     if (record := read_record(out, eid)) is None:
         return False
-    files = [out / path for path in (record["audio"], *(source["stem"] for source in record["sources"]))]
+    files = [out / path for path in (record["audio"], *(source["stem"] for source in parts_of(record)))]
     return all(
         file.is_file() and file.stat().st_size > 2 * round(record["duration"] * record["rate"]) for file in files
     )
@@ -126,12 +162,16 @@ def make_scenes(
     total = sum(build["scenes"].values())
     n_done = sum(_is_done(out, eid) for _, _, eid in scene_ids(build))
 
+    choices: dict[str, Any] = {name: getattr(settings, name) for name in ("seed", "duration", "variant", "steering")}
+    may_fail = settings.steering.min_snr is not None and settings.steering.sources[0] > 1
+    originals = supply.originals if settings.variant == "full" else {}
+
     def tasks() -> Iterator[_Task]:
         for split, index, eid in scene_ids(build):
             if not (n_done and _is_done(out, eid)):
-                choices: dict[str, Any] = {name: getattr(settings, name) for name in ("seed", "duration", "variant")}
-                recipe = {"eid": eid, **plan_scene(supply, split, index, **choices)}
-                yield _Task(recipe, supply.originals.get(recipe["template"]) if settings.variant == "full" else None)
+                attempts = range(_ATTEMPTS if may_fail else 1)
+                recipes = [{"eid": eid, **plan_scene(supply, split, index, attempt=n, **choices)} for n in attempts]
+                yield _Task([(recipe, originals.get(recipe["template"])) for recipe in recipes])
 
     if n_done < total:
         records = run(partial(_make_scene, out.resolve(), supply.folders, settings), tasks())
@@ -146,19 +186,34 @@ def make_scenes(
                 path.unlink(missing_ok=True)
 
 
+def _first_rendered(out: Path, folders: Mapping[str, str], settings: Settings, task: _Task) -> tuple[Record, Rendered]:
+    load = partial(load_decoded, folders, out / _SCRATCH, settings.rate)
+    mix = partial(render, load=load, rate=settings.rate, duration=settings.duration)
+    (fewest, _), min_snr = settings.steering.sources, settings.steering.min_snr
+    for recipe, original in task.attempts:
+        if original:
+            follow_original(recipe, folders["originals"], original, settings.duration)
+        if rendered := mix(recipe) if min_snr is None else render_audibly(recipe, mix, settings.rate, min_snr, fewest):
+            return recipe, rendered
+    raise InputError(
+        f"no levels give each of {fewest} source(s) an SNR of {min_snr:g} dB in scene {recipe['eid']}; sources that "
+        "sound together cannot all stand out, so lower --min-snr or --sources, and choose another folder"
+    )
+
+
 def _make_scene(out: Path, folders: Mapping[str, str], settings: Settings, task: _Task) -> Record:
-    recipe, rate = task.recipe, settings.rate
-    if task.original:
-        follow_original(recipe, folders["originals"], task.original, settings.duration)
-    rendered = render(recipe, partial(load_decoded, folders, out / _SCRATCH, rate), rate, settings.duration)
-    for number, (source, stem) in enumerate(zip(recipe["sources"], rendered.stems, strict=True), 1):
+    (recipe, rendered), rate = _first_rendered(out, folders, settings, task), settings.rate
+    for number, (source, stem) in enumerate(zip(recipe["sources"], rendered.stems, strict=False), 1):
         slug = "-".join(re.findall("[a-z0-9]+", source["label"].lower()))[:40] or source["type"]
         source["stem"] = f"stems/{recipe['eid']}/{number}_{slug}.wav"
         name = f"{source['stem']} (from {source['placements'][0]['pieces'][0]['recording']})"
         source["card"], source["origins"], source["spans"] = make_card(
             as_float(stem), rate, source, settings.edges, name
         )
+        source["snr_db"] = snr_db(stem, rendered.mix, source["spans"], rate)
+    if "background" in recipe:
+        recipe["background"]["stem"] = f"stems/{recipe['eid']}/background.wav"
     audio = f"audio/{recipe['eid']}.wav"
-    write_rendered(out, audio, [source["stem"] for source in recipe["sources"]], rendered, rate)
+    write_rendered(out, audio, [part["stem"] for part in parts_of(recipe)], rendered, rate)
     facts = {"audio": audio, "duration": settings.duration, "rate": rate, "shared_gain_db": rendered.gain_db}
     return {"format_version": FORMAT_VERSION, **facts, **recipe}

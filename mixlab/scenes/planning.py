@@ -8,10 +8,12 @@ import math
 import zlib
 from collections import defaultdict
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixlab.io.errors import InputError
+from mixlab.scenes.invented import invent_spans
 from mixlab.scenes.library import Recording
 from mixlab.scenes.originals import Original
 from mixlab.scenes.sourcing import Stock, Supply
@@ -31,19 +33,42 @@ _SHORTLIST = 32
 
 Generator = np.random.Generator
 Piece = dict[str, Any]
+# A source's type and label -> for an effect the recordings of its class, the chosen one first; and its events.
+Groups = dict[tuple[str, str], tuple[list[Recording], list[Event]]]
 
 
-def plan_scene(supply: Supply, split: str, index: int, *, seed: int, duration: float, variant: str) -> dict[str, Any]:
-    """The recipe of a split's scene number `index`. It depends on no other scene."""
+class Steering(NamedTuple):
+    """What a user may ask of every scene. The arguments of `build` describe them."""
+
+    sources: tuple[int, int] = (1, MAX_SCENE_SOURCES)
+    max_repeats: int = 2
+    min_snr: float | None = None
+    background_lufs: float = -50.0
+
+
+def plan_scene(
+    supply: Supply,
+    split: str,
+    index: int,
+    *,
+    seed: int,
+    duration: float,
+    variant: str,
+    steering: Steering = Steering(),  # noqa: B008 - a tuple
+    attempt: int = 0,
+) -> dict[str, Any]:
+    """The recipe of a split's scene number `index`, or a later `attempt` at it. It depends on no other scene."""
     stock, randomness = supply.stocks[split], VARIANTS.index(variant)
-    template = stock.templates[index % len(stock.templates)]
-    original = supply.originals.get(template.clip)
+    entropy = [seed, zlib.crc32(split.encode()), index, *([attempt] if attempt else [])]
     # Separate streams, so that an ablation leaves the other choices as they were.
-    choices, levels, times, classes = np.random.default_rng([seed, zlib.crc32(split.encode()), index]).spawn(4)
+    choices, levels, times, classes, further = np.random.default_rng(entropy).spawn(5)
+    template = stock.templates[(further.integers(2**31) if attempt else index) % len(stock.templates)]
+    original = supply.originals.get(template.clip)
     events = list(template.events)
     if randomness >= 2:
         events = [Event(event.label, event.kind, *_random_span(times, duration)) for event in events]
     groups = _group_sources(events, stock, choices, classes if randomness >= 3 else None)
+    groups = _with_count(groups, stock, further, steering.sources, duration)
     sources = []
     for ((kind, label), (recording, members)), rng in zip(groups.items(), choices.spawn(len(groups)), strict=True):
         spans = _usable_spans(members, kind, duration)
@@ -54,11 +79,16 @@ def plan_scene(supply: Supply, split: str, index: int, *, seed: int, duration: f
         elif kind == "music":
             source = _music(rng, stock.tracks, spans, None if randomness else stock.nearest.get(template.clip))
         else:
-            source = _effect(rng, recording[0], spans)
-        asked = sorted({event.label for event in members})
+            source = _effect(rng, recording, spans, steering.max_repeats)
+        asked = sorted({event.label for event in members} - {""})
         sources.append({"type": kind, "label": label, "template_classes": asked, **source})
     _draw_levels(levels, sources, uniform=randomness >= 1)
-    return {"split": split, "seed": seed, "index": index, "template": template.clip, "sources": sources}
+    recipe = {"split": split, "seed": seed, "index": index, "template": template.clip, "sources": sources}
+    if supply.backgrounds:
+        (placement,) = _music(further, supply.backgrounds, [(0.0, duration)], None)["placements"]
+        pieces = [piece | {"folder": "background"} for piece in placement["pieces"]]
+        recipe["background"] = {"placements": [{"pieces": pieces, "lufs": steering.background_lufs}]}
+    return recipe
 
 
 def _random_span(rng: Generator, duration: float) -> Span:
@@ -67,27 +97,44 @@ def _random_span(rng: Generator, duration: float) -> Span:
     return start, start + length
 
 
-def _group_sources(
-    events: Sequence[Event], stock: Stock, rng: Generator, classes: Generator | None
-) -> dict[tuple[str, str], tuple[list[Recording], list[Event]]]:
+def _group_sources(events: Sequence[Event], stock: Stock, rng: Generator, classes: Generator | None) -> Groups:
     """All speech is one source, all music is one, and effects that are served by one class are one."""
     by_class = defaultdict(list)
     for event in events:
         by_class[event.kind, event.label if event.kind == "sfx" else event.kind.capitalize()].append(event)
-    groups: dict[tuple[str, str], tuple[list[Recording], list[Event]]] = {}
+    groups: Groups = {}
     shuffled = iter(np.resize(classes.permutation(len(stock.effect_classes)), len(by_class))) if classes else None
     for (kind, label), members in sorted(by_class.items()):
         chosen = []
         if kind == "sfx":
             pool = stock.effect_classes[next(shuffled)] if shuffled else stock.effects[label]
-            chosen = [_fitting_effect(rng, pool, float(np.median([e.end - e.start for e in members])))]
-            label = chosen[0].label
+            first = _fitting_effect(rng, pool, float(np.median([e.end - e.start for e in members])))
+            label, others = first.label, _shortlist(rng, pool)
+            chosen = [first, *(other for other in others if other.label == label and other is not first)]
         groups.setdefault((kind, label), (chosen, []))[1].extend(members)
+    return groups
+
+
+def _with_count(groups: Groups, stock: Stock, rng: Generator, limits: tuple[int, int], duration: float) -> Groups:
+    """A template with too few or too many sources gets a number at random from within the limits.
+
+    Further ones are effects, at random times. The shortest effects go first.
+    """
+    fewest, most = limits
+    wanted = len(groups) if fewest <= len(groups) <= most else int(rng.integers(fewest, most + 1))
+    wanted = most if len(groups) > MAX_SCENE_SOURCES == most else wanted
+    unused = [pool for pool in stock.effect_classes if ("sfx", pool[0].label) not in groups]
+    if len(groups) + len(unused) < fewest:
+        raise InputError(f"a scene of {fewest} sources needs more classes of effects than a split has; lower --sources")
+    for number in rng.permutation(len(unused))[: max(wanted - len(groups), 0)]:
+        pool = _shortlist(rng, unused[number])
+        spans = invent_spans(rng, "sfx", max(end - start for start, end in pool[0].events), duration)
+        groups["sfx", pool[0].label] = pool, [Event("", "sfx", *span) for span in spans]
 
     def priority(key: tuple[str, str]) -> tuple[bool, float]:
         return key[0] == "sfx", -sum(event.end - event.start for event in groups[key][1])
 
-    kept = sorted(groups, key=priority)[:MAX_SCENE_SOURCES]
+    kept = sorted(groups, key=priority)[:wanted]
     return {key: groups[key] for key in sorted(kept, key=lambda key: (key[0] != "speech", key))}
 
 
@@ -128,32 +175,64 @@ def _piece(path: str, offset: float, at: float, length: float, fade_in: float, f
     return {"folder": "recordings", "recording": path, **times, "fades": fades}
 
 
-def _effect(rng: Generator, effect: Recording, spans: Sequence[Span]) -> dict[str, Any]:
-    """Fill each span with runs of the recording's events, at their own spacing."""
-    events = np.array(effect.events)
-    gaps = events[1:, 0] - events[:-1, 1]
-    is_texture = np.diff(events).sum() >= max(2.0, 0.9 * _extent(effect))
-    gap = -_CROSSFADE if is_texture else float(np.clip(np.median(gaps), 0.05, 1.0)) if len(gaps) else 0.15
-    # A run must not bridge a long pause, which may hold a crop that ranking or detection threw out.
-    run_ids = np.cumsum([0, *(gaps > 1.0)])
-    placements = []
+def _effect(rng: Generator, recordings: Sequence[Recording], spans: Sequence[Span], max_repeats: int) -> dict[str, Any]:
+    """Fill each span with runs of a recording's events, at their own spacing.
+
+    No event comes again before all of the class's have come, and none more than `max_repeats` times.
+    """
+    uses = {effect.path: np.zeros(len(effect.events), dtype=int) for effect in recordings}
+    effect, placements, n_events = recordings[0], [], 0
     for start, end in spans:
         pieces: list[Piece] = []
         at = start
         while (room := end - at) >= 0.2 or not pieces:
-            last = np.searchsorted(events[:, 1], events[:, 0] + room, side="right") - 1
-            last = np.clip(last, np.arange(len(events)), np.searchsorted(run_ids, run_ids, side="right") - 1)
-            lengths = events[last, 1] - events[:, 0]
-            first = _weighted(rng, [_misfit(length, room) for length in lengths])
-            length, offset = min(room, lengths[first]), events[first, 0]
-            if pieces and not is_texture and length < lengths[first] / 2:
+            if (fewest := min(counts.min() for counts in uses.values())) >= max_repeats:
                 break
-            offset += rng.uniform(0, lengths[first] - length) if is_texture and room >= 1 else 0
+            if uses[effect.path].min() > fewest:
+                effect = _fitting_effect(rng, [one for one in recordings if uses[one.path].min() == fewest], room)
+            events, (is_texture, gap) = np.array(effect.events), _spacing(effect)
+            first, last = _run(rng, events, uses[effect.path] == fewest, room)
+            whole = events[last, 1] - events[first, 0]
+            length, offset = min(room, whole), events[first, 0]
+            if pieces and not is_texture and length < whole / 2:
+                break
+            offset += rng.uniform(0, whole - length) if is_texture and room >= 1 else 0
             fade_in = _CROSSFADE if is_texture and room >= 1 else 0.002
+            n_events += not pieces if is_texture else last + 1 - first
             pieces.append(_piece(effect.path, float(offset), at, float(length), fade_in, _CROSSFADE))
+            uses[effect.path][first : last + 1] += 1
             at += max(float(length) + gap, _CROSSFADE)
-        placements.append({"pieces": pieces})
-    return {"metadata": dict(effect.fields), "placements": placements}
+        placements += [{"pieces": pieces}] if pieces else []
+    counts = {"n_events": int(n_events), "most_repeats": int(max(counts.max() for counts in uses.values()))}
+    return {
+        "metadata": _agreed([one for one in recordings if uses[one.path].any()]),
+        **counts,
+        "placements": placements,
+    }
+
+
+def _spacing(effect: Recording) -> tuple[bool, float]:
+    """Whether a recording is one texture, such as rain, and the seconds to leave after a run of its events."""
+    events = np.array(effect.events)
+    if np.diff(events).sum() >= max(2.0, 0.9 * _extent(effect)):
+        return True, -_CROSSFADE
+    return False, float(np.clip(np.median(events[1:, 0] - events[:-1, 1]), 0.05, 1.0)) if len(events) > 1 else 0.15
+
+
+def _run(rng: Generator, events: np.ndarray, is_free: np.ndarray, room: float) -> tuple[int, int]:
+    """The first and the last of some free events in a row, which last about `room` seconds."""
+    # A run must not bridge a long pause, which may hold a crop that ranking or detection threw out.
+    run_ids = np.cumsum([0, *((events[1:, 0] - events[:-1, 1] > 1.0) | ~is_free[1:])])
+    last = np.searchsorted(events[:, 1], events[:, 0] + room, side="right") - 1
+    last = np.clip(last, np.arange(len(events)), np.searchsorted(run_ids, run_ids, side="right") - 1)
+    starts = np.flatnonzero(is_free)
+    first = starts[_weighted(rng, [_misfit(events[last[n], 1] - events[n, 0], room) for n in starts])]
+    return int(first), int(last[first])
+
+
+def _agreed(used: Sequence[Recording]) -> dict[str, Any]:
+    """The card fields on which all the recordings agree."""
+    return {name: value for name, value in used[0].fields.items() if all(u.fields.get(name) == value for u in used)}
 
 
 def _music(
@@ -205,11 +284,10 @@ def _speech(
             used.append(utterance)
             at += pieces[-1]["length"] + _PAUSE
         placements.append({"pieces": pieces})
-    agreed = {name: value for name, value in used[0].fields.items() if all(u.fields.get(name) == value for u in used)}
     languages = {utterance.language for utterance in used}
     language = (languages.pop() if len(languages) == 1 else "") or None
-    speaker_name = used[0].speaker or used[0].path
-    return {"metadata": {**agreed, "speaker": speaker_name, "language": language}, "placements": placements}
+    about = {"speaker": used[0].speaker or used[0].path, "voice": used[0].label, "language": language}
+    return {"metadata": _agreed(used) | about, "placements": placements}
 
 
 def _whole(utterance: Recording, at: float) -> Piece:

@@ -56,7 +56,7 @@ def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = N
         return ({"class": source["label"]} if source["type"] == "sfx" else {}) | reduce(source["card"], source["type"])
 
     sources = [
-        {key: source[key] for key in ("type", "label", "spans", "stem")}
+        {key: source[key] for key in ("type", "label", "spans", "stem", "snr_db") if key in source}
         | {"lufs": [lufs for lufs, _ in source["card"]["loudness"]]}
         for source in record["sources"]
     ]
@@ -65,6 +65,7 @@ def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = N
         "sources": sources,
         "cards": by_modality(reduced),
         **{key: record[key] for key in ("split", "template")},
+        **({"background": record["background"]["stem"]} if "background" in record else {}),
         "recipe": f"recipes/{record['eid']}.json",
         "origins": by_modality(lambda s: {field: s["origins"][field] for field in _origin_fields(s["type"])}),
         # As text, because lists such as [LUFS, label] mix types, which Arrow cannot hold.
@@ -72,10 +73,16 @@ def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = N
     }
 
 
-def publish(out: Path, supply: Supply, reduce: Reducer) -> pd.DataFrame:
-    """Write the dataset files, one scene at a time, and return the number of scenes and cards in each split."""
+def count_cards(out: Path) -> pd.DataFrame:
+    """The number of scenes and cards in each split."""
+    cards = Counter((record["split"], source["type"]) for record in read_built(out) for source in record["sources"])
+    rows = [(split, n, *(cards[split, kind] for kind in MODALITIES)) for split, n in read_build(out)["scenes"].items()]
+    return pd.DataFrame(rows, columns=["split", "scenes", *(f"{kind}_cards" for kind in MODALITIES)])
+
+
+def publish(out: Path, supply: Supply, reduce: Reducer) -> None:
+    """Write the dataset files, one scene at a time."""
     build = read_build(out)
-    cards: Counter[tuple[str, str]] = Counter()
     uses: Counter[tuple[str, str, str, str]] = Counter()
     used = defaultdict(set)
     with ExitStack() as stack:
@@ -88,8 +95,9 @@ def publish(out: Path, supply: Supply, reduce: Reducer) -> pd.DataFrame:
             files["dataset"].write(line)
             files[record["split"]].write(line)
             used["table-3"].add(record["template"])
+            for placement in record.get("background", {}).get("placements", ()):
+                uses["background", placement["pieces"][0]["recording"], "background", record["split"]] += 1
             for source in record["sources"]:
-                cards[record["split"], source["type"]] += 1
                 pieces = {(p["folder"], p["recording"]) for each in source["placements"] for p in each["pieces"]}
                 uses.update((*piece, source["type"], record["split"]) for piece in pieces)
                 table = {"speech": "table-4", "music": "table-6", "sfx": "table-7"}[source["type"]]
@@ -101,12 +109,11 @@ def publish(out: Path, supply: Supply, reduce: Reducer) -> pd.DataFrame:
     for name, frame in tables.items():
         write_csv(out / f"{name}.csv", frame, exact_columns=("clip",))
     write_text(out / "README.md", _dataset_card(build))
-    rows = [(split, n, *(cards[split, kind] for kind in MODALITIES)) for split, n in build["scenes"].items()]
-    return pd.DataFrame(rows, columns=["split", "scenes", *(f"{kind}_cards" for kind in MODALITIES)])
 
 
 def _credits(uses: Mapping[tuple[str, str, str, str], int], supply: Supply) -> pd.DataFrame:
     known = {("recordings", recording.path): vars(recording) for recording in supply.recordings}
+    known |= {("background", recording.path): vars(recording) for recording in supply.backgrounds}
     known |= {("originals", path): o.notes for o in supply.originals.values() for path in o.files.values()}
     columns = ("label", "speaker", "licence", "credit", "origin")
     rows = [
@@ -138,10 +145,12 @@ def _dataset_card(build: Mapping[str, Any]) -> str:
     row = {
         **{"eid": "string", "audio": "string", "duration": "float64"},
         "sources": [
-            {"type": "string", "label": "string", "spans": [["float64"]], "stem": "string", "lufs": ["float64"]}
+            {"type": "string", "label": "string", "spans": [["float64"]], "stem": "string"}
+            | {"snr_db": "float64", "lufs": ["float64"]}
         ],
         "cards": cards | {"sfx": [{"class": "string", **cards["sfx"]}]},
         **{"split": "string", "template": "string", "recipe": "string"},
+        **({"background": "string"} if build["settings"].get("background") else {}),
         "origins": origins | {"sfx": [origins["sfx"]]},
         "raw_cards": "string",
     }
@@ -152,7 +161,8 @@ def _dataset_card(build: Mapping[str, Any]) -> str:
         f"dataset_info: {json.dumps({'features': _feature(row)['struct']})}\n---\n\n"
         f"# A MixCard benchmark\n\n{sum(build['scenes'].values()):,} scenes that mixlab mixed from {sources}, in the "
         "format of MixCardBench (Sridhar et al., 2026).\n`origins` says of each card field whether it was measured, "
-        "taken from metadata, made by rule or model-labelled.\n\n`credits.csv` gives the licence and credit of every "
+        "taken from metadata, made by rule, model-labelled or filled from a template.\nmixlab leaves the last kind "
+        "unscored.\n\n`credits.csv` gives the licence and credit of every "
         "recording used. Their terms apply to the mixes and stems.\nThe templates' own licence applies to the timings; "
         "AudioSet's labels are Google's, under CC BY 4.0.\n"
     )
@@ -161,5 +171,5 @@ def _dataset_card(build: Mapping[str, Any]) -> str:
 def published_files(out: Path, splits: Iterable[str]) -> list[Path]:
     """The files at the top of a built benchmark's folder."""
     datasets = [f"{name}.jsonl" for name in dict.fromkeys(("dataset", *splits))]
-    tables = ["filters.csv", "classes.csv", "credits.csv", "dropped_parents.csv"]
+    tables = ["filters.csv", "classes.csv", "credits.csv", "dropped_parents.csv", "check.csv"]
     return [out / name for name in (*datasets, *tables, "README.md", "build.json")]

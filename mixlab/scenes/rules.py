@@ -37,8 +37,11 @@ def _flat_tops(samples: np.ndarray) -> int:
     return int(np.count_nonzero(top[3:] & top[2:-1] & top[1:-2] & top[:-3])) if size.max() > 0.05 else 0
 
 
-def temporal_tags(samples: np.ndarray, rate: int, spans: Sequence[Span]) -> list[str]:
-    """One tag for occurrence, and at most one each for loudness and timbre dynamics."""
+def temporal_tags(samples: np.ndarray, rate: int, spans: Sequence[Span], n_events: int = 0) -> list[str]:
+    """One tag for occurrence, and at most one each for loudness and timbre dynamics.
+
+    `n_events` is what a recipe placed. Two strokes of a bell that ring into each other look like one event.
+    """
     events = find_events(samples, rate) or list(spans)
     lengths = np.diff(events).ravel()
     intervals = np.diff([start for start, _ in events])
@@ -47,7 +50,7 @@ def temporal_tags(samples: np.ndarray, rate: int, spans: Sequence[Span]) -> list
     elif lengths.sum() >= max(CONTINUOUS_SECONDS, 0.85 * (events[-1][1] - events[0][0])) and len(spans) == 1:
         occurrence = "continuous"
     else:
-        occurrence = "single event" if len(events) == 1 else "intermittent"
+        occurrence = "single event" if max(len(events), len(spans), n_events) == 1 else "intermittent"
     start, end = events[int(lengths.argmax())]
     longest = samples[round(start * rate) : round(end * rate)]
     return [tag for tag in (occurrence, _loudness_course(longest, rate), _timbre_course(longest, rate)) if tag]
@@ -83,9 +86,9 @@ def _timbre_course(event: np.ndarray, rate: int) -> str | None:
 
 
 def captions(
-    modality: str, label: str, card: Mapping[str, Any], spans: Sequence[Span], duration: float
+    modality: str, label: str, card: Mapping[str, Any], spans: Sequence[Span], duration: float, n_events: int = 0
 ) -> dict[str, str]:
-    """Captions that say only what the card's other fields say. The short one has the four words that score in full."""
+    """Captions that say what the card, the class and the count of events say. The short one has four words."""
     labels = [name for _, name in card["loudness"]]
     level = max(labels, key=labels.count).lower().replace("medium", "moderate")
     brief = "faint" if level.endswith(" quiet") else level.split()[-1]
@@ -93,8 +96,11 @@ def captions(
     if modality == "speech":
         hz = _scored_pitch(card["median_f0_hz"]) if card["median_f0_hz"] else None
         height = "" if hz is None else "low" if hz < 130 else "mid" if hz < 200 else "high"
-        short = f"{brief} {height or 'single'} voice speaking"
-        long = f"a {height and height + '-pitched'} voice speaks {when} at a {level} level"
+        voice = next((sex for sex in ("female", "male", "child") if label.lower().startswith(sex)), "")
+        short = f"{brief} {voice or height or 'single'} voice speaking"
+        long = f"a {height and height + '-pitched'} {voice} voice speaks {when} at a {level} level"
+        if words := [part["text"] for part in (card.get("transcript") or {}).get("segments", ()) if part["text"]]:
+            long += f', and says "{" ... ".join(words)}"'
     elif modality == "music":
         genre = (card.get("genre") or [""])[0].lower()
         pace = card["tempo"][1] if isinstance(card["tempo"], list) else ""
@@ -110,6 +116,8 @@ def captions(
         course = card["temporal_descriptors"][0].removesuffix(" event")
         words = name.split()[-4:]
         short = " ".join([brief, course][: 4 - len(words)] + words + ["sound"] * (len(words) == 1))
+        if course != "continuous" and n_events > 1:
+            when = "twice" if n_events == 2 else f"{n_events} times"
         long = f"a {course} sound of {name} is heard {when} at a {level} level"
     return {"short_caption": _sentence(short), "descriptive_caption": _sentence(long) + "."}
 

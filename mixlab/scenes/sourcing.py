@@ -17,7 +17,15 @@ from mixlab.io.progress import progress
 from mixlab.io.workers import Mapper
 from mixlab.scenes import effects, speech
 from mixlab.scenes.invented import invent_templates
-from mixlab.scenes.library import Recording, deal, index_recordings, locate, read_recordings, split_recordings
+from mixlab.scenes.library import (
+    Recording,
+    deal,
+    index_recordings,
+    locate,
+    read_backgrounds,
+    read_recordings,
+    split_recordings,
+)
 from mixlab.scenes.ontology import Ontology, read_ontology, read_ucs, read_ucs_map
 from mixlab.scenes.originals import Original, load_part, read_originals
 from mixlab.scenes.templates import (
@@ -28,9 +36,12 @@ from mixlab.scenes.templates import (
     has_speech,
     read_strong_labels,
     to_templates,
+    unite,
     video_of,
 )
 
+MIN_SOUNDING = 0.5  # of a scene's time, for a template to be used
+_ENOUGH_TEMPLATES = 50  # of those; a split with fewer keeps its thin ones too
 _EXAMPLE_EVENTS = 24  # the most events that an example of dropped parents may have and stay legible
 _PAPER_EXAMPLES = ("KxzuJRh9GaQ_30000", "xAyFvqkINEA_30000")  # Figures 7 and 8
 
@@ -44,6 +55,7 @@ class Inputs(NamedTuple):
     originals: PathLike | None = None
     ucs: PathLike | None = None
     ucs_map: PathLike | None = None
+    background: PathLike | None = None
 
 
 class Models(NamedTuple):
@@ -72,10 +84,11 @@ class Stock:
 class Supply:
     """Everything that scenes are planned from, and the record of how it was chosen."""
 
-    folders: dict[str, str]  # "recordings" and "originals" -> where they are
+    folders: dict[str, str]  # "recordings", "originals" and "background" -> where they are
     recordings: list[Recording]
     originals: dict[str, Original]
     heard: dict[str, speech.Heard] = field(default_factory=dict)  # what a template's own speech says
+    backgrounds: list[Recording] = field(default_factory=list)
     stocks: dict[str, Stock] = field(default_factory=dict)
     steps: list[Step] = field(default_factory=list)
     classes: pd.DataFrame = field(default_factory=pd.DataFrame)
@@ -117,6 +130,9 @@ def gather(
         Path(supply.folders["originals"], f).stat().st_size for o in supply.originals.values() for f in o.files.values()
     ]
     known = [templates, [vars(r) for r in recordings], supply.originals, sizes, ucs, ucs_map, ontology.parents]
+    if inputs.background is not None:
+        supply.folders["background"], supply.backgrounds = read_backgrounds(inputs.background)
+        known.append(list(map(vars, supply.backgrounds)))
     supply.fingerprint = digest(known)
     recalls = {clip: o.notes["judge_recall"] for clip, o in supply.originals.items() if "judge_recall" in o.notes}
     gates = partial(_gate_own_speech, supply, models.transcribe, duration, max_wer)
@@ -124,7 +140,7 @@ def gather(
     labels = {event.label for template in templates for event in template.events if event.kind == "sfx"}
     mapped = effects.map_classes(labels, [r for r in recordings if r.type == "sfx"], ontology, ucs, ucs_map)
     _stock_recordings(supply, mapped, models, split_recordings(recordings, shares, seed), max_wer)
-    _stock_templates(supply, templates, ontology, shares, seed)
+    _stock_templates(supply, templates, ontology, shares, seed, duration)
     supply.classes = _coverage(supply, templates, mapped)
     if models.embed:
         _find_nearest_tracks(supply, models.embed, duration)
@@ -217,8 +233,17 @@ def _split_templates(
     }
 
 
+def _sounding(template: Template) -> float:
+    return sum(end - start for start, end in unite((event.start, event.end) for event in template.events))
+
+
 def _stock_templates(
-    supply: Supply, templates: Sequence[Template], ontology: Ontology, shares: Mapping[str, float], seed: int
+    supply: Supply,
+    templates: Sequence[Template],
+    ontology: Ontology,
+    shares: Mapping[str, float],
+    seed: int,
+    duration: float,
 ) -> None:
     split_of = _split_templates(supply, templates, shares, seed)
     voices = {event.label for template in templates for event in template.events if event.kind == "speech"}
@@ -245,6 +270,11 @@ def _stock_templates(
         ):
             warn(f"there are too few speakers for split {split!r} to have one")
     supply.steps += [Step("table-3", "With an event to serve", sum(len(s.templates) for s in supply.stocks.values()))]
+    # Without the classes that cannot be served, many templates are a few sounds in long silence.
+    for stock in supply.stocks.values():
+        full = [template for template in stock.templates if _sounding(template) >= MIN_SOUNDING * duration]
+        stock.templates = full if len(full) >= _ENOUGH_TEMPLATES else stock.templates
+    supply.steps += [Step("table-3", "Not mostly silent", sum(len(s.templates) for s in supply.stocks.values()))]
 
 
 def _coverage(supply: Supply, templates: Sequence[Template], mapped: effects.Mapped) -> pd.DataFrame:

@@ -12,6 +12,7 @@ from scipy import fft, signal
 
 RATE = 24_000
 VERSION = 1
+NOISE_SECONDS = 60
 N_VOICES, N_UTTERANCES, N_TRACKS, N_TAKES = 24, 5, 36, 8
 
 _VOWELS = np.array([[730, 1090, 2440], [270, 2290, 3010], [530, 1840, 2480], [570, 840, 2410], [300, 870, 2240]])
@@ -138,7 +139,10 @@ def synthesize(path: str) -> tuple[np.ndarray, int]:
     """The samples and rate of one row of `catalogue`."""
     kind, name, take = path.split("/")
     rng = np.random.default_rng(zlib.crc32(path.encode()))
-    if kind == "speech":
+    if kind == "background":  # pink noise
+        hz = np.fft.rfftfreq(NOISE_SECONDS * RATE, 1 / RATE)
+        sound = np.fft.irfft(np.fft.rfft(rng.normal(size=NOISE_SECONDS * RATE)) * (hz >= 20) / np.sqrt(hz + 1))
+    elif kind == "speech":
         sound = _utterance(rng, int(name), 0.9 + 0.8 * int(take))
     elif kind == "music":
         sound = _track(rng, int(name))

@@ -1,5 +1,7 @@
 """Tempo from the autocorrelation of spectral flux, with a preference for rates near 120 BPM (after Ellis 2007)."""
 
+from typing import NamedTuple
+
 import numpy as np
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
@@ -9,18 +11,27 @@ from scipy.ndimage import gaussian_filter1d, uniform_filter1d
 MIN_SECONDS = 4.0  # of sound; a shorter passage has too few beats to tell
 MAX_SECONDS = 120.0  # of a longer one, the middle is used
 MIN_PULSE = 0.1  # mean autocorrelation at one to eight beats over 10 s, under which there is no tempo
+SURE_PULSE = 0.25
+SURE_BPM = (102, 155)  # outside these, half or double the tempo is as usual a one
 _MIN_FLUX = 0.02  # a steady tone's flux is tiny, yet can be periodic
 _RATE, _WINDOW, _HOP = 12_000, 512, 120
 _BPM = np.geomspace(45, 220, 800)
 _BAND_STARTS = np.unique(np.geomspace(2, _WINDOW // 2, 40).astype(int))[:-1]
 
 
-def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
-    """The tempo of a mono signal of at least `MIN_SECONDS`, in beats per minute, or None if it has no steady beat."""
+class Tempo(NamedTuple):
+    """Beats per minute, or None without a steady beat; and whether that is sure enough for a reference."""
+
+    bpm: float | None
+    is_sure: bool
+
+
+def estimate_tempo(samples: np.ndarray, rate: int) -> Tempo:
+    """The tempo of a mono signal of at least `MIN_SECONDS`."""
     spare = max(0, len(samples) - int(MAX_SECONDS * rate)) // 2
     flux = _spectral_flux(soxr.resample(samples[spare : len(samples) - spare], rate, _RATE))
     if flux.std() < _MIN_FLUX:
-        return None
+        return Tempo(None, True)
     flux = np.clip(flux, -2.5 * flux.std(), 2.5 * flux.std())  # so that two loud hits do not make a beat
     flux -= flux.mean()
     n = len(flux)
@@ -36,10 +47,20 @@ def estimate_tempo(samples: np.ndarray, rate: int) -> float | None:
     best = np.argmax((pulse + 0.25 * np.maximum(offbeat, 0)) * np.exp(-0.5 * (np.log2(_BPM / 120) / 0.9) ** 2))
     chance = max(1.0, np.sqrt(10 * _RATE / _HOP / n))  # a short passage correlates more by accident
     if pulse[best] < MIN_PULSE * chance:
-        return None
+        return Tempo(None, bool(pulse[best] < 0.7 * MIN_PULSE * chance))
     # The preference for 120 BPM must not invent beats where nothing sounds.
     every_other_is_empty = (at(1) + at(3))[best] < 0.05 * (at(2) + at(4))[best] and _BPM[best] >= 2 * _BPM[0]
-    return float(_BPM[best] / 2 if every_other_is_empty else _BPM[best])
+    bpm = float(_BPM[best] / 2 if every_other_is_empty else _BPM[best])
+
+    def mean_at(beats: np.ndarray) -> float:
+        return float(np.interp(beats * 60 * _RATE / _HOP / bpm, np.arange(n), correlation, right=0).mean())
+
+    beats = np.arange(1, 9)
+    on, halves, thirds = mean_at(beats), mean_at(beats - 0.5), mean_at(np.append(beats - 1 / 3, beats - 2 / 3))
+    is_even = on >= SURE_PULSE and mean_at(beats[::2]) > 0.5 * mean_at(beats[1::2])
+    # Strong thirds hint at a tempo one and a half times this. With nothing between the beats there is no rival.
+    is_usual = SURE_BPM[0] <= bpm <= SURE_BPM[1] and thirds < 0.9 * max(halves, 0.4 * on)
+    return Tempo(bpm, is_even and (is_usual or max(halves, thirds) < 0.3 * on))
 
 
 def _spectral_flux(samples: np.ndarray) -> np.ndarray:

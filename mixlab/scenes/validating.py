@@ -224,4 +224,8 @@ def _row(record: Record, carded: list[Record | None], folder: Path, out: Path) -
 
     row = dataset_row(record, reduce_card, carded=[source for source in carded if source])
     sources = [{**source, "stem": moved(source["stem"])} for source in row["sources"]]
-    return {**row, "audio": moved(row["audio"]), "recipe": moved(row["recipe"]), "sources": sources}
+    return {
+        **row,
+        **{key: moved(row[key]) for key in ("audio", "recipe", "background") if key in row},
+        "sources": sources,
+    }

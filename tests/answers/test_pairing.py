@@ -44,7 +44,9 @@ def test_replies_without_ids_pair_whatever_their_order_and_root(tmp_path):
     for answers in (joined, read_answers(tmp_path / "results", pattern="*_songs.*")):
         assert answers["reply"].tolist() == 2 * [f"{path} {text}" for path, text, _ in lines]
         assert answers["system"].tolist() == list("xxxxyyyy") and answers["clip"].nunique() == 3
-    assert joined["seconds"].tolist()[:4] == read_references(references, None, "test")["seconds"].tolist() == [9, 4, 9, 7]
+    assert (
+        joined["seconds"].tolist()[:4] == read_references(references, None, "test")["seconds"].tolist() == [9, 4, 9, 7]
+    )
     with pytest.raises(InputError, match="the files of x answer several tasks"):
         read_answers(tmp_path / "results")
     with pytest.raises(InputError, match="fit no single row"):

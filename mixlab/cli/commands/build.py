@@ -2,11 +2,13 @@
 
 import argparse
 
+from mixlab.cli.options import print_table
 from mixlab.io.errors import InputError, excerpt
 
 _PASSED_ON = (
     *("seed", "recordings", "templates", "ontology", "originals", "ucs", "ucs_map", "variant", "duration", "rate"),
     *("speech_model", "max_wer", "ranker", "detector", "music_embedder", "workers", "scheduler"),
+    *("sources", "min_snr", "max_repeats", "background", "background_lufs"),
 )
 
 
@@ -27,6 +29,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--variant", choices=variants, default="full", help="the method (default) or an ablation")
     add("--duration", type=float, default=10.0, metavar="SECONDS", help="default 10")
     add("--rate", type=int, default=44_100, metavar="HZ", help="default 44100")
+    add("--sources", type=int, nargs=2, default=(1, 9), metavar=("MIN", "MAX"), help="in a scene (default 1 9)")
+    add("--min-snr", type=float, metavar="DB", help="raise quiet sources until each stands this far above the rest")
+    add("--max-repeats", type=int, default=2, metavar="N", help="plays of one crop in a scene (default 2)")
+    add("--background", metavar="PATH", help="a file or folder of audio to lie under every scene, or noise")
+    add("--background-lufs", type=float, default=-50.0, metavar="LUFS", help="its loudness (default -50)")
     add("--loudness-edges", type=float, nargs=5, metavar="LUFS", help="default -39 -33 -27 -21 -15")
     add("--band-edges", type=float, nargs=6, metavar="DB", help="default 2.55 to 42.55 in steps of 8")
     add("--tempo-edges", type=float, nargs=4, metavar="BPM", help="default 60 100 120 140")
@@ -34,8 +41,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--speech-model", metavar="M", help="Whisper for the speech gates, such as openai/whisper-small")
     add("--max-wer", type=float, default=0.5, metavar="RATE", help="highest word error rate to pass (default 0.5)")
     add("--ranker", metavar="M", help="CLAP or PE-AV, to keep the effects most like a class's name")
-    add("--detector", metavar="M", help="PE-A-Frame, to find a class inside a recording")
+    add("--detector", metavar="M", help="PE-A-Frame, a tagger or file.py:function, to find a class in a recording")
     add("--music-embedder", metavar="M", help="picks the track nearest to each original")
+    add("--annotator", metavar="M", help="an audio chat model or file.py:function, to describe the stems")
+    add("--annotator-url", metavar="URL", help="the annotator's OpenAI-compatible server")
+    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with its key (default %(default)s)")
     add = parser.add_argument_group("scale").add_argument
     add("--workers", type=int, metavar="N", help="processes (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers see the same files")
@@ -44,18 +54,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from pathlib import Path
 
+    from mixlab.io.spreadsheets import read_table
+    from mixlab.models.backends import load_system
     from mixlab.scenes.building import build
     from mixlab.scenes.fields import LabelEdges
 
+    annotator = arguments.annotator
+    if arguments.annotator_url:
+        if not annotator:
+            raise InputError("--annotator-url needs the model's name as --annotator")
+        annotator = load_system(annotator, base_url=arguments.annotator_url, api_key_env=arguments.api_key_env)
     edges = {"loudness": arguments.loudness_edges, "bands": arguments.band_edges, "tempo": arguments.tempo_edges}
     summary = build(
         arguments.out,
         arguments.scenes,
         splits=_splits(arguments.splits),
+        annotator=annotator,
         edges=LabelEdges(**{scale: values for scale, values in edges.items() if values}),
         **{name: getattr(arguments, name) for name in _PASSED_ON},
     )
     print(summary.to_string(index=False))
+    if (check := Path(arguments.out, "check.csv")).is_file():
+        print()
+        print_table([("split", "check", "value", "of", "what to do"), *read_table(check).itertuples(index=False)])
+        print()
     source = "your recordings" if arguments.recordings else "synthetic sounds (a demo)"
     print(f"Built from {source}: {Path(arguments.out, 'dataset.jsonl')}")
 

@@ -78,6 +78,4 @@ def _print(result: "Scores") -> None:
         sep="\n  ",
     )
     print(FITTED_NOTE)
-    if result.results["deaf_left_out"]:
-        print(result.results["deaf_left_out"])
-    print(result.results["comparability"])
+    print(*filter(None, map(result.results.get, ("deaf_left_out", "fields_note", "comparability"))), sep="\n")

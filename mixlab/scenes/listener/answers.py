@@ -57,8 +57,8 @@ def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None =
         found = [(kind, _events(heard.chances[:, n])) for n, kind in enumerate(trained.kinds)] if heard else []
         found = [(kind, spans) for kind, spans in found if spans]
         if "inventory_of" in request:
-            return Reply(_inventory(found), "complete")
-        return Reply(_choice(found, sum(clip.seconds for clip in clips) or 1.0, *request["answer_to"]), "complete")
+            return Reply(inventory_text(found), "complete")
+        return Reply(choice_text(found, sum(clip.seconds for clip in clips) or 1.0, *request["answer_to"]), "complete")
 
     identity = {"backend": "listener", "model": "listener", "version": VERSION, "training": contents, "seed": seed}
     identity |= {"highest_hz": highest_hz} if highest_hz else {}
@@ -107,7 +107,7 @@ def _events(chances: np.ndarray) -> list[Span]:
     return [span for span in likely if _part(chances, span, 1 / spectra.FRAME_SECONDS).max() > _SURE]
 
 
-def _inventory(sources: Sequence[tuple[Kind, list[Span]]]) -> str:
+def inventory_text(sources: Sequence[tuple[Kind, list[Span]]]) -> str:
     lines = [
         f"{number}. {kind} | {name.replace('|', ' ')} | {'; '.join(f'{start:.1f}-{end:.1f}' for start, end in spans)}"
         for number, ((kind, name), spans) in enumerate(sources, 1)
@@ -115,13 +115,13 @@ def _inventory(sources: Sequence[tuple[Kind, list[Span]]]) -> str:
     return "\n".join(lines) or "I hear no source."
 
 
-def _choice(sources: Sequence[tuple[Kind, list[Span]]], seconds: float, question: str, options: list[str]) -> str:
+def choice_text(sources: Sequence[tuple[Kind, list[Span]]], seconds: float, question: str, options: list[str]) -> str:
     """What its own inventory implies; where that is none of the options, the first."""
     timeline = Timeline(seconds, {spoken_name(name): spans for (_, name), spans in sources})
     try:
         answer = answer_from(timeline, question, options)
     except KeyError:
-        raise ModelError("the listener answers only the questions that mixlab questions writes") from None
+        raise ModelError("this system answers only the questions that mixlab questions writes") from None
     return f"({LETTERS[0 if answer is None else options.index(answer)]})"
 
 
@@ -151,6 +151,7 @@ def _card(trained: Trained, heard: _Heard | None, kind: tuple[str, ...]) -> dict
         stretch = (
             _part(heard.samples, whole, spectra.RATE) if whole[1] - whole[0] >= tempo.MIN_SECONDS else heard.samples
         )
-        bpm = tempo.estimate_tempo(stretch, spectra.RATE) if len(stretch) >= tempo.MIN_SECONDS * spectra.RATE else None
+        is_long = len(stretch) >= tempo.MIN_SECONDS * spectra.RATE
+        bpm = tempo.estimate_tempo(stretch, spectra.RATE).bpm if is_long else None
         card["tempo"] = "no tempo" if bpm is None else [round(bpm), _EDGES.label("tempo", round(bpm))]
     return card | ({} if number is None else trained.words[number])
