@@ -1,6 +1,6 @@
 """Errors of the measured card fields against independent truth.
 
-Usage: python benchmarks/card_accuracy.py LOUDNESS_FOLDER RECORDINGS_FOLDER
+Usage: python benchmarks/card_accuracy.py LOUDNESS_FOLDER RECORDINGS_FOLDER [--music TABLE]
 
 The first folder has expected.csv (file, integrated_lufs); the second has notes.csv (path, midi, measured_f0_hz) and a
 manifest.csv whose music has a bpm where it is known.
@@ -33,16 +33,18 @@ def report_tempo(name, truths_and_audio):
     ratios = np.array([found[0] / bpm if isinstance(found, list) else np.nan for bpm, found in rows])
     exact = np.abs(ratios - 1) <= 0.04
     octave = (np.abs(ratios * 2 - 1) <= 0.04) | (np.abs(ratios / 2 - 1) <= 0.04)
-    counts = f"{exact.sum()} within 4%, {octave.sum()} half or double, {np.isnan(ratios).sum()} no tempo"
-    print(f"tempo, {name}: of {len(rows)}, {counts}")
-    print("  misses (true, found):", [row for row, hit in zip(rows, exact, strict=True) if not hit])
+    is_given = np.array([found is not None for _, found in rows])
+    counts = f"{exact.sum()} within 4%, {octave.sum()} half or double, {np.isnan(ratios[is_given]).sum()} no tempo"
+    print(f"tempo, {name}: of {len(rows)}, {is_given.sum()} given: {counts}")
+    print("  misses (true, found):", [row for row, miss in zip(rows, is_given & ~exact, strict=True) if miss])
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("loudness", type=Path)
     parser.add_argument("recordings", type=Path)
-    loudness, recordings = vars(parser.parse_args()).values()
+    parser.add_argument("--music", type=Path, help="a table of further recordings: path, bpm, source")
+    loudness, recordings, music = vars(parser.parse_args()).values()
     for row in pd.read_csv(loudness / "expected.csv").itertuples():
         error = describe(loudness / row.file)["integrated_lufs"] - row.integrated_lufs
         print(f"loudness, {row.file}: {error:+.2f} LU")
@@ -61,6 +63,10 @@ def main():
     report_tempo(
         "real excerpts", [(row.bpm, part) for row in known.itertuples() for part in excerpts(recordings / row.path)]
     )
+    for source, rows in pd.read_csv(music).groupby("source") if music else ():
+        report_tempo(
+            source, [(row.bpm, part) for row in rows.itertuples() for part in excerpts(music.parent / row.path)]
+        )
     tracks = [(synthetic.track_bpm(n), synthetic.synthesize(f"music/{n}/0")) for n in range(synthetic.N_TRACKS)]
     report_tempo("synthetic tracks", [track for track in tracks if track[0]])
     beatless = {
@@ -72,7 +78,7 @@ def main():
     }
     for name, clips in beatless.items():
         tempi = [tempo for clip in clips if (tempo := describe(clip, "music")["tempo"])]
-        print(f"no tempo, {name}: {tempi.count('no tempo')} of {len(tempi)}")
+        print(f"no tempo, {name}: of {len(clips)}, {len(tempi)} given, {tempi.count('no tempo')} right")
 
 
 if __name__ == "__main__":

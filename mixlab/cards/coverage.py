@@ -68,10 +68,7 @@ def caption_coverage(dataset: Rows, captions: Answers, *, split: str = DEFAULT_S
 
 def read_captions(scenes: Sequence[Scene], captions: Answers) -> pd.DataFrame:
     """The table of `read_answers`. A scene's reference, from which deaf systems learn, is its cards' captions."""
-    references = {
-        scene.eid: " ".join(card["descriptive_caption"] or label for (_, label), card in scene.cards.items())
-        for scene in scenes
-    }
+    references = {scene.eid: " ".join(scene.caption(key) or key[1] for key in scene.cards) for scene in scenes}
     answers = read_answers(captions, pd.DataFrame({"id": list(references), "reference": ""}))
     return answers.assign(clip=answers["id"], reference=answers["id"].map(references))
 

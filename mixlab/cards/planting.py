@@ -39,7 +39,7 @@ def plant_errors(scenes: Sequence[Scene], *, rounds: int, reference: str, seed: 
         raise InputError(f"rounds must be from 1 to {MAX_ROUNDS:,}, not {rounds}")
     rng, rows = np.random.default_rng(seed), []
     for scene in (scene for scene in scenes if len(scene.cards) > 1):
-        written = " ".join(card["descriptive_caption"] or "" for card in scene.cards.values())
+        written = " ".join(map(scene.caption, scene.cards))
         words = words_of(written)
         facts = _describe(scene.cards, dict.fromkeys(scene.cards, 0), words)
         wordings: list[dict[CardKey, int]] = []

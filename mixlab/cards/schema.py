@@ -73,6 +73,11 @@ class Scene:
     stems: dict[str, str] = field(default_factory=dict)  # a source's name -> its audio file
     notes: "BuildNotes | None" = None
 
+    def caption(self, key: CardKey) -> str:
+        """A card's descriptive caption, whether or not it is scored; empty if it has none."""
+        unscored = self.notes.unscored.get(key, {}) if self.notes else {}
+        return str(self.cards[key]["descriptive_caption"] or unscored.get("descriptive_caption") or "")
+
 
 @dataclass(slots=True)
 class BuildNotes:

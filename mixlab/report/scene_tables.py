@@ -93,7 +93,8 @@ def field_origins(benchmark: BuiltBenchmark) -> pd.DataFrame:
             ("segments", *MEASURED_FIELDS[modality], *DESCRIBED_FIELDS[modality], *extra) if len(cards) else ()
         ):
             counts = Counter(origins[field] for origins in cards["origins"])
-            shares = {name: counts[name] / len(cards) for name in ("measured", "metadata", "rule", "model", "unknown")}
+            kinds = ("measured", "metadata", "rule", "template", "model", "unknown")
+            shares = {name: counts[name] / len(cards) for name in kinds}
             example = next(filter(None, (_shown(field, card, modality) for card in cards["card"])), "")
             rows.append({"modality": modality, "field": field, **shares, "example": example})
     return pd.DataFrame(rows)

@@ -102,9 +102,11 @@ def test_the_explorer_follows_its_menus():
     menus, page = mixlab.explore(diagnose(dataset, systems)).children
     system, kind, chosen = menus.children
     kind.value = "omitted"
-    assert chosen.options == ("a",) and "omitted" in page.value
+    assert chosen.options == (("1. a: segment F1 0.00", "a"),) and '55"><td' in page.value  # the row stands out
     system.value = "late"
-    assert chosen.options == ("b",) and "owl" in page.value
+    assert chosen.value == "b" and "owl" in page.value
+    kind.value = "any"
+    assert kind.label == "any" and len(chosen.options) == 2 and "The audio was not found" in page.value
     kind.value = "split"
     assert "No scene" in page.value
 

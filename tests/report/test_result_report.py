@@ -127,7 +127,8 @@ def test_plots_and_views_take_what_scoring_returns_or_say_what_they_need(result)
         (mixlab.plot_scores, questions, "no column 'system'"),
         (mixlab.explore, scores, r"explore\(mixlab.evaluate"),
         (mixlab.explore, result, "result.items"),
-        (mixlab.view_scene, "test.jsonl", r"view_scene\(mixlab.evaluate"),
+        (mixlab.view_scene, "test.jsonl", "no such file"),
+        (mixlab.view_scene, questions, r"view_scene\(mixlab.evaluate"),
     ):
         with pytest.raises(mixlab.InputError, match=message):
             function(given)

@@ -57,7 +57,7 @@ def test_cards_say_where_each_field_came_from(built):
     assert [music["origins"]["music"][f] for f in ("loudness", "genre", "short_caption")] == [
         "measured",
         "metadata",
-        "rule",
+        "template",
     ]
     scenes, oddities = load_scenes(built / "dataset.jsonl")
     assert [len(scene.cards) for scene in scenes] == [len(row["sources"]) for row in rows] and not any(
