@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: install reproduce real-reports test lint lab pins
+.PHONY: install reproduce real-reports test quick lint lab pins
 
 install: $(READY)
 
@@ -14,7 +14,7 @@ $(READY): pyproject.toml constraints.txt
 
 # Pass options through ARGS, for example: make reproduce ARGS="-p dataset scenes.jsonl"
 reproduce: $(READY)
-	$(BIN)/mixlab reproduce $(ARGS)
+	$(BIN)/mixlab reproduce --fetch $(ARGS)
 
 # DATA is the folder of outside data that data/README.md describes.
 real-reports: $(READY)
@@ -25,8 +25,14 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 
+# A file's tests share servers and models, so each file stays on one worker, and each worker on one core.
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
 test: lint
-	$(BIN)/pytest $(ARGS)
+	$(PYTEST) $(ARGS)
+
+quick: $(READY)
+	$(PYTEST) -m "not slow" $(ARGS)
 
 lab: $(READY)
 	$(BIN)/jupyter lab notebooks $(ARGS)

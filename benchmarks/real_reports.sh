@@ -6,19 +6,18 @@ data=${1:?name the folder of outside data}
 out=${2:-reports}
 work=${MIXLAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mixlab}/report-inputs
 sample=$data/mixcardbench-sample qa=$data/qa recordings=$data/recordings
-cards_credit="Cards and answers: the demo page of Sridhar et al. (2026), chosen for display and not at random."
+cards_credit="Cards: the demo page of Sridhar et al. (2026), chosen for display, and transcribed by a language model."
 audio_credit="Speech: LibriSpeech (CC BY 4.0); other audio, if any: ESC-10, FluidR3 and openly licensed music and effects."
 
 notebook() { mixlab reproduce --out "$out" --only "$@"; }
 
 cards() {
-  notebook mixcards --only diagnosis -p dataset "$sample/scenes_raw.jsonl" -p predictions "$sample/predictions" \
-    -p card_note "$cards_credit"
+  notebook diagnosis -p dataset "$sample/scenes_raw.jsonl" -p card_note "$cards_credit"
 }
 
 graders() {
   notebook graders -p grader_dataset "$sample/scenes_raw.jsonl" -p grader_rounds 10 \
-    -p grader_credit "Cards: Sridhar et al. (2026), demo page; chosen for display, not at random." \
+    -p grader_credit "$cards_credit" \
     -p health_questions "$qa/mmau/mmau-test-mini.json" -p health_replies "$qa/mmau/outputs"
 }
 

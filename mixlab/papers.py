@@ -5,9 +5,11 @@ Import from here in a notebook of your own. Nothing else under ``mixlab`` with a
 
 from mixlab.audits.leaks import agreement_with_released
 from mixlab.distances.degradations import band_levels
+from mixlab.evaluation.atlas import atlas, fetch_atlas
 from mixlab.questions.differences import reading_differences
 from mixlab.questions.table import sample_questions
 from mixlab.report import (
+    atlas_items,
     card_figures,
     card_tables,
     grader_plots,
@@ -20,7 +22,7 @@ from mixlab.report import (
 )
 from mixlab.report.control_plots import save_controls
 from mixlab.report.manifest import leave_out, mark_unavailable, read_published, save_finding
-from mixlab.report.notebook_inputs import choose_inputs, damaged_halves, read_marks
+from mixlab.report.notebook_inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
 from mixlab.report.scene_builds import ablation_distances, cached_build
 from mixlab.report.style import COLUMN_INCHES, PAGE_INCHES, paper_style
 from mixlab.sonic.curves import simulate_replies
@@ -37,6 +39,8 @@ __all__ = [  # noqa: RUF022 (grouped by job)
     "PAGE_INCHES",
     # A notebook's inputs, or its demo
     "choose_inputs",
+    "provenance_of_build",
+    "fetch_atlas",
     "cached_build",
     "damaged_halves",
     "band_levels",
@@ -44,10 +48,12 @@ __all__ = [  # noqa: RUF022 (grouped by job)
     "sample_questions",
     "simulate_replies",
     # Analyses that only a paper asks for
+    "atlas",
     "ablation_distances",
     "agreement_with_released",
     "reading_differences",
     # The layouts of each paper's tables and figures
+    "atlas_items",
     "card_figures",
     "card_tables",
     "grader_plots",

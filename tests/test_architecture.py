@@ -50,7 +50,8 @@ def test_import_and_help_load_nothing_heavy():
 
 @pytest.mark.parametrize("name", mixlab.__all__)
 def test_public_names_load_and_are_documented(name):
-    assert getattr(mixlab, name).__doc__
+    text = getattr(mixlab, name).__doc__
+    assert text and not text.startswith(f"{name}(")  # as dataclasses and named tuples write by themselves
 
 
 def test_notebooks_have_no_outputs_and_literal_parameters():

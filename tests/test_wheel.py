@@ -6,12 +6,14 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
+
 from tests.card_rows import random_benchmark, write_rows
 
 ROOT = Path(__file__).parents[1]
 
 
-def test_score_and_reproduce_work_from_the_wheel(tmp_path):
+def test_score_evaluate_and_reproduce_work_from_the_wheel(tmp_path):
     def python(*arguments, folder=tmp_path):
         environment = os.environ | {"PYTHONPATH": str(tmp_path / "site")}
         run = subprocess.run(
@@ -27,36 +29,17 @@ def test_score_and_reproduce_work_from_the_wheel(tmp_path):
     assert python("-c", "from mixlab.io.files import bundled; print(bundled('notebooks'))").startswith(str(tmp_path))
     for name, rows in zip(("d.jsonl", "p.jsonl"), random_benchmark(5), strict=True):
         write_rows(tmp_path / name, rows)
-    command = tmp_path / "site/bin/mixlab"
-    python(
-        command,
-        "score",
-        "--dataset",
-        "d.jsonl",
-        "--predictions",
-        "p.jsonl",
-        "--out",
-        "r.json",
-        "--judge-backend",
-        "exact",
-    )
+
+    def command(line):
+        return python(tmp_path / "site/bin/mixlab", *line.split())
+
+    command("score --dataset d.jsonl --predictions p.jsonl --out r.json --judge-backend exact")
     assert json.loads((tmp_path / "r.json").read_text())["stage1"]["event"]["all"]["f1"] == 1
-    python(
-        command,
-        "reproduce",
-        "--only",
-        "mixcards",
-        "-p",
-        "dataset",
-        "d.jsonl",
-        "-p",
-        "predictions",
-        "p.jsonl",
-        "-p",
-        "judge_backend",
-        "exact",
-        "-p",
-        "resamples",
-        50,
-    )
+    command("evaluate --benchmark d.jsonl --replies p.jsonl --judge exact --out result")
+    assert json.loads((tmp_path / "result/result.json").read_text())["systems"][0]["score"] == 1
+    assert "data:image/png" in (tmp_path / "result/report.html").read_text()  # its templates travel too
+    inputs = "-p dataset d.jsonl -p predictions p.jsonl -p judge_backend exact -p card_provenance demo"
+    command(f"reproduce --only mixcards -p resamples 50 {inputs}")
     assert (tmp_path / "reports/mixcards/table-15.published.csv").exists()
+    computed = pd.read_csv(tmp_path / "reports/mixcards/table-15.demo.csv")
+    assert len(computed) >= 6 and (computed["score"] == 1).all()

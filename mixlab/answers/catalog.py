@@ -317,3 +317,25 @@ _RECORDS = (
 )
 RECORDS = {record.name: record for record in _RECORDS}
 SOURCES = {record.name: record.origin for record in _RECORDS if record.origin}
+
+# The owners' replies of four systems, less the files that mixlab was not checked on.
+_CMI_UNCHECKED = {
+    "flamingo": ("MedleyDB",),
+    "musilingo": ("MedleyDB", "MTG", "MTT"),
+    "qwen2": ("MedleyDB", "top50"),
+    "salmonn": ("MedleyDB", "top50"),
+}
+_CMI_REPLIES = [
+    f"{system}/{record.reply_files.replace('*_', system + '_').replace('.*', '.jsonl')}"
+    for system, unchecked in _CMI_UNCHECKED.items()
+    for record in _RECORDS
+    if record.name.startswith("cmi/") and not any(part in record.reply_files for part in unchecked)
+]
+SOURCES["cmi-replies"] = Source(
+    f"{_GITHUB}nicolaus625/CMI-bench/4c15f41/model/results/",
+    "4c15f41",
+    dict.fromkeys(_CMI_REPLIES),
+    "CC BY 4.0",
+    "Y. Ma et al.",
+    "84 MB",
+)

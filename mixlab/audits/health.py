@@ -16,8 +16,9 @@ from mixlab.audits.perceptual_index import Model, as_probe, model_name
 from mixlab.io.cells import as_rows, id_of, read_rows, text_of
 from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
-from mixlab.io.markup import escape_markdown, to_markdown
+from mixlab.io.markup import escape_markdown
 from mixlab.io.outputs import check_outputs
+from mixlab.io.paper_tables import to_markdown
 from mixlab.questions.benchmark import question_benchmark
 from mixlab.questions.grading import RULES, grade
 from mixlab.questions.loading import as_questions, load_questions

@@ -114,9 +114,15 @@ def obtain(entry: Entry, mirror: str | None, *, extra: tuple[str, Source] | None
     if source is None:
         raise InputError(f"{entry.title} cannot be downloaded. {entry.media} Then name its file with --data")
     if (place := at_hand(name, source)) is None:
-        if os.environ.get("MIXLAB_OFFLINE"):
-            raise InputError(f"{name} is not here and MIXLAB_OFFLINE is set; get {source.url} and name it with --data")
-        folder = cache_folder() / "data" / name
-        print(f"Fetching {name} ({source.size}) into {folder}. Licence: {source.licence}.", file=sys.stderr)
-        download(source, folder, mirror=mirror or os.environ.get("MIXLAB_MIRROR"))
+        announced_download(
+            name, source, cache_folder() / "data" / name, mirror, f"get {source.url} and name it with --data"
+        )
     return place or obtain(entry, mirror, extra=extra)
+
+
+def announced_download(name: str, source: Source, folder: Path, mirror: str | None, remedy: str) -> None:
+    """Say a set's size and licence, then download it. Offline it is refused, with the `remedy`."""
+    if os.environ.get("MIXLAB_OFFLINE"):
+        raise InputError(f"{name} is not here and MIXLAB_OFFLINE is set; {remedy}")
+    print(f"Fetching {name} ({source.size}) into {folder}. Licence: {source.licence}.", file=sys.stderr)
+    download(source, folder, mirror=mirror or os.environ.get("MIXLAB_MIRROR"))

@@ -32,7 +32,7 @@ from mixlab.questions.second_reader import load_reader
 from mixlab.questions.table import shuffled
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.media_files import MediaFiles
-from mixlab.scenes.pipeline import read_build
+from mixlab.scenes.pipeline import built_provenance, read_build
 from mixlab.sonic.stimuli import SETTINGS_FILE
 
 
@@ -286,9 +286,8 @@ def _recorded_provenance(benchmark: Benchmark) -> str | None:
     files = benchmark.family.files
     audio = [files.folder / name for name in benchmark.items["audio"].iloc[0]] if len(benchmark.items) else []
     beside = [files.folder] if files.source else []
-    for folder in (*beside, *(path.parent.parent for path in audio)):
-        if (folder / "build.json").is_file():
-            return str(read_build(folder).get("provenance", "recomputed"))
+    if built := built_provenance(beside, audio):
+        return built
     inner = files.folder.resolve()
     is_made = beside and any((folder / SETTINGS_FILE).is_file() for folder in (inner, *list(inner.parents)[:2]))
     return "demo" if is_made and "sonicbench" in set(benchmark.items.get("benchmark", ())) else None

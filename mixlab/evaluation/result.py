@@ -30,9 +30,17 @@ class Result(Assessment):
         The benchmark's name, the main metric's, and ``recomputed`` or ``demo``.
     """
 
-    def save(self, out: PathLike) -> None:
-        """Write ``result.json``, a self-contained ``report.html``, and the tables and figures into a folder."""
-        write_result(self, Path(expand_home(out)))
+    def save(self, out: PathLike, *, footer: bool = True) -> None:
+        """Write ``result.json``, a self-contained ``report.html``, and the tables and figures into a folder.
+
+        Parameters
+        ----------
+        out : path-like
+            The folder. Its ``summary.tex`` and ``scores.pdf`` are ready for a paper.
+        footer : bool
+            False draws the figures without the line on their provenance, for a caption of your own to give.
+        """
+        write_result(self, Path(expand_home(out)), footer=footer)
 
     def __repr__(self) -> str:
         return summary_text(self)

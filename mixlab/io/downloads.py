@@ -40,6 +40,7 @@ class Source(NamedTuple):
     credit: str
     size: str = "size not known"  # of the download, for a person to read
     unpack: Callable[[Path], None] | None = None  # writes, beside a file, whatever of its contents is not there yet
+    paths: Mapping[str, str] | None = None  # a name -> its path in the folder at `url`, where that is another
 
 
 def files_of(source: Source, folder: PathLike) -> list[Path]:
@@ -105,7 +106,7 @@ def _gather(source: Source, staged: Path, mirror: str | None) -> str | None:
     url = _mirrored(source.url, mirror)
     if url.endswith("/"):
         for name, sha256 in source.files.items():
-            _retrieve(url + name, staged / name, sha256)
+            _retrieve(url + (source.paths or {}).get(name, name), staged / name, sha256)
     elif url.endswith(".tar.gz"):
         archive = staged / "archive"
         _retrieve(url, archive, None)

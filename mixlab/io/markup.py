@@ -1,4 +1,4 @@
-"""Names and scores with their intervals as text, and tables as Markdown and LaTeX with every cell escaped.
+"""Names, and scores with their intervals, as text; and text made inert in Markdown and LaTeX.
 
 Commands import this module to build their ``--help``, so it does not import pandas.
 """
@@ -20,6 +20,7 @@ PROVENANCES = {
     "demo": "computed by mixlab from synthetic data",
 }
 _IN_WORDS = {
+    **{"wer": "WER", "r2": "R²", "roc_auc": "ROC-AUC", "meteor": "METEOR", "beat_f": "beat F", "f1": "F1"},
     "sfx": "sound effects",
     "snr_db": "SNR (dB)",
     "lowest_snr_db": "lowest SNR in the scene (dB)",
@@ -28,7 +29,6 @@ _IN_WORDS = {
     "end_to_end": "end-to-end score",
     "judged_fields": "judged-field score",
 }
-_ROWS_A_PAGE = 40  # LaTeX would let the rest of a float run off the page
 
 _MARKDOWN_SPECIAL = re.compile(r"[\\`*|<>&$~]|(?<!\w)_|_(?!\w)|\](?=[(\[])")
 _LATEX = str.maketrans(
@@ -44,6 +44,7 @@ _LATEX = str.maketrans(
             "*": "{*}",
         },
         **{"–": "--", "−": "$-$", "≥": r"$\geq$", "≤": r"$\leq$", "Δ": r"$\Delta$", "±": r"$\pm$"},
+        **{"†": r"$\dagger$", "′": "$'$", "α": r"$\alpha$", "τ": r"$\tau$", "²": "$^2$", "×": r"$\times$"},
     }
 )
 
@@ -122,45 +123,8 @@ def with_intervals(
     return numbers.assign(cell=cells)["cell"].astype(object).rename(None)
 
 
-def _as_text(table: pd.DataFrame) -> list[list[str]]:
-    """The header and the rows. A column of whole numbers shows no decimals; any other shows three."""
-    columns = []
-    for name, column in table.items():
-        pattern = "{}"
-        if column.dtype.kind == "f":
-            pattern = "{:.0f}" if (column.dropna() % 1 == 0).all() else "{:.3f}"
-        cells = zip(column, column.isna(), strict=True)
-        columns.append([str(name), *(MISSING if is_missing else pattern.format(cell) for cell, is_missing in cells)])
-    return [list(row) for row in zip(*columns, strict=True)]
-
-
-def _is_numeric(table: pd.DataFrame) -> list[bool]:
-    return [dtype.kind in "biuf" for dtype in table.dtypes]
-
-
 def aligned(rows: Sequence[Sequence[object]]) -> str:
     """Rows in aligned columns, for a terminal."""
     cells = [[str(cell) for cell in row] for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     return "\n".join("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
-
-
-def to_markdown(table: pd.DataFrame) -> str:
-    """A pipe table, without the index."""
-    header, *rows = ([escape_markdown(cell) for cell in row] for row in _as_text(table))
-    rule = ["--:" if numeric else ":--" for numeric in _is_numeric(table)]
-    return "".join(f"| {' | '.join(row)} |\n" for row in (header, rule, *rows))
-
-
-def to_latex(table: pd.DataFrame, caption: str) -> str:
-    """A booktabs table without the index, shrunk if it is wider than the page and continued if it is longer."""
-    header, *rows = (" & ".join(map(escape_latex, row)) + r" \\" for row in _as_text(table))
-    alignment = "".join("r" if numeric else "l" for numeric in _is_numeric(table))
-    lines = [r"% Needs \usepackage{booktabs,graphicx}"]
-    for start in range(0, max(len(rows), 1), _ROWS_A_PAGE):
-        title = r"\addtocounter{table}{-1}\caption{(continued)}" if start else rf"\caption{{{escape_latex(caption)}}}"
-        lines += [r"\begin{table*}", r"\centering\small", title]
-        lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
-        lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
-        lines += [*rows[start : start + _ROWS_A_PAGE], r"\bottomrule", r"\end{tabular}}", r"\end{table*}"]
-    return "\n".join(lines) + "\n"

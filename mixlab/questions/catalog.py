@@ -228,6 +228,25 @@ def _musica_reply(row: Row, _number: int) -> dict[str, Any]:
     return {"reply": row.get("extracted_response"), "condition": condition}
 
 
+def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: str) -> Source:
+    """A study's replies with and without reasoning. The arguments end the origin's names for two of the files."""
+    paths = {
+        "questions_as_asked.jsonl": f"data/{benchmark}/{benchmark}_manifest.jsonl",
+        **{
+            f"{name}.jsonl": f"result/baseline/{model}/{benchmark}/baseline_{benchmark}_{ending}"
+            for name, model, ending in (
+                ("audio-flamingo-3", "af3", flamingo),
+                ("audio-flamingo-3_reasoning", "af3", flamingo_reasoning),
+                ("qwen2.5-omni", "qwen2.5", "No_REAS.jsonl"),
+                ("qwen2.5-omni_reasoning", "qwen2.5", "REAS.jsonl"),
+            )
+        },
+    }
+    url = "https://raw.githubusercontent.com/lovenya/Measuring-Faithfulness-of-CoT-Reasoning-LALMs/e4cee03/"
+    credit = "L. Jain, P. Mousavi, C. Subakan et al."
+    return Source(f"{url}pooneh_version/", "e4cee03", dict.fromkeys(paths), "none stated", credit, "3 MB", paths=paths)
+
+
 _SSMR_DISTRACTORS = ("incorrect_answer1", "incorrect_answer2", "incorrect_answer3")
 _SSMR_CATEGORIES = ("class_name", "category", "difficulty")
 _MUSICA_ROLES: Columns = {
@@ -372,7 +391,8 @@ _RECORDS = (
                 "reported as CC BY-NC 4.0",
                 "Z. Ma et al.",
                 "3 GB",
-            )
+            ),
+            "replies": _replies_of_two_models("mmar", "test_NO_REAS.jsonl", "REAS_post_process.jsonl"),
         },
         media="Its clips are audio/ID.wav.",
         official=official.mmau,
@@ -406,7 +426,17 @@ _RECORDS = (
                 "S. Sakshi et al.",
                 "1.2 GB",
                 _unpack_mmau,
-            )
+            ),
+            "replies": _replies_of_two_models("mmau", "test_No_REAS.jsonl", "REAS_post_processjsonl"),
+            "desta-replies": Source(
+                "https://raw.githubusercontent.com/kehanlu/DeSTA2.5-Audio/8c8c4ee/examples/evaluation/",
+                "8c8c4ee",
+                {"desta2.5-audio.json": None},
+                "none stated",
+                "K.-H. Lu et al.",
+                "under 1 MB",
+                paths={"desta2.5-audio.json": "MMAU-v05.15.25/results/mmau-test-mini_results.json"},
+            ),
         },
         media="Its clips are test-mini-audios/ID.wav.",
         official=official.mmau,

@@ -3,9 +3,13 @@
 import pandas as pd
 
 from mixlab.cards.diagnosis import Diagnosis
+from mixlab.cards.fields import measured_score
+from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS
 from mixlab.io.markup import MISSING, in_words, with_intervals
+from mixlab.io.paper_tables import best_marks, with_marks
+from mixlab.report.manifest import read_published
 
 # table number -> its rows, as (metric, modality)
 TABLE_ROWS = {
@@ -63,7 +67,22 @@ def systems_across(
         wide["deaf, all cards"] = with_intervals(order, "deaf_all", "deaf_all_low", "deaf_all_high")
     wide = wide.fillna(MISSING).rename_axis(columns=None).reset_index(allow_duplicates=True)
     wide.iloc[:, :2] = wide.iloc[:, :2].map(in_words)
-    return wide.rename(columns={"metric": "score", "modality": "type"})
+    rows = scores.reset_index(drop=True)
+    marks, legend = best_marks(rows, "highest")
+    places = zip(order.index.get_indexer(rows.set_index(keys).index), rows["system"], strict=True)
+    wide = wide.rename(columns={"metric": "score", "modality": "type"})
+    return with_marks(wide, dict(zip(places, marks, strict=True)), legend)
+
+
+def constant_loudness() -> pd.DataFrame:
+    """What each loudness label scores on speech if it is always given, by the shares of the paper's Table 12."""
+    shares = read_published("mixcards/table-12").query("field == 'loudness'").set_index("tag")["percent"]
+    values = {label: reduce_field("loudness", label) for label in shares.index}
+    scores = {
+        said: sum(share * (measured_score("loudness", values[label], value) or 0) for label, share in shares.items())
+        for said, value in values.items()
+    }
+    return (pd.Series(scores) / shares.sum()).rename_axis("constant answer").reset_index(name="score")
 
 
 def judge_table(judges: pd.DataFrame) -> pd.DataFrame:

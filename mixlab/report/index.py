@@ -1,67 +1,109 @@
-"""The README of a report folder."""
+"""The pages of a report folder: a short README, and a page for each paper that shows each item once."""
 
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
 from mixlab.io.files import read_text, write_text
 from mixlab.io.markup import PROVENANCES, escape_markdown
 
+Item = dict[str, Any]
+
+ATLAS = "atlas/who-listens"
 _MAX_SHOWN_LINES = 45
-_KEY = """Every item says where its numbers come from:
-
-{provenances}
-- **unavailable**: it needs data that is absent; the entry names the parameter that would supply it.
-
-`mixlab reproduce` writes this page and `manifest.json`, which records parameters, seeds, input hashes and versions.
-"""
-_DOCUMENTS = {
+_BEST_FIRST = ("recomputed", "published", "demo", "unavailable")
+# page -> its title, the first parts of its items' ids, and its opening
+_PAGES = {
+    "atlas": ("The atlas", ("atlas",), "Every public set of real replies that mixlab knows, through `evaluate`."),
     "mixcards": (
+        "MixCardBench",
+        ("mixcards", "diagnosis", "controls", "building", "realism"),
         "*MixCards: Evaluating Structured Descriptions of Multi-Source Sound Scenes* (Sridhar et al., 2026). "
-        "Our copy of the paper lacks Figures 15-17, the numbers behind its other figures, and some rows of its tables."
+        "Our copy of the paper lacks Figures 15-17, the numbers behind its other figures, and some rows of its tables. "
+        "Its scenes are not public, so what is recomputed here comes from other scenes, as each caption says.",
     ),
-    "chapter": "A chapter on benchmarks of music understanding.",
-    "sonicbench": "SonicBench (Sun et al.), a benchmark of physical perception.",
+    "chapter": (
+        "The chapter on music benchmarks",
+        ("chapter", "questions", "graders"),
+        "The chapter's table and figures, then audits of the benchmarks and tests of the graders that it discusses.",
+    ),
+    "sonicbench": ("SonicBench", ("sonicbench",), "SonicBench (Sun et al.), a benchmark of physical perception."),
 }
+_PARTS = [part for _, parts, _ in _PAGES.values() for part in parts]
 
 
-def item_order(item: dict[str, Any]) -> list[Any]:
-    """Sort by document, the papers' first, tables before figures, and table-2 before table-10."""
+def item_order(item: Item) -> list[Any]:
+    """Sort by document, tables before figures, and table-2 before table-10."""
     document, name = item["id"].split("/")
     kind = next((n for n, word in enumerate(("table", "figure")) if name.startswith(word)), 2)
-    papers_first = [*_DOCUMENTS, document].index(document)
-    return [papers_first, document, kind, re.sub(r"\d+", lambda number: number[0].zfill(4), name), item["provenance"]]
+    place = [*_PARTS, document].index(document)
+    return [place, document, kind, re.sub(r"\d+", lambda number: number[0].zfill(4), name), item["provenance"]]
 
 
-def write_index(out: Path, items: list[dict[str, Any]]) -> None:
-    """Show every item with its provenance and caption."""
-    provenances = "\n".join(f"- **{name}**: {meaning}." for name, meaning in PROVENANCES.items())
+def write_index(out: Path, items: list[Item]) -> None:
+    """Write ``README.md`` and the pages that it links."""
+    pages: dict[str, dict[str, list[Item]]] = {}
+    for item in items:
+        pages.setdefault(_page_of(item), {}).setdefault(item["id"], []).append(item)
+    contents, shown = [], []
+    for page, entries in pages.items():
+        title, _, opening = _PAGES.get(page, (page, (), ""))
+        chosen = [_best(versions) for versions in entries.values()]
+        sections = (_section(out, best, versions) for best, versions in zip(chosen, entries.values(), strict=True))
+        write_text(out / f"{page}.md", "\n".join([f"# {title}\n", f"{opening} [All reports](README.md)\n", *sections]))
+        counts = Counter(item["provenance"] for best in chosen for item in best)
+        contents.append(f"- [{title}]({page}.md): {', '.join(f'{counts[n]} {n}' for n in _BEST_FIRST if counts[n])}\n")
+        shown += [item for best in chosen for item in best]
     parts = ["# Reports\n"]
-    # What real data shows comes before what the demo shows.
-    findings = sorted((item for item in items if "finding" in item), key=lambda item: item["provenance"] == "demo")
-    if findings:
-        parts += ["## Main findings\n", "".join(map(_finding, findings)), "## Contents\n"]
-    documents = list(dict.fromkeys(item["id"].split("/")[0] for item in items))
-    parts += [" · ".join(f"[{name}](#{name})" for name in documents) + "\n", _KEY.format(provenances=provenances)]
-    for document in documents:
-        parts.append(f"## {document}\n" + (f"\n{_DOCUMENTS[document]}\n" if document in _DOCUMENTS else ""))
-        parts.extend(_section(out, item) for item in items if item["id"].startswith(f"{document}/"))
-    write_text(out / "README.md", "\n".join(parts))
+    findings = [item for item in shown if "finding" in item]
+    if findings := [item for item in findings if item["provenance"] != "demo"] or findings:
+        parts += ["## Main findings\n", "".join(map(_finding, findings))]
+    pictures = (name for item in shown if item["id"] == ATLAS for name in item["files"] if name.endswith(".png"))
+    parts += [f'<img src="{name}" width="620" alt="Each system against the deaf score">\n' for name in pictures]
+    key = " ".join(f"**{name.capitalize()}**: {meaning}." for name, meaning in PROVENANCES.items())
+    key += " **Unavailable**: its data is absent. `manifest.json` records parameters, input hashes and versions.\n"
+    write_text(out / "README.md", "\n".join([*parts, "## Contents\n", "".join(contents), key]))
 
 
-def _finding(item: dict[str, Any]) -> str:
-    anchor = f"{item['id'].replace('/', '')}-{item['provenance']}"
-    return f"- {escape_markdown(item['finding'])} ([{item['provenance']}](#{anchor}))\n"
+def _page_of(item: Item) -> str:
+    document = item["id"].split("/")[0]
+    return next((page for page, (_, parts, _) in _PAGES.items() if document in parts), document)
 
 
-def _section(out: Path, item: dict[str, Any]) -> str:
-    lines = [f"### {item['id']} ({item['provenance']})", escape_markdown(item["caption"])]
-    by_suffix = {Path(name).suffix[1:]: name for name in item["files"]}
-    if "png" in by_suffix:
-        lines.append(f"![{item['id']}]({by_suffix['png']})")
-    elif "md" in by_suffix:
-        table = read_text(out / by_suffix["md"]).split("\n\n")[0]
+def _best(versions: list[Item]) -> list[Item]:
+    """What is real, or else the demo, or else the note on what is missing."""
+    ordered = sorted(versions, key=lambda item: _BEST_FIRST.index(item["provenance"]))
+    return [item for item in ordered if item["provenance"] in _BEST_FIRST[:2]] or ordered[:1]
+
+
+def _finding(item: Item) -> str:
+    link = f"{_page_of(item)}.md#{item['id'].replace('/', '')}"
+    return f"- {escape_markdown(item['finding'])} ([{item['provenance']}]({link}))\n"
+
+
+def _section(out: Path, best: list[Item], versions: list[Item]) -> str:
+    views = [_view(out, item) for item in best]
+    if len(views) == 2 and re.search(r"^\|.*\bpublished\b.*\|\n\| :?--", views[0], re.MULTILINE):
+        views = [f"{views[0]}\n\nThe published table alone: {_links(best[1])}"]  # its values have a column in ours
+    if len(views) == 2:
+        views = ["<table><tr>" + "".join(f'<td valign="top">\n\n{view}\n\n</td>' for view in views) + "</tr></table>"]
+    for item in versions:
+        if item not in best:
+            views.append(f"A demo: {_links(item)}" if item["files"] else escape_markdown(item["caption"]))
+    return "\n\n".join([f"## {best[0]['id']}", *views]) + "\n"
+
+
+def _view(out: Path, item: Item) -> str:
+    lines = [f"**{item['provenance'].capitalize()}.** {escape_markdown(item['caption'])}"]
+    by_suffix = {Path(name).suffix: name for name in item["files"]}
+    if ".png" in by_suffix:
+        lines.append(f"![{item['id']}]({by_suffix['.png']})")
+    elif ".md" in by_suffix:
+        table = read_text(out / by_suffix[".md"]).split("\n\n")[0]
         lines.append(table if table.count("\n") <= _MAX_SHOWN_LINES else "Too long to show here.")
-    if by_suffix:
-        lines.append(" · ".join(f"[{suffix.upper()}]({name})" for suffix, name in by_suffix.items()))
-    return "\n\n".join(lines) + "\n"
+    return "\n\n".join(filter(None, [*lines, _links(item)]))
+
+
+def _links(item: Item) -> str:
+    return " · ".join(f"[{Path(name).suffix[1:].upper()}]({name})" for name in item["files"])

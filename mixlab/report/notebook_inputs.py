@@ -1,18 +1,21 @@
 """What the notebooks work on: the user's files, or else a demo."""
 
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.judging import Judge
+from mixlab.cards.scene_set import SceneSet
 from mixlab.demo import demo_run
 from mixlab.distances.degradations import degraded_sets, demo_clips
 from mixlab.io.audio import Audio, list_audio
-from mixlab.io.errors import ModelError
+from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.report.manifest import leave_out
+from mixlab.scenes.pipeline import built_provenance
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
 
@@ -25,6 +28,7 @@ class Inputs(NamedTuple):
     judge: Judge
     provenance: str
     note: str
+    is_built: bool = False  # made by mixlab build, and so not comparable with the paper's scenes
 
 
 def choose_inputs(
@@ -32,8 +36,13 @@ def choose_inputs(
 ) -> Inputs:
     """Take a notebook's parameters, where empty means not given. `judge` holds arguments of `load_judge`."""
     options: dict[str, Any] = {name: value for name, value in judge.items() if value}
-    if dataset or predictions:
-        return Inputs(dataset, predictions, load_judge(**options), provenance, note)
+    if predictions and not dataset:
+        raise InputError("predictions need the dataset that they answer; set dataset too")
+    if dataset:
+        built = provenance_of_build(dataset)
+        note = f"Scenes made by mixlab build, not the paper's. {note}".strip() if built else note
+        label = "demo" if "demo" in (built, provenance) else provenance
+        return Inputs(dataset, predictions, load_judge(**options), label, note, bool(built))
     demo = demo_run(seed)
     try:
         chosen = load_judge(**options)
@@ -42,7 +51,17 @@ def choose_inputs(
             raise
         leave_out(out, "diagnosis/embedding-judge", error)
         chosen = load_judge("exact")
-    return Inputs(demo.dataset, demo.predictions, chosen, "demo", DEMO_NOTE)
+    return Inputs(demo.dataset, demo.predictions, chosen, "demo", DEMO_NOTE, is_built=True)
+
+
+def provenance_of_build(dataset: PathLike) -> str | None:
+    """``demo`` or ``recomputed`` for a file of scenes that `build` made, and None for any other."""
+    path = Path(dataset)
+    if not path.is_file():
+        return built_provenance([path], [])
+    scenes = SceneSet(path)
+    audio = [scenes.files.folder / name for item in scenes.items[:1] for name in item["audio"]]
+    return built_provenance([path.parent], audio)
 
 
 def damaged_halves(folder: str, n_clips: int, *, seed: int) -> dict[str, dict[str, Audio]]:

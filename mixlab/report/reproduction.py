@@ -29,6 +29,7 @@ from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 _RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")
 _MAX_HASHED_FILES = 20_000
 _COMPUTED = ("recomputed", "demo")
+_SELF_CONTAINED = ("atlas_data",)  # parameters whose files point to no others, so that their hashes settle a run
 
 Item = dict[str, Any]
 
@@ -54,7 +55,9 @@ def reproduce(
     """Run the notebooks through papermill and write their tables and figures.
 
     A run replaces what the same kind of run wrote before, so one without data never removes results that were
-    computed from data. A notebook that fails changes nothing.
+    computed from data. Nor does it add a demo beside a real item, or redraw a demo that the same notebook and
+    parameters made: the demo's listener trains a little differently on each machine. A notebook that fails changes
+    nothing.
 
     Parameters
     ----------
@@ -67,13 +70,13 @@ def reproduce(
     notebooks : path-like, optional
         A folder of notebooks to run in place of mixlab's own. One without an ``out`` parameter is passed over.
     force : bool
-        Run every notebook. Otherwise one that is given no data is reused from the cache folder, as long as its
-        parameters, its code, mixlab's code and the installed versions are unchanged.
+        Run every notebook and redraw the demos. Otherwise one that is given no data is reused from the cache folder,
+        as long as its parameters, its code, mixlab's code and the installed versions are unchanged.
 
     Returns
     -------
     DataFrame
-        The items that this run wrote: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
+        This run's items in the folder: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
     """
     check_outputs([], folders=[out])
     given = dict(parameters or {})
@@ -88,11 +91,16 @@ def reproduce(
     written = []
     for path in progress(chosen, "Notebooks", unit="notebook"):
         # Files that a data file points to can change unseen, so a run on the user's data is never reused whole.
-        names_data = any(
-            isinstance(value, str | list) and value != defaults[path][name] for name, value in settings[path].items()
-        )
-        with _results(path, settings[path], reusable=not names_data, force=force) as folder:
-            written += _publish(path.stem, settings[path], folder, Path(out), has_data=names_data)
+        data = {
+            n for n, value in settings[path].items() if isinstance(value, str | list) and value != defaults[path][n]
+        }
+        record = {
+            "notebook_sha256": file_digest(path),
+            "parameters": {name: _describe(value) for name, value in settings[path].items()},
+            "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
+        }
+        with _results(path, settings[path], record, reusable=data <= {*_SELF_CONTAINED}, force=force) as folder:
+            written += _publish(path.stem, record, folder, Path(out), has_data=bool(data), force=force)
     return pd.DataFrame(written, columns=["id", "provenance", "notebook", "caption", "files"])
 
 
@@ -108,10 +116,12 @@ def _choose(folder: Path, only: str | Sequence[str] | None) -> list[Path]:
 
 
 @contextmanager
-def _results(notebook: Path, settings: dict[str, Any], *, reusable: bool, force: bool) -> Iterator[Path]:
+def _results(
+    notebook: Path, settings: dict[str, Any], record: dict[str, Any], *, reusable: bool, force: bool
+) -> Iterator[Path]:
     """Yield a folder with the notebook's items, and repeat its warnings: they must not stay in the kernel."""
     kept = cache_folder() / "notebooks" / notebook.stem
-    fingerprint = digest([file_digest(notebook), settings, _installation()])
+    fingerprint = digest([record, _installation()])
     with tempfile.TemporaryDirectory(prefix="mixlab-") as scratch:
         folder = kept if reusable and not force and _is_whole(kept, fingerprint) else Path(scratch)
         if folder is not kept:
@@ -160,7 +170,7 @@ def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[st
             kernel_name="python3",
             kernel_manager_class=_ThisPython,
             progress_bar=False,
-            shutdown_kernel="immediate",
+            shutdown_kernel="graceful",  # so that its temporary folders are removed
         )
     except papermill.PapermillExecutionError as error:
         where = f"{notebook.name}, cell {error.exec_count} ({error.source.strip().splitlines()[0]})"
@@ -170,23 +180,29 @@ def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[st
     return list(dict.fromkeys(filter(None, lines)))
 
 
-def _publish(notebook: str, settings: dict[str, Any], source: Path, out: Path, *, has_data: bool) -> list[Item]:
+def _publish(
+    notebook: str, record: dict[str, Any], source: Path, out: Path, *, has_data: bool, force: bool
+) -> list[Item]:
     """Move a notebook's items into the report, and record the run behind those that were computed."""
-    record = {
-        "parameters": {name: _describe(value) for name, value in settings.items()},
-        "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
-    }
     made = [item | {"notebook": notebook} for item in read_manifest(source)["items"]]
     for item in made:
         if item["provenance"] in _COMPUTED:
             item["run"] = f"{notebook}/{item['provenance'] if has_data else 'default'}"
     manifest = read_manifest(out)
     kept, new = _merge(manifest["items"], made, notebook, has_data)
-    for name in (name for item in new for name in item["files"]):
-        with atomic_path(out / name) as temporary:
-            shutil.copyfile(source / name, temporary)
+    runs = dict(manifest["runs"])
+    for place, item in enumerate(new):
+        earlier = next((old for old in manifest["items"] if _key(old) == _key(item)), None)
+        is_same_run = not force and _recipe(manifest["runs"].get(item.get("run"), {})) == _recipe(record)
+        if earlier and is_same_run and _still_holds(earlier, item, source, out):
+            new[place] = earlier
+            continue
+        for name in item["files"]:
+            with atomic_path(out / name) as temporary:
+                shutil.copyfile(source / name, temporary)
+        if "run" in item:
+            runs[item["run"]] = record
     items = sorted(kept + new, key=item_order)
-    runs = manifest["runs"] | {item["run"]: record for item in new if "run" in item}
     used = sorted({item["run"] for item in items if "run" in item})
     write_json(out / "manifest.json", manifest | {"items": items, "runs": {name: runs[name] for name in used}})
     before, after = ({name for item in each for name in item["files"]} for each in (manifest["items"], items))
@@ -197,21 +213,39 @@ def _publish(notebook: str, settings: dict[str, Any], source: Path, out: Path, *
     return new
 
 
+def _key(item: Item) -> tuple[str, str]:
+    return item["id"], item["provenance"]
+
+
+def _recipe(record: dict[str, Any]) -> list[Any]:
+    """What a run was asked to do, without what differs between machines."""
+    return [record.get("notebook_sha256"), record.get("parameters"), record.get("versions", {}).get("mixlab")]
+
+
+def _still_holds(earlier: Item, item: Item, source: Path, out: Path) -> bool:
+    """Whether an item that the same recipe made can stay: the default demo, or one with the same numbers."""
+    if earlier.get("run") != item.get("run") or not all((out / name).is_file() for name in item["files"]):
+        return False
+    if item["provenance"] == "demo" and item["run"].endswith("/default"):
+        return True
+    tables = [name for name in item["files"] if name.endswith((".csv", ".tex"))] or item["files"]
+    return earlier == item and all(file_digest(source / name) == file_digest(out / name) for name in tables)
+
+
 def _merge(old: list[Item], made: list[Item], notebook: str, has_data: bool) -> tuple[list[Item], list[Item]]:
     """The earlier items that stay and the new ones that come. What was computed from data outranks the default's."""
-
-    def key(item: Item) -> tuple[str, str]:
-        return item["id"], item["provenance"]
-
     if not has_data:
-        from_data = {key(item) for item in old if not item.get("run", "/default").endswith("/default")}
-        made = [item for item in made if key(item) not in from_data]
+        from_data = {_key(item) for item in old if not item.get("run", "/default").endswith("/default")}
+        made = [item for item in made if _key(item) not in from_data]
+        real = {item["id"] for item in old if item["provenance"] in ("published", "recomputed")}
+        twins = {(name, "demo") for name in real} - set(map(_key, old))
+        made = [item for item in made if _key(item) not in twins]
     replaced_runs = {item["run"] for item in made if "run" in item} | (set() if has_data else {f"{notebook}/default"})
-    new_keys = set(map(key, made))
+    new_keys = set(map(_key, made))
     kept = [
         item
         for item in old
-        if key(item) not in new_keys
+        if _key(item) not in new_keys
         and item.get("run") not in replaced_runs
         and (item.get("notebook") != notebook or "run" in item)
     ]

@@ -14,13 +14,14 @@ from mixlab.report.result_summary import VERDICT_COLOURS, score_name
 from mixlab.report.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
 from mixlab.running.assessment import Assessment
 
-_WIDTH_INCHES = 4.6
-
 
 def figure_size(result: Assessment) -> tuple[float, float]:
     """Width and height in inches, for a row per system."""
     n_systems = len(result.summary)
-    return _WIDTH_INCHES, 0.85 + n_systems * (ROW_INCHES if n_systems > MAX_BARS else 0.22)
+    longest = min(32, result.summary["system"].astype(str).str.len().max())
+    return COLUMN_INCHES + max(0, longest - 18) * 0.05, 0.85 + n_systems * (
+        ROW_INCHES if n_systems > MAX_BARS else 0.22
+    )
 
 
 @paper_style()

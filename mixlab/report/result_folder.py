@@ -1,20 +1,23 @@
 """The folder of a saved result: ``result.json``, ``report.html``, tables and figures."""
 
 import json
+import re
 from pathlib import Path
 
 from mixlab.io.errors import InputError
 from mixlab.io.files import read_text, write_json, write_text
-from mixlab.io.markup import escape_markdown, to_latex, to_markdown
+from mixlab.io.markup import escape_markdown
 from mixlab.io.outputs import check_outputs
+from mixlab.io.paper_tables import readable, summary_layout, to_latex, to_markdown
 from mixlab.io.tables import write_csv
-from mixlab.report.result_summary import caption, interval_name, provenance_line, ranked_table
+from mixlab.report.result_summary import caption, interval_name, provenance_line, ranked_table, score_name
 from mixlab.running.assessment import Assessment
 
 TABLES = ("summary", "metrics", "breakdowns", "differences", "controls", "items")
 # What not every result has. Saving removes these, so that none is left from another result.
 _OPTIONAL_TABLES = ("official", "official_causes", "official_differences", "harness", "harness_differences")
 _OPTIONAL_FILES = (
+    "differences.tex",
     *(f"{figure}.{suffix}" for figure in ("swap", "snr") for suffix in ("png", "pdf")),
     *(f"{table}.csv" for table in (*_OPTIONAL_TABLES, "snr", "repetition_test")),
 )
@@ -40,7 +43,7 @@ def _holds_result(folder: Path) -> bool:
     return isinstance(earlier, dict) and {"format_version", "benchmark", "metric", "systems"} <= set(earlier)
 
 
-def write_result(result: Assessment, folder: Path) -> None:
+def write_result(result: Assessment, folder: Path, *, footer: bool = True) -> None:
     """Write every file. Each table and figure says its provenance."""
     # Scoring alone should not pay for importing matplotlib.
     from mixlab.report.manifest import write_figure
@@ -56,12 +59,27 @@ def write_result(result: Assessment, folder: Path) -> None:
         write_csv(folder / f"{name}.csv", table.assign(provenance=result.provenance), exact_columns=("id", "clip"))
     ranked, labelled = ranked_table(result), f"{caption(result)} {provenance_line(result)}"
     write_text(folder / "summary.md", f"{to_markdown(ranked)}\n{escape_markdown(labelled)}\n")
-    write_text(folder / "summary.tex", to_latex(ranked, labelled))
+    _write_latex(result, folder, labelled)
     pictures = {}
     for name, figure in result_figures(result).items():
-        write_figure(folder / name, figure, provenance=result.provenance, note=_figure_note(result, name))
+        write_figure(
+            folder / name, figure, provenance=result.provenance, note=_figure_note(result, name), footer=footer
+        )
         pictures[name] = (folder / f"{name}.png").read_bytes()
     write_text(folder / "report.html", result_page(result, pictures))
+
+
+def _write_latex(result: Assessment, folder: Path, labelled: str) -> None:
+    label, name = re.sub(r"[^a-z0-9]+", "-", result.benchmark.lower()).strip("-") or "scores", score_name(result)
+    layout = summary_layout(result.summary, name[0].upper() + name[1:])
+    write_text(folder / "summary.tex", to_latex(layout, f"{labelled} {layout.attrs['legend']}", label=label))
+    if len(result.summary) > 1 and len(result.differences):
+        best = result.summary["system"].iloc[0]
+        pairs = result.differences[(result.differences[["a", "b"]] == best).any(axis=1)]
+        pairs = pairs.filter(["a", "b", "difference", "low", "high", "p_holm"])
+        about = f"Paired differences in {name}, A less B, for the best system; p is corrected over all pairs."
+        text = to_latex(readable(pairs, set(pairs)), f"{about} {labelled}", label=f"{label}-differences")
+        write_text(folder / "differences.tex", text)
 
 
 def _figure_note(result: Assessment, name: str) -> str:

@@ -57,17 +57,20 @@ def paper_style() -> Iterator[None]:
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, Any]:
-    """Give each system a colour, in order of first appearance.
+    """Give each system a colour, which does not depend on the order in which the systems come.
 
     The MixCards paper's six keep theirs under any usual spelling, so published and recomputed figures agree.
     """
     names = list(dict.fromkeys(systems))
+    by_name = sorted(names, key=str)
     if len(names) > len(PALETTE):
-        return dict(zip(names, map(to_hex, mpl.colormaps["viridis"](np.linspace(0.03, 0.97, len(names)))), strict=True))
+        shades = mpl.colormaps["viridis"](np.linspace(0.03, 0.97, len(names)))
+        return {name: to_hex(shades[by_name.index(name)]) for name in names}
     fixed: dict[str, str] = {}
     for pattern, colour in zip(_PAPER_SYSTEMS, PALETTE, strict=False):
-        spelled = (name for name in names if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower())))
+        spelled = (name for name in by_name if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower())))
         if (name := next(spelled, None)) is not None:
             fixed[name] = colour
     free = (colour for colour in PALETTE if colour not in fixed.values())
-    return {name: fixed.get(name) or next(free) for name in names}
+    colours = {name: fixed.get(name) or next(free) for name in by_name}
+    return {name: colours[name] for name in names}

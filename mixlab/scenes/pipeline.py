@@ -3,7 +3,7 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -89,6 +89,14 @@ def read_build(folder: PathLike) -> dict[str, Any]:
     if not all(isinstance(build.get(key), kind) for key, kind in (("id", str), ("scenes", dict), ("settings", dict))):
         raise InputError("is damaged: it lacks its id, scenes or settings", path)
     return build
+
+
+def built_provenance(folders: Sequence[Path], audio: Sequence[Path]) -> str | None:
+    """What the build in one of these folders, or the one that holds this audio, says of its sounds."""
+    for folder in (*folders, *(path.parent.parent for path in audio)):
+        if (folder / "build.json").is_file():
+            return str(read_build(folder).get("provenance", "recomputed"))
+    return None
 
 
 def is_earlier_build(out: Path, settings: Mapping[str, Any], scenes: int) -> bool:

@@ -7,6 +7,7 @@ import threading
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import huggingface_hub.constants
+import pandas as pd
 import pytest
 import requests
 
@@ -176,3 +177,33 @@ def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_pa
     server.files[urls[2]] = BODY
     assert server.fetch("sonicbench-audio") == 0 and server.asked.count(urls[1]) == 1
     assert written(tmp_path) == [f"data/sonicbench-audio/{name}" for name in (".fetched.json", *names)]
+
+
+def test_reproduce_fetches_pinned_replies_and_recomputes_the_atlas(server, shared, tmp_path, monkeypatch, capsys):
+    from mixlab.evaluation import atlas
+
+    pins = {name: atlas.PINS[name] for name in ("mmar", "mmar-replies")}
+    monkeypatch.setattr(atlas, "PINS", pins)
+    for name, folder in zip(pins, ("mmar", "mmar/outputs"), strict=True):
+        source = SOURCES[name]
+        for file in source.files:
+            address = source.url.removeprefix("https:/") + (source.paths or {}).get(file, file)
+            server.files[address] = (shared / "data/qa" / folder / file).read_bytes()
+    monkeypatch.setenv("MIXLAB_MIRROR", f"http://127.0.0.1:{server.server_port}")
+    out = tmp_path / "reports"
+    command = ["reproduce", "--fetch", "--only", "atlas", "--out", str(out), "-p", "resamples", "200"]
+
+    monkeypatch.setenv("MIXLAB_OFFLINE", "1")
+    assert main(command) == 0 and "Left out: the atlas" in capsys.readouterr().out and server.asked == []
+    monkeypatch.delenv("MIXLAB_OFFLINE")
+    assert main(command) == 0 and "Licence: none stated" in capsys.readouterr().err
+    table = pd.read_csv(out / "atlas/who-listens.recomputed.csv").set_index("system")
+    # The study's own figure is 54.26% of its 997 items. Replies to questions asked once settle no verdict.
+    assert table.loc["audio-flamingo-3", "score"] == pytest.approx(0.541, abs=0.005)
+    assert len(table) == 4 and set(table["verdict"]) == {"undecided"} and (table["gain"] > 0).all()
+    assert "atlas/who-listens.recomputed.png" in (out / "README.md").read_text()
+
+    replies = tmp_path / "mixlab-cache/atlas/mmar-replies/qwen2.5-omni.jsonl"
+    replies.write_bytes(replies.read_bytes()[:-10])
+    assert main(command) == 0 and "its checksum is not that" in capsys.readouterr().out
+    assert pd.read_csv(out / "atlas/who-listens.recomputed.csv").set_index("system").equals(table)

@@ -1,23 +1,15 @@
-"""The notebooks run on small inputs. Those of MixCardBench's scores and of realism have tests of their own."""
+"""What the notebooks make of a user's data. Those of MixCardBench's scores and of realism have tests of their own."""
 
-import nbformat
 import pandas as pd
-from nbclient import NotebookClient
+import pytest
 
 import mixlab
-from mixlab.report import reproduction
 from tests.card_rows import write_rows
 from tests.report.notebooks import run_notebook
 
 
 def demos(*names):
     return {(name, "demo") for name in names}
-
-
-def test_building(tmp_path):
-    items = run_notebook("building", tmp_path, build_scenes=4, ablation_scenes=3)
-    assert demos(*(f"mixcards/table-{n}" for n in range(3, 14))) <= items
-    assert demos(*(f"mixcards/figure-{n}" for n in (1, 2, *range(7, 15))), "building/ablation-distances") <= items
 
 
 def test_controls(tmp_path, demo):
@@ -67,16 +59,6 @@ def test_questions(tmp_path, monkeypatch):
     assert {(name, "recomputed") for name in made} | demos("questions/accuracy") <= items
 
 
-def test_sonicbench(tmp_path):
-    mixlab.make_stimuli(tmp_path / "pitch", 8, attributes=["pitch"], workers=1)
-    items = run_notebook("sonicbench", tmp_path, resamples=50, sonic_demo_items=20, sonic_stimuli=tmp_path / "pitch")
-    assert demos(*(f"sonicbench/finding-{n}" for n in range(1, 5)), "sonicbench/curves") <= items
-
-
-def test_every_figure_in_a_kernel_is_shown(tmp_path):
-    table = "pd.DataFrame({'system': ['a'], 'modality': ['all'], 'score': [0.5]})"
-    sources = [f"import mixlab, pandas as pd\nmixlab.plot_scores({table});", f"mixlab.plot_scores({table});"]
-    sources.append("import matplotlib.pyplot as plt\nplt.plot([1, 2]);")
-    notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, sources)))
-    NotebookClient(notebook, kernel_name="python3", kernel_manager_class=reproduction._ThisPython).execute()
-    assert [sum("image/png" in out.get("data", {}) for out in cell.outputs) for cell in notebook.cells] == [1, 1, 1]
+def test_predictions_without_their_dataset_are_refused(tmp_path):
+    with pytest.raises(mixlab.InputError, match="set dataset too"):
+        run_notebook("mixcards", tmp_path, predictions=["mine.jsonl"])

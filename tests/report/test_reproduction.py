@@ -8,8 +8,10 @@ import pytest
 
 from mixlab import InputError, MixlabError, MixlabWarning, reproduce
 from mixlab.cli.main import main
-from mixlab.io.markup import to_latex, to_markdown
+from mixlab.io.files import file_digest
+from mixlab.io.paper_tables import to_latex, to_markdown
 from mixlab.report.parameters import convert, read_parameters
+from tests.report.notebooks import NOTEBOOKS
 
 PARAMETERS = 'out = ""\nn = 1\nquery = "split=test"\nprovenance = "demo"\ndata = ""'
 BODY = """import pandas as pd
@@ -87,17 +89,15 @@ def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp
     with pytest.warns(MixlabWarning, match="study: only a demo"):
         run()
     manifest = json.loads((out / "manifest.json").read_text())
-    assert [(item["id"], item["provenance"]) for item in manifest["items"]] == [
-        ("study/table-0", "demo"),
-        ("study/table-0", "recomputed"),
-    ]
+    assert [(item["id"], item["provenance"]) for item in manifest["items"]] == [("study/table-0", "recomputed")]
     assert set(contents(out)) == {
         "README.md",
+        "study.md",
         "manifest.json",
         *(name for item in manifest["items"] for name in item["files"]),
     }
     assert manifest["runs"]["study/recomputed"]["parameters"]["data"]["sha256"].startswith("ba7816bf")
-    assert str(tmp_path) not in json.dumps(manifest) and "<b>" not in (out / "README.md").read_text()
+    assert str(tmp_path) not in json.dumps(manifest) and r"A \<b\>table" in (out / "study.md").read_text()
     with pytest.warns(MixlabWarning):  # real models on synthetic audio are a demo too, but not the default one
         run(n=2, data=tmp_path / "input.txt")
         run()
@@ -127,6 +127,39 @@ save_finding(out, "study/table-1", f"There are {{n}}.", provenance="demo")
     assert counter.read_text() == "xx" and contents(tmp_path / "a") == contents(tmp_path / "b")
     reproduce(tmp_path / "b", notebooks=tmp_path, parameters={"n": 7})
     assert "## Main findings\n\n- There are 7." in (tmp_path / "b" / "README.md").read_text()
+
+
+def test_a_demo_that_differs_between_machines_is_redrawn_only_on_demand(tmp_path, monkeypatch):
+    body = """import os, pandas as pd
+from mixlab import save_table
+save_table(out, "study/table-1", pd.DataFrame({"n": [os.environ["MACHINE"]]}), provenance="demo", caption="A table.")
+save_table(out, "study/table-2", pd.DataFrame({"n": [n]}), provenance="recomputed", caption="A table.")
+"""
+    notebook(tmp_path, body=body)
+    out = tmp_path / "out"
+
+    def run_on(machine, **options):
+        monkeypatch.setenv("MACHINE", machine)
+        monkeypatch.setenv("MIXLAB_CACHE", str(tmp_path / machine))
+        monkeypatch.setattr("mixlab.report.reproduction.versions", lambda *_: {"torch": machine})
+        reproduce(out, notebooks=tmp_path, **options)
+        return contents(out)
+
+    first = run_on("one")
+    assert run_on("two") == first
+    (out / "study/table-2.recomputed.csv").write_text("tampered")
+    assert run_on("one")["study/table-2.recomputed.csv"] == first["study/table-2.recomputed.csv"]
+    assert b"two" in run_on("two", force=True)["study/table-1.demo.csv"]
+
+
+def test_the_committed_reports_hold_no_demo_twin_and_come_from_these_notebooks():
+    manifest = json.loads((NOTEBOOKS.parent / "reports/manifest.json").read_text())
+    real = {item["id"] for item in manifest["items"] if item["provenance"] in ("published", "recomputed")}
+    assert [item["id"] for item in manifest["items"] if item["provenance"] == "demo" and item["id"] in real] == []
+    # Otherwise make reproduce would change a fresh clone. After editing a notebook, run it and commit what changes.
+    for name, run in manifest["runs"].items():
+        if name.endswith("/default") or name.startswith("atlas/"):
+            assert run["notebook_sha256"] == file_digest(NOTEBOOKS / f"{name.partition('/')[0]}.ipynb"), name
 
 
 HOSTILE = pd.DataFrame(

@@ -2,13 +2,14 @@
 
 import argparse
 
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, MixlabError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", default="reports", metavar="DIR", help="folder to write (default reports)")
     parser.add_argument("--only", action="append", metavar="NAME", help="run this notebook alone; repeatable")
     parser.add_argument("--force", action="store_true", help="run notebooks again even if nothing has changed")
+    parser.add_argument("--fetch", action="store_true", help="download the public replies and recompute the atlas")
     parser.add_argument(
         "-p",
         "--parameter",
@@ -24,10 +25,18 @@ def run(arguments: argparse.Namespace) -> None:
     from mixlab.report.reproduction import reproduce
 
     parameters: dict[str, list[str]] = {}
+    left_out = ""
     for name, *values in arguments.parameter:
         if not values:
             raise InputError(f"-p {name} needs a value")
         parameters.setdefault(name, []).extend(values)
+    if arguments.fetch and "atlas" in (arguments.only or ["atlas"]) and "atlas_data" not in parameters:
+        from mixlab.evaluation.atlas import fetch_atlas
+
+        try:
+            parameters["atlas_data"] = [str(fetch_atlas())]
+        except MixlabError as error:
+            left_out = f"Left out: the atlas was not recomputed, and any that {arguments.out} held stays. {error}"
     items = reproduce(
         arguments.out,
         only=arguments.only,
@@ -36,4 +45,6 @@ def run(arguments: argparse.Namespace) -> None:
     )
     for notebook, group in items.groupby("notebook"):
         print(f"{notebook}: {', '.join(f'{n} {name}' for name, n in group['provenance'].value_counts().items())}")
+    if left_out:
+        print(left_out)
     print(f"See {arguments.out}/README.md")

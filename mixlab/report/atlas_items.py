@@ -1,0 +1,113 @@
+"""The atlas's figure, table and findings."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mixlab.io.files import PathLike
+from mixlab.io.markup import in_words
+from mixlab.report.index import ATLAS
+from mixlab.report.manifest import save_figure, save_finding, save_table
+from mixlab.report.plots import short
+from mixlab.report.result_summary import VERDICT_COLOURS
+from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
+
+_LOWEST_GAIN = -0.4
+_MARKERS = {"listens": "o", "undecided": "s", "deaf": "D"}
+_CREDIT = (
+    "Replies: CMI-Bench (Ma et al.), SonicBench (Sun et al.), MUSE (Carone et al.), and Jain et al. and Lu et al. "
+    "for MMAU and MMAR."
+)
+
+
+@paper_style()
+def atlas_figure(atlas: pd.DataFrame) -> Figure:
+    """A row for each benchmark and task, with a dot for each system at its gain over the deaf score."""
+    rows = list(atlas.groupby(["benchmark", "task"], sort=False))
+    heights = np.array([1.8 if len(systems) > 12 else 1.0 for _, systems in rows])
+    centres = heights.cumsum() - heights / 2
+    figure, ax = plt.subplots(figsize=(PAGE_INCHES, 1.0 + 0.17 * heights.sum()))
+    ax.axvspan(_LOWEST_GAIN - 0.03, 0, color="#f3f3f3", linewidth=0)
+    ax.axvline(0, color=BASELINE_COLOUR, linewidth=0.9)
+    for (_, systems), centre, height in zip(rows, centres, heights, strict=True):
+        ax.axhline(centre + height / 2, color="#dddddd", linewidth=0.4)
+        # Neighbours in score take turns in four lanes, so that no dot hides another.
+        lanes = (np.arange(len(systems)) % 4 - 1.5) * 0.2 * height
+        for system, lane in zip(systems.itertuples(), lanes, strict=True):
+            colour, is_cut = VERDICT_COLOURS[system.verdict], system.gain < _LOWEST_GAIN
+            dot: dict[str, Any] = {
+                "marker": "<" if is_cut else _MARKERS[system.verdict],
+                "markersize": 3.6,
+                "markeredgewidth": 0.8,
+            }
+            face = colour if system.beats_deaf is True else "white"
+            ax.plot(max(system.gain, _LOWEST_GAIN), centre + lane, color=colour, markerfacecolor=face, **dot)
+        first = systems.iloc[0]
+        deaf = f"{in_words(first['metric'])} {first['deaf']:.3f}: {short(first['deaf_system'].partition(', picked')[0], 34)}"
+        ax.text(1.01, centre, deaf, transform=ax.get_yaxis_transform(), va="center", fontsize=6, color="#444444")
+    ax.text(1.01, -0.5, "The deaf score", transform=ax.get_yaxis_transform(), fontsize=7, weight="bold")
+    ax.set_yticks(centres, [benchmark + ("" if task == "all" else f" {task}") for (benchmark, task), _ in rows])
+    ax.tick_params(axis="y", length=0)
+    ax.set(ylim=(heights.sum(), 0), xlim=(_LOWEST_GAIN - 0.03, max(0.5, atlas["gain"].max() + 0.04)))
+    ax.set_xlabel("gain: 0 is the deaf score, 1 is perfect")
+    key = [
+        Line2D([], [], marker=_MARKERS[verdict], color=colour, label=verdict, linestyle="", markersize=4)
+        for verdict, colour in VERDICT_COLOURS.items()
+    ]
+    hollow: dict[str, Any] = {
+        "marker": "o",
+        "color": BASELINE_COLOUR,
+        "markerfacecolor": "white",
+        "linestyle": "",
+        "markersize": 4,
+    }
+    key.append(Line2D([], [], label="hollow: not shown to beat the deaf score", **hollow))
+    figure.legend(handles=key, loc="outside upper center", ncols=4, handletextpad=0.1, columnspacing=1.0)
+    return figure
+
+
+def by_task(atlas: pd.DataFrame) -> pd.DataFrame:
+    """For each benchmark and task, how many systems listen and how many beat the deaf score."""
+    rows = atlas.assign(beats=atlas["beats_deaf"].eq(True), **{v: atlas["verdict"] == v for v in VERDICT_COLOURS})
+    groups = rows.sort_values("gain", ascending=False, kind="stable").groupby(["benchmark", "task"], sort=False)
+    table = groups.agg(
+        metric=("metric", "first"),
+        n=("n", "max"),
+        systems=("system", "size"),
+        listen=("listens", "sum"),
+        undecided=("undecided", "sum"),
+        deaf=("deaf", "sum"),
+        beat_deaf_score=("beats", "sum"),
+        best_score=("score", "first"),
+    )
+    deaf = atlas.groupby(["benchmark", "task"], sort=False).agg(
+        deaf_score=("deaf", "first"), deaf_system=("deaf_system", "first")
+    )
+    return table.reindex(deaf.index).join(deaf).reset_index()
+
+
+def save_atlas(out: PathLike, atlas: pd.DataFrame) -> pd.DataFrame:
+    """Write the figure, its numbers and the counts for each task, and return the counts."""
+    caption = "Every system against the best deaf system of its benchmark, coloured by whether it listens."
+    note = (
+        f"Each verdict is a test of its own at 5%. A triangle lies below {_LOWEST_GAIN}. A deaf system may be fitted "
+        f"on the benchmark's other answers, and a score below one says as much of the metric as of the model. {_CREDIT}"
+    )
+    save_figure(out, ATLAS, atlas_figure(atlas), caption=caption, note=note, provenance="recomputed")
+    shown = atlas[["benchmark", "task", "system", "n", "score", "low", "high", "deaf", "verdict"]]
+    # Six decimals are the same on every machine.
+    save_table(out, ATLAS, atlas.round(6), caption=f"{caption} {_CREDIT}", shown=shown, provenance="recomputed")
+    tasks = by_task(atlas).round(6)
+    counts, beats = atlas["verdict"].value_counts(), atlas["beats_deaf"].eq(True)
+    finding = (
+        f"Of {len(atlas)} results on {len(tasks)} tasks, {counts.get('listens', 0)} show listening, "
+        f"{counts.get('deaf', 0)} are deaf and {counts.get('undecided', 0)} are undecided; {beats.sum()} beat the deaf "
+        f"score. On {(tasks['beat_deaf_score'] == 0).sum()} tasks no system is shown to beat it."
+    )
+    save_finding(out, ATLAS, finding, provenance="recomputed")
+    caption = f"Systems by verdict on each task, and the best score beside the deaf score. {_CREDIT}"
+    return save_table(out, "atlas/tasks", tasks, caption=caption, provenance="recomputed")
