@@ -1,6 +1,11 @@
 """The docs' examples run, their commands parse, and their links lead somewhere."""
 
+import ast
+import doctest
+import importlib
+import inspect
 import re
+import runpy
 import shlex
 from pathlib import Path
 
@@ -9,10 +14,17 @@ import pytest
 
 import mixlab
 from mixlab.cli.main import build_parser
+from mixlab.models.entailment import DEFAULT_ENTAILMENT_MODEL
+from mixlab.models.sentences import DEFAULT_MODEL
 from tests.card_rows import quietly
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+MODELS = {"README.md": (DEFAULT_MODEL, DEFAULT_ENTAILMENT_MODEL), "judge-error.md": (DEFAULT_MODEL,)}
+NEED_A_MODEL_OR_THE_NETWORK = {
+    *("encoder_frames", "fetch", "order_test", "perceptual_index", "repair", "reproduce", "rubric_judge"),
+    "write_candidates",
+}
 each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 
 
@@ -20,23 +32,65 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
 
 
-@each_page
-def test_python_examples_run(page, tmp_path, monkeypatch, request):
+def pages_with(language):
+    return pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, language)], ids=lambda p: p.name)
+
+
+@pytest.mark.slow
+@pages_with("python")
+def test_python_examples_run(page, tmp_path, monkeypatch, request, hub_model):
     if any("demo_run(" in code for code in blocks(page, "python")):
         request.getfixturevalue("cached_demo")
+    for model in MODELS.get(page.name, ()):
+        hub_model(model)
     monkeypatch.chdir(tmp_path)
     namespace = {}
     with quietly():
         for code in blocks(page, "python"):
             exec(compile(code, page.name, "exec"), namespace)
     plt.close("all")
-    # Examples that need a model or outside data are marked no-run; their names must still exist.
-    for code in blocks(page, "python no-run"):
-        compile(code, page.name, "exec")
-        assert set(re.findall(r"\bmixlab\.(\w+)\(", code)) <= set(mixlab.__all__)
 
 
-@each_page
+@pages_with("python no-run")
+def test_examples_that_need_a_model_or_outside_data_fit_the_signatures(page):
+    nodes = (node for code in blocks(page, "python no-run") for node in ast.walk(ast.parse(code)))
+    calls = [
+        node for node in nodes if isinstance(node, ast.Call) and re.fullmatch(r"mixlab\.\w+", ast.unparse(node.func))
+    ]
+    assert calls
+    for call in calls:
+        inspect.signature(getattr(mixlab, call.func.attr)).bind(*call.args, **{k.arg: k.value for k in call.keywords})
+
+
+@pytest.mark.parametrize(
+    "path",
+    [path for path in sorted(ROOT.glob("mixlab/**/*.py")) if ">>> " in path.read_text()],
+    ids=lambda path: path.stem,
+)
+@pytest.mark.slow
+def test_docstring_examples_run(path, tmp_path, monkeypatch, cached_demo):
+    module = importlib.import_module(".".join(path.relative_to(ROOT).with_suffix("").parts).removesuffix(".__init__"))
+    monkeypatch.chdir(tmp_path)
+    with quietly():
+        outcome = doctest.testmod(module, extraglobs={"mixlab": mixlab})
+    assert outcome.attempted and not outcome.failed
+
+
+def test_every_public_function_has_an_example_that_runs():
+    code = "".join(code for page in PAGES for code in blocks(page, "python"))
+    functions = {name: thing for name in mixlab.__all__ if inspect.isfunction(thing := getattr(mixlab, name))}
+    without = {
+        name for name, thing in functions.items() if f"mixlab.{name}(" not in code and ">>>" not in thing.__doc__
+    }
+    assert without == NEED_A_MODEL_OR_THE_NETWORK
+
+
+def test_the_reference_is_that_of_todays_docstrings():
+    written = runpy.run_path(str(ROOT / "docs/write_reference.py"))["reference"]()
+    assert (ROOT / "docs/reference.md").read_text() == written, "run python docs/write_reference.py"
+
+
+@pages_with("sh")
 def test_commands_parse(page):
     parser = build_parser()
     for code in blocks(page, "sh"):
@@ -47,8 +101,12 @@ def test_commands_parse(page):
 
 @each_page
 def test_links_lead_somewhere(page):
-    for target in re.findall(r"\]\((?!https?://)([^)#]+)", page.read_text()):
-        assert (page.parent / target).exists(), target
+    for target, anchor in re.findall(r"\]\((?!https?://)([^)#]*)#?([^)]*)\)", page.read_text()):
+        linked = page.parent / target if target else page
+        assert linked.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", text.lower()).replace(" ", "-") for text in headings], anchor
 
 
 def test_every_page_and_public_name_is_listed():

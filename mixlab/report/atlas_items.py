@@ -47,7 +47,8 @@ def atlas_figure(atlas: pd.DataFrame) -> Figure:
             face = colour if system.beats_deaf is True else "white"
             ax.plot(max(system.gain, _LOWEST_GAIN), centre + lane, color=colour, markerfacecolor=face, **dot)
         first = systems.iloc[0]
-        deaf = f"{in_words(first['metric'])} {first['deaf']:.3f}: {short(first['deaf_system'].partition(', picked')[0], 34)}"
+        rival = short(first["deaf_system"].partition(", picked")[0], 34)
+        deaf = f"{in_words(first['metric'])} {first['deaf']:.3f}: {rival}"
         ax.text(1.01, centre, deaf, transform=ax.get_yaxis_transform(), va="center", fontsize=6, color="#444444")
     ax.text(1.01, -0.5, "The deaf score", transform=ax.get_yaxis_transform(), fontsize=7, weight="bold")
     ax.set_yticks(centres, [benchmark + ("" if task == "all" else f" {task}") for (benchmark, task), _ in rows])
