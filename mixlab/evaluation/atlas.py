@@ -105,4 +105,6 @@ def _studies(folder: Path) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     if files("cmi-replies"):
         for name in CATALOG:
             if name.startswith("cmi/") and name != "cmi/melody":  # no replies to it are pinned
-                yield "CMI-Bench", name.removeprefix("cmi/"), name, {"replies": folder / "cmi-replies"}
+                # The owners' valence file is a copy of their arousal file.
+                task = name.removeprefix("cmi/").replace("valence", "valence (in fact arousal)")
+                yield "CMI-Bench", task, name, {"replies": folder / "cmi-replies"}

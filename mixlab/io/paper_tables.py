@@ -75,6 +75,8 @@ def readable(table: pd.DataFrame, names: Collection[Hashable]) -> pd.DataFrame:
         if {name, low, high} <= set(shown) and all(shown[each].dtype.kind == "f" for each in (name, low, high)):
             shown[name] = with_intervals(shown, str(name), low, high)
             shown = shown.drop(columns=[low, high])
+    for name in {"metric", "modality", "field"} & set(shown) & set(names):
+        shown[name] = shown[name].map(in_words, na_action="ignore")
     for name in filter(_is_p, shown):
         if shown[name].dtype.kind == "f":
             shown[name] = shown[name].map(lambda p: "< 0.001" if p < 0.001 else f"{p:.3f}", na_action="ignore")
@@ -142,7 +144,7 @@ def to_latex(table: pd.DataFrame, caption: str, *, label: str = "", width: Width
     lines = [r"% Needs \usepackage{booktabs,graphicx}"]
     for start in range(0, max(len(rows), 1), _ROWS_A_PAGE):
         title = r"\addtocounter{table}{-1}\caption{(continued)}" if start else first
-        lines += [rf"\begin{{{environment}}}", r"\centering\small", title]
+        lines += [rf"\begin{{{environment}}}", r"\centering\small", title + r"\smallskip"]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
         lines += [*rows[start : start + _ROWS_A_PAGE], r"\bottomrule", r"\end{tabular}}", rf"\end{{{environment}}}"]
