@@ -18,6 +18,8 @@ from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, syste
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis
 
+_FEWEST_SCENES = 5
+
 
 def _by_type(scores: pd.DataFrame, metrics: Sequence[str]) -> list[Panel]:
     """A panel for each metric, with the three types in order."""
@@ -152,6 +154,9 @@ def polyphony_figure(levels: pd.DataFrame) -> Figure:
     counts = list(range(levels["polyphony"].min(), levels["polyphony"].max() + 1))
     size = (PAGE_INCHES, 0.7 + 1.35 * len(metrics))
     figure, axes = plt.subplots(len(metrics), 3, figsize=size, sharex=True, sharey=True, squeeze=False)
+    if "n_clusters" in levels and (levels["n_clusters"] < _FEWEST_SCENES).any():
+        levels = levels[levels["n_clusters"] >= _FEWEST_SCENES]
+        figure.supxlabel(f"Points that rest on fewer than {_FEWEST_SCENES} scenes are left out.", fontsize=7)
     for row, metric in zip(axes, metrics, strict=True):
         for ax, modality in zip(row, MODALITIES, strict=True):
             rows = levels[(levels["metric"] == metric) & (levels["modality"] == modality)]

@@ -11,10 +11,10 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
 from mixlab.report.plots import short
-from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
+from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style
 
 NAMES = {"speech": "Speech", "music": "Music", "sfx": "Sound effects", "background": "Background (left out)"}
-_COLOURS = {**system_colours(MODALITIES), "background": "#999999"}
+_COLOURS = {**dict(zip(MODALITIES, PALETTE, strict=False)), "background": "#999999"}
 
 
 def _lanes(ax: Axes, lanes: Sequence[tuple[str, str, Sequence[Sequence[float]]]], duration: float) -> None:
