@@ -26,7 +26,7 @@ lint: $(READY)
 	$(BIN)/mypy
 
 # A file's tests share servers and models, so each file stays on one worker, and each worker on one core.
-PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+PYTEST := OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 test: lint
 	$(PYTEST) $(ARGS)

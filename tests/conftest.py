@@ -78,3 +78,9 @@ def cmi(shared, tmp_path_factory):
     with tarfile.open(shared / "data/cmi/cmi.tar.xz") as archive:
         archive.extractall(folder, filter="data")
     return folder
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the files that hold slow tests, so that no worker is left with one of them at the end."""
+    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
+    items.sort(key=lambda item: item.path not in slow_files)
