@@ -46,8 +46,16 @@ building() {
 controls() {
   mixlab build --recordings "$recordings/manifest.csv" --scenes 500 --rate 24000 --splits train=0.6 test=0.4 --out "$work/bench"
   python "$(dirname "$0")/word_questions.py" "$recordings/manifest.csv" "$work/words.jsonl"
+  # The specialists' thresholds were chosen on the tune split, which shares no recording with the test split.
+  mixlab build --recordings "$recordings/manifest.csv" --scenes 320 --rate 24000 --splits tune=0.375 test=0.625 \
+    --out "$work/held-out"
+  YAMNET=$data/yamnet/yamnet.tflite mixlab evaluate --benchmark "$work/held-out/test.jsonl" --model specialists \
+    --tagger "$(dirname "$0")/yamnet.py:yamnet" --speech-model openai/whisper-tiny --revision tflite-support \
+    --out "$work/specialists"
   notebook controls -p controls_dataset "$work/bench/test.jsonl" -p controls_training "$work/bench/train.jsonl" \
-    -p controls_spoken_questions "$work/words.jsonl" -p controls_credit "$audio_credit"
+    -p controls_spoken_questions "$work/words.jsonl" -p controls_credit "$audio_credit" \
+    -p specialist_scenes "$work/held-out/test.jsonl" -p specialist_replies "$work/specialists/replies" \
+    -p specialist_note "The specialists are YAMNet and whisper-tiny."
 }
 
 sonicbench() {

@@ -20,7 +20,7 @@ from mixlab.report import (
     sonic_findings,
     sonic_items,
 )
-from mixlab.report.control_plots import save_controls
+from mixlab.report.control_plots import save_controls, save_detection
 from mixlab.report.manifest import leave_out, mark_unavailable, read_published, save_finding
 from mixlab.report.notebook_inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
 from mixlab.report.scene_builds import ablation_distances, cached_build
@@ -32,6 +32,7 @@ __all__ = [  # noqa: RUF022 (grouped by job)
     "read_published",
     "save_finding",
     "save_controls",
+    "save_detection",
     "mark_unavailable",
     "leave_out",
     "paper_style",

@@ -1,4 +1,4 @@
-"""The "did it listen?" table and figure, from `Controls.table`."""
+"""The items of the controls notebook: scores under each control, and a reference system's by type of source and SNR."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -11,7 +11,9 @@ from mixlab.io.files import PathLike
 from mixlab.io.markup import in_words, with_intervals
 from mixlab.report.manifest import save_figure, save_table
 from mixlab.report.plots import add_legend, plot_intervals
-from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
+from mixlab.report.result_figures import plot_snr
+from mixlab.report.style import COLUMN_INCHES, PAGE_INCHES, paper_style, system_colours
+from mixlab.running.assessment import Assessment
 from mixlab.running.conditions import CONDITIONS
 from mixlab.running.control_table import Controls
 
@@ -75,4 +77,21 @@ def save_controls(out: PathLike, item_id: str, controls: Controls, *, note: str 
     figure = controls_figure(table)
     save_figure(out, item_id, figure, provenance=provenance, caption=caption, note=f"{basis} {note}")
     shown, caption = controls_table(table), f"{caption} {controls.finding} {note}"
+    return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)
+
+
+@paper_style()
+def save_detection(out: PathLike, item_id: str, result: Assessment, *, note: str = "") -> pd.DataFrame:
+    """Write segment F1 by type of source, and for built scenes ``ITEM-by-snr``: what was found at each SNR."""
+    provenance = result.provenance
+    if "snr" in result.tables:
+        caption = "The share of a source's time that is found, by its level against the rest, with 95% intervals."
+        figure, ax = plt.subplots(figsize=(COLUMN_INCHES, 2.3))
+        plot_snr(result, ax)
+        save_figure(out, f"{item_id}-by-snr", figure, provenance=provenance, caption=caption, note=note)
+        save_table(out, f"{item_id}-by-snr", result.tables["snr"], provenance=provenance, caption=f"{caption} {note}")
+    table = result.metrics[result.metrics["metric"].astype(str).str.endswith("segment_f1")]
+    shown = pd.DataFrame({"system": table["system"], "measure": table["metric"].astype(str).map(in_words)})
+    shown = shown.assign(n=table["n_clusters"], score=with_intervals(table), **table[["deaf", "beats_deaf"]])
+    caption = f"Segment F1 with 95% intervals, beside the deaf score. {note}"
     return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)

@@ -69,8 +69,8 @@ def plot_dropped_parents(events: pd.DataFrame, before_ax: Axes, after_ax: Axes, 
 def plot_onsets(levels: pd.DataFrame, ax: Axes) -> None:
     """The RMS level of `onset_example`, with its events shaded."""
     ax.plot(levels["seconds"], levels["level_db"], color=BASELINE_COLOUR, linewidth=0.7, label="RMS level")
-    shade = {"color": _COLOURS["sfx"], "alpha": 0.3, "linewidth": 0, "label": "single events"}
-    ax.fill_between(levels["seconds"], -90, 0, where=levels["in_event"].astype(bool), **shade)
+    in_event, colour = levels["in_event"].astype(bool), _COLOURS["sfx"]
+    ax.fill_between(levels["seconds"], -90, 0, in_event, color=colour, alpha=0.3, linewidth=0, label="single events")
     ax.set(ylim=(-90, 0), xlabel="Time (s)", ylabel="dBFS")
     ax.legend(loc="upper left", bbox_to_anchor=(1, 1))
 

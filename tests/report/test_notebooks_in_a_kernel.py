@@ -32,7 +32,7 @@ def test_every_notebook_shows_its_figures_twice_and_leaves_the_reports_alone(tmp
     for path, whole in ((few, demo.dataset), (other, demo.training)):
         path.write_text("".join(whole.read_text().splitlines(keepends=True)[:10]))
     mixlab.make_stimuli(tmp_path / "pitch", 8, attributes=["pitch"], workers=1)
-    small = hub_model("google/flan-t5-small")
+    probe, chooser = hub_model("google/flan-t5-small"), hub_model("HuggingFaceTB/SmolLM2-135M-Instruct")
     quick, cards = {"resamples": 50}, {"resamples": 50, "judge_backend": "exact"}
     parameters = {
         "start-here": {},
@@ -43,7 +43,7 @@ def test_every_notebook_shows_its_figures_twice_and_leaves_the_reports_alone(tmp
         "diagnosis": cards | {"dataset": str(demo.dataset), "predictions": [str(demo.predictions["listener"])]},
         "graders": quick | {"grader_embedder": "", "grader_dataset": str(few), "grader_rounds": 2},
         "mixcards": cards,
-        "questions": quick | {"qa_probe": small, "qa_chooser": small, "qa_repair_sample": 4},
+        "questions": quick | {"qa_probe": probe, "qa_chooser": chooser, "qa_repair_sample": 2},
         "realism": quick | {"degradation_clips": 8, "distance_splits": 5, "distance_permutations": 9},
         "sonicbench": quick | {"sonic_demo_items": 20, "sonic_stimuli": str(tmp_path / "pitch")},
     }

@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import mixlab
@@ -10,6 +11,7 @@ from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.tagging import load_tagger
+from mixlab.papers import save_detection
 
 RATE = 16_000
 CLASSES = {"Speech": 200, "Animal": 3000, "Dog": 3000, "Bark": 3000, "Music": 1000, "Pop music": 0, "Jazz": 1000}
@@ -83,5 +85,12 @@ def test_with_yamnet_they_listen_to_real_recordings_and_a_build_can_detect(share
     assert yamnet.detect(samples, rate, "Bark") and not yamnet.detect(samples, rate, "Chainsaw")
     mixlab.build(tmp_path, 30, recordings=recordings, rate=RATE, workers=1)
     system = mixlab.load_model("specialists", tagger=yamnet.yamnet, speech_model=words, revision="test")
-    summary = mixlab.evaluate(tmp_path, system, judge="exact").summary.iloc[0]
+    result = mixlab.evaluate(tmp_path, system, judge="exact")
+    summary = result.summary.iloc[0]
     assert summary["verdict"] == "listens" and summary["score"] > summary["deaf"]
+
+    save_detection(tmp_path / "report", "mine/specialists", result)
+    saved = pd.read_csv(tmp_path / "report/mine/specialists.recomputed.csv", index_col="metric")
+    assert len(saved) == 4 and saved.loc["segment_f1", "score"] == pytest.approx(summary["score"], abs=1e-6)
+    curve = pd.read_csv(tmp_path / "report/mine/specialists-by-snr.recomputed.csv").query("modality == 'all'")
+    assert curve["score"].iloc[0] < curve["score"].iloc[-1]
