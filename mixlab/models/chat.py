@@ -1,6 +1,7 @@
 """Chat models behind one shape, and the loop that puts requests to them through the reply store."""
 
 import functools
+import re
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from mixlab.models.threads import in_threads
 MAX_WORKERS = 1_000
 MAX_BATCH_SIZE = 4_096
 NO_TEXT = "The server's answer had no text field."  # a failure, since it is often a passing fault of the server
+_ROUGH_TOKEN = re.compile(r"[A-Za-z]+|\S")  # characters mislead: a time such as 0:07.5 is short, but six tokens
 
 # ``messages`` and ``max_tokens``. Any other key only tells requests apart in the store.
 Request = Mapping[str, Any]
@@ -117,7 +119,7 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
 def _length(job: Job) -> tuple[float, int]:
     """Requests of like length need little padding. The longest go first, so a lack of memory shows at once."""
     seconds = sum(part.seconds for part in media_of(job.request))
-    return seconds, sum(len(text_of(message)) for message in job.request["messages"])
+    return seconds, sum(len(_ROUGH_TOKEN.findall(text_of(message))) for message in job.request["messages"])
 
 
 def failure_of(request: Request, store: ReplyStore) -> Request:
