@@ -2,7 +2,7 @@
 # Regenerate the committed real-data results: real_reports.sh DATA [OUT [STUDY...]]
 # data/README.md lists what DATA holds. Built scenes and stimuli stay in the cache folder.
 set -euo pipefail
-data=${1:?name the folder of outside data}
+data=$(cd "${1:?name the folder of outside data}" && pwd)
 out=${2:-reports}
 work=${MIXLAB_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mixlab}/report-inputs
 sample=$data/mixcardbench-sample qa=$data/qa recordings=$data/recordings
