@@ -81,6 +81,5 @@ def cmi(shared, tmp_path_factory):
 
 
 def pytest_collection_modifyitems(items):
-    """Start with the files that hold slow tests, so that no worker is left with one of them at the end."""
-    slow_files = {item.path for item in items if item.get_closest_marker("slow")}
-    items.sort(key=lambda item: item.path not in slow_files)
+    """Start with the files that take minutes, so that no worker is left with one of them at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_notebooks_in_a_kernel.py", "test_docs.py"))

@@ -5,6 +5,8 @@ import sys
 
 import pytest
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("script", ["surface.py", "stored.py"])
 def test_released_promise_holds(shared, script):

@@ -7,8 +7,11 @@ import sys
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from tests.card_rows import random_benchmark, write_rows
+
+pytestmark = pytest.mark.slow
 
 ROOT = Path(__file__).parents[1]
 

@@ -116,10 +116,11 @@ def converse(chat: System, jobs: Iterable[Job], store: ReplyStore, arrived: Call
         settle(ask(batch))
 
 
-def _length(job: Job) -> tuple[float, int]:
+def _length(job: Job) -> tuple[float, int, int]:
     """Requests of like length need little padding. The longest go first, so a lack of memory shows at once."""
     seconds = sum(part.seconds for part in media_of(job.request))
-    return seconds, sum(len(_ROUGH_TOKEN.findall(text_of(message))) for message in job.request["messages"])
+    text = " ".join(text_of(message) for message in job.request["messages"])
+    return seconds, len(_ROUGH_TOKEN.findall(text)), len(text)
 
 
 def failure_of(request: Request, store: ReplyStore) -> Request:

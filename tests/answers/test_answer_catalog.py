@@ -17,6 +17,8 @@ from mixlab.io.audio import write_audio
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
 
+pytestmark = pytest.mark.slow
+
 NO_INTERVALS = mixlab.Bootstrap(resamples=0)
 CMI = [name for name in RECORDS if name.startswith("cmi/") and name != "cmi/melody"]
 

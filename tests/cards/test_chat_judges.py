@@ -43,6 +43,7 @@ def test_a_chat_judge_is_asked_each_question_once_and_its_verdicts_replay(tmp_pa
     assert replayed.results["comparable_with_paper"] is False
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_without_asking_anything_twice(tmp_path):
     reached, release = threading.Event(), threading.Event()
 
@@ -311,6 +312,7 @@ def served(hub_model):
             server.kill()
 
 
+@pytest.mark.slow
 def test_a_real_model_says_the_same_locally_in_a_batch_and_behind_a_server(served):
     asked = ["What is the capital of France?", "Write a long story about the keeper of a lighthouse in a storm."]
     requests = [{"messages": [{"role": "user", "content": text}], "max_tokens": 12} for text in asked]
@@ -320,6 +322,7 @@ def test_a_real_model_says_the_same_locally_in_a_batch_and_behind_a_server(serve
     assert "Paris" in local[0][0] and [status for _, status in local] == ["complete", "cut off"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("backend", ["transformers", "openai"])
 def test_a_real_model_that_is_cut_off_gives_an_error_and_not_a_low_score(served, backend, tmp_path):
     judge = load_judge(

@@ -13,6 +13,7 @@ def flat(tree):
     return pd.json_normalize(tree).iloc[0].to_dict()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "suffix"), [("open", ".jsonl"), ("full", ".jsonl.gz")])
 def test_results_equal_the_official_scorers(shared, case, suffix):
     folder = shared / "cases/conformance" / case

@@ -245,6 +245,7 @@ def test_without_judged_controls_the_judge_is_asked_only_what_scoring_asks():
     assert asked == mixlab.score(dataset, rows, judge="exact", bootstrap=QUICK).results["judge"]["judge_calls"]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("n_scenes", [1, 2, 15])
 def test_the_command_writes_its_tables_and_replays_them(tmp_path, capsys, n_scenes):
     dataset, rows = random_benchmark(n_scenes)

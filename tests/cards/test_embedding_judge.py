@@ -10,6 +10,8 @@ from mixlab.cards.vocabulary import AXES
 from mixlab.models.sentences import DEFAULT_MODEL
 from tests.card_rows import read_rows, score
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def judge(hub_model):

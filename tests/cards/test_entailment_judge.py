@@ -16,6 +16,8 @@ from mixlab.models.loading import load_pretrained
 from mixlab.models.sentences import DEFAULT_MODEL
 from tests.card_rows import prediction, read_rows, scene, score, source
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def store(hub_model, tmp_path_factory):

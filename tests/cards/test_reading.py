@@ -256,6 +256,7 @@ def well_formed(field):
     }.get(field, tags)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("modality", FIELDS)
 @settings(max_examples=40)
 @given(data=st.data())

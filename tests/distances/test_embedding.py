@@ -14,6 +14,8 @@ from mixlab.io.files import cache_folder
 from mixlab.models.encoders import encoder_frames, load_encoder
 from mixlab.stats.bootstrap import Bootstrap
 
+pytestmark = pytest.mark.slow
+
 KINDS = ["whisper", "wav2vec2", "ast", "clap", "clap-fused"]
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "intermediate_size": 16}
 

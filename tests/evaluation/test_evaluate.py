@@ -70,6 +70,7 @@ def test_auto_goes_on_until_a_constant_answer_is_shown_deaf(own_prompts):
     assert 240 + 50 < model.n_calls < 2 * 240
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("call", [100, 260])
 def test_an_interrupted_run_resumes_to_the_same_result(own_prompts, tmp_path, call):
     whole = mixlab.evaluate(own_prompts, Counted().system, store=tmp_path / "whole.jsonl")

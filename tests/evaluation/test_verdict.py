@@ -71,6 +71,7 @@ def test_the_margin_decides_what_counts_as_deaf():
     assert [summary(asked, *runs, margin=margin)["verdict"] for margin in (0.01, 0.3)] == ["undecided", "deaf"]
 
 
+@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mixlab.MixlabWarning")
 @pytest.mark.parametrize(("reply", "status"), [(None, "failed"), (None, "refused"), ("Hard to say.", "complete")])
 def test_what_is_lost_on_one_side_is_no_evidence(reply, status):

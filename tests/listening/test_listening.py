@@ -125,6 +125,7 @@ def test_degenerate_ratings():
         analyse_ratings(ratings, hidden_reference="a")
 
 
+@pytest.mark.slow
 def test_real_ratings_are_screened_as_their_authors_did(shared):
     folder = shared / "data" / "listening" / "neural_codec_mushra"
     names = ("ratings_long.csv", "ratings_formated.csv", "ratings_formated_filtered.csv")

@@ -61,6 +61,7 @@ def batches(monkeypatch):
     return seen
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("kind", ["gpt2", "t5"])
 def test_a_batch_gets_the_replies_of_single_requests(kind, tmp_path, batches, monkeypatch):
     monkeypatch.setattr(decoding, "_PATIENCE", 1)
@@ -101,6 +102,9 @@ def test_requests_of_like_length_share_a_batch():
     system, texts = System({"model": "m"}, complete, batch_size=2), ["a" * n for n in (1, 9, 2, 8)]
     assert [reply.text for reply in ask_all(system, list(map(request, texts)), ReplyStore(system.identity))] == texts
     assert lengths == [[9, 8], [2, 1]]
+    texts = ["0:07.5", "a long question", "12:30.5", "a longer question"]  # each digit is a token
+    ask_all(system, list(map(request, texts)), ReplyStore(system.identity))
+    assert lengths[2:] == [[7, 6], [17, 15]]
 
 
 def test_a_checkpoints_penalties_are_not_applied_and_replies_made_under_them_are_not_reused(tmp_path):

@@ -15,6 +15,8 @@ from mixlab.models.text_probe import TextProbe, causal_pairs
 from mixlab.questions.demo import demo_questions
 from mixlab.questions.loading import write_questions
 
+pytestmark = pytest.mark.slow
+
 WORDS = ["<pad>", "<s>", "</s>", "?", "gui", "tar", "guitar", *"abcdefghijklm"]
 REQUESTS = [("a b c d e", [" f", " f g h", " i j"]), ("a b " + "k l m " * 16, [" a", " b", " c d"]), ("m", [" a b"])]
 SIZES = {"vocab_size": len(WORDS), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}

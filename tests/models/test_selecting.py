@@ -62,6 +62,7 @@ def test_a_function_that_returns_the_wrong_thing_is_named():
         selecting.transcriber(lambda *_: "hi")(Audio(tone(440, 1), RATE))
 
 
+@pytest.mark.slow
 def test_whisper_gates_reject_a_wrong_transcript_and_a_bad_conversion(shared, hub_model, tmp_path):
     speech = shared / "data/recordings/speech"
     silly, account = speech / "1688-142285-0002.flac", speech / "1688-142285-0003.flac"

@@ -196,6 +196,7 @@ def test_served_models_are_known_by_name(heard):
     assert seen[0].prompt.startswith("Be brief.") and seen[0].hz == 210 and len(seen[0].body["messages"]) == 1
 
 
+@pytest.mark.slow
 def test_ctrl_c_ends_a_run_while_the_server_still_hangs(tmp_path):
     release = threading.Event()
     with audio_server(lambda _: release.wait() and None) as (url, seen):

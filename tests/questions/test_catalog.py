@@ -104,6 +104,7 @@ def test_official_rules(rule, reply, expected):
     assert RULES[rule](reply, ["2/4", "3/4"], "3/4") == expected
 
 
+@pytest.mark.slow
 def test_the_likeliest_letter_has_the_lowest_perplexity(hub_model):
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer

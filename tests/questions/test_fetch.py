@@ -179,6 +179,7 @@ def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_pa
     assert written(tmp_path) == [f"data/sonicbench-audio/{name}" for name in (".fetched.json", *names)]
 
 
+@pytest.mark.slow
 def test_reproduce_fetches_pinned_replies_and_recomputes_the_atlas(server, shared, tmp_path, monkeypatch, capsys):
     from mixlab.evaluation import atlas
 

@@ -137,6 +137,7 @@ def test_a_folder_holds_the_parts_of_one_system_or_several_systems(tmp_path):
     assert result["intervals"]["accuracy"][0] < 0.25 and "'=1+1" in (tmp_path / "items.csv").read_text()
 
 
+@pytest.mark.slow
 def test_official_scores_are_reproduced(shared):
     folder = shared / "data/qa"
     desta = grade(folder / "mmau/outputs/desta2.5-audio.json", rule="official", bootstrap=QUICK).to_dict()

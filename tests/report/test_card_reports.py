@@ -111,6 +111,7 @@ def test_the_explorer_follows_its_menus():
     assert "No scene" in page.value
 
 
+@pytest.mark.slow
 def test_the_notebooks_write_the_papers_items_from_any_predictions(tmp_path):
     dataset, perfect = random_benchmark(20)
     files = [

@@ -17,6 +17,8 @@ from mixlab.io.audio import write_audio
 from tests.card_rows import random_benchmark, write_rows
 from tests.report.browser import launch, needs_browser
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def lab(tmp_path):

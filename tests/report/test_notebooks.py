@@ -7,6 +7,8 @@ import mixlab
 from tests.card_rows import write_rows
 from tests.report.notebooks import run_notebook
 
+pytestmark = pytest.mark.slow
+
 
 def demos(*names):
     return {(name, "demo") for name in names}

@@ -67,6 +67,7 @@ def test_a_result_has_its_deaf_row_and_its_ties(result, tmp_path):
         assert "\\midrule\nDeaf: " in latex and "0.667" in latex.split("Deaf: ")[1] and r"\label{tab:" in latex
 
 
+@pytest.mark.slow
 def test_a_footer_can_be_left_to_the_caption(result, tmp_path):
     heights = []
     for footer in (True, False):

@@ -13,6 +13,8 @@ from mixlab.io.paper_tables import to_latex, to_markdown
 from mixlab.report.parameters import convert, read_parameters
 from tests.report.notebooks import NOTEBOOKS
 
+pytestmark = pytest.mark.slow
+
 PARAMETERS = 'out = ""\nn = 1\nquery = "split=test"\nprovenance = "demo"\ndata = ""'
 BODY = """import pandas as pd
 from mixlab.io.errors import warn

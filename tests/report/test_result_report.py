@@ -72,6 +72,7 @@ def test_saving_never_replaces_a_file_that_is_not_a_results(result, tmp_path):
     assert [path.name for path in tmp_path.glob("*.*")] == ["items.csv"]
 
 
+@pytest.mark.slow
 @needs_browser
 def test_the_page_in_a_browser(result, folder, tmp_path, monkeypatch):
     monkeypatch.setattr(result_page, "_MAX_PLAIN_BYTES", 0)

@@ -91,6 +91,7 @@ def test_a_looping_inventory_costs_a_bounded_number_of_cards(tmp_path):
         assert run(write_scenes(tmp_path, 1), lambda *_: text).summary["requests"][0] == 41
 
 
+@pytest.mark.slow
 def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
     questions = write_questions(tmp_path, 30)
     models = {
@@ -114,6 +115,7 @@ def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
     assert differences.lines[0].get_xdata().tolist() == table.loc["listens", "difference"].dropna().tolist()
 
 
+@pytest.mark.slow
 def test_the_commands_make_one_table_and_figure_for_scenes(tmp_path, capsys):
     scenes = str(write_scenes(tmp_path, 16))
     model = ["--backend", "python", "--model", f"{__file__}:hearing"]

@@ -249,6 +249,7 @@ def test_nothing_changed_reuses_an_old_reply(tmp_path):
         assert cost() == 1
 
 
+@pytest.mark.slow
 def test_a_kill_in_the_middle_of_a_line_loses_only_that_line(tmp_path):
     def behave(_):
         if len(seen) == 8 and process.poll() is None:
@@ -294,6 +295,7 @@ def test_bad_input_is_refused_before_any_request(tmp_path):
     assert not seen
 
 
+@pytest.mark.slow
 def test_a_real_server_answers_text_only_requests(hub_model, tmp_path):
     import socket
     import urllib.request

@@ -11,6 +11,8 @@ from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models.chat import Reply
 from tests.running.benchmarks import write_questions, write_rows, write_scenes
 
+pytestmark = pytest.mark.slow
+
 
 def test_warns_of_the_top_band_and_of_audio_that_is_cut(tmp_path):
     (tmp_path / "model").mkdir()

@@ -19,6 +19,8 @@ from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions
 from mixlab.scenes.templates import unite
 from tests.running.benchmarks import read_rows
 
+pytestmark = pytest.mark.slow
+
 QUICK = mixlab.Bootstrap(resamples=300)
 
 

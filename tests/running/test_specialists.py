@@ -13,6 +13,8 @@ from mixlab.io.files import write_jsonl
 from mixlab.models.tagging import load_tagger
 from mixlab.papers import save_detection
 
+pytestmark = pytest.mark.slow
+
 RATE = 16_000
 CLASSES = {"Speech": 200, "Animal": 3000, "Dog": 3000, "Bark": 3000, "Music": 1000, "Pop music": 0, "Jazz": 1000}
 CLASSES |= {"Independent music": 0, "Scary music": 0, "Rain": 5000}
@@ -73,7 +75,6 @@ def test_a_hub_classifier_gives_each_class_its_own_probability(tmp_path):
     )
 
 
-@pytest.mark.slow
 @pytest.mark.filterwarnings("ignore::mixlab.io.errors.MixlabWarning")
 def test_with_yamnet_they_listen_to_real_recordings_and_a_build_can_detect(shared, tmp_path, monkeypatch):
     pytest.importorskip("ai_edge_litert")

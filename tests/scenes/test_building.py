@@ -17,6 +17,8 @@ from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.scenes.synthetic import synthesize
 from tests.scenes.making import RATE, contents, pieces, quick_build, read_rows, recipes, tone, write_events
 
+pytestmark = pytest.mark.slow
+
 SPLITS = {"train": 0.7, "test": 0.3}
 FEMALE = "Female speech, woman speaking"
 

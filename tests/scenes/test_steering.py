@@ -16,6 +16,8 @@ from mixlab.scenes.rules import temporal_tags
 from mixlab.scenes.synthetic import synthesize
 from tests.scenes.making import RATE
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"rate": RATE, "duration": 5.0, "workers": 1}
 
 

@@ -10,6 +10,8 @@ from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.sonic.curves import curve, fit_curve, simulate_replies
 from mixlab.sonic.perception import psychometric
 
+pytestmark = pytest.mark.slow
+
 LEVELS = 2.0 ** np.arange(-3, 3)
 
 

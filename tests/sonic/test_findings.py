@@ -16,6 +16,8 @@ from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.findings import analyse_sonicbench
 from mixlab.stats.bootstrap import Bootstrap
 
+pytestmark = pytest.mark.slow
+
 QUICK = Bootstrap(resamples=300)
 
 

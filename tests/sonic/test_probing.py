@@ -125,6 +125,7 @@ def test_a_control_is_not_taken_for_the_whole_model(pitches):
         probe_encoder(folder, "log-mel", replies=silence, bootstrap=quick)
 
 
+@pytest.mark.slow
 def test_the_command_sets_the_probe_beside_the_whole_model(pitches, tmp_path):
     folder, items = pitches
     items[["id"]].assign(reply="A").to_csv(tmp_path / "stubborn.csv", index=False)

@@ -4,6 +4,8 @@ import mixlab
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.sonic.making import make_stimuli
 
+pytestmark = pytest.mark.slow
+
 QUICK = mixlab.Bootstrap(resamples=50)
 
 

@@ -21,6 +21,8 @@ from mixlab.sonic.design import plan_item
 from mixlab.sonic.layout import load_stimuli, split_clips
 from mixlab.sonic.making import make_stimuli
 
+pytestmark = pytest.mark.slow
+
 
 def clips_of(item):
     samples, rate = soundfile.read(item.path, always_2d=True)

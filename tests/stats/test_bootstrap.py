@@ -40,6 +40,7 @@ def test_large_counts_stay_exact():
     assert (result["low"], result["high"]) == pytest.approx(expected, abs=1e-14)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("method", ["covering", "percentile", "bca"])
 def test_coverage_with_correlated_items(method):
     """Items of a cluster share its difficulty. Resampling clusters covers the truth; resampling items does not."""
