@@ -1,27 +1,26 @@
 """The multiple-choice benchmarks that mixlab knows, one record each. To add one, add its record here.
 
 A record says where the benchmark comes from, which columns recognise its files, where its audio or images lie, how it
-is asked and how its owners read a reply. `layouts` applies the columns, and `official` holds the scorers.
+is asked and how its owners read a reply. `layouts` applies the columns, `official` holds the scorers, and `quirks`
+the code for files that a mapping of columns cannot describe.
 """
 
-import json
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import Any, Literal
 
-from mixlab.io.cells import LETTERS, Row, id_of, list_of, read_rows, text_of
+from mixlab.io.cells import Row
 from mixlab.io.downloads import Source
 from mixlab.io.errors import InputError, warn
-from mixlab.io.files import PathLike, atomic_path, digest
-from mixlab.questions import muse, official
+from mixlab.io.files import PathLike
+from mixlab.questions import muse, official, quirks
 from mixlab.questions.official import Rule
-from mixlab.questions.sonic_rows import option_words, parse_sonic_row
+from mixlab.questions.quirks import Question
 
 # role -> its column, or its columns
 Columns = Mapping[str, str | Sequence[str]]
-Question = Mapping[str, Any]  # a row of the question table
 
 
 @dataclass(frozen=True)
@@ -60,174 +59,6 @@ class Record:
     official_caveat: str = ""  # given as a warning whenever the rule is used
 
 
-def _muchomusic_skills(row: Row) -> dict[str, Any]:
-    return {name: list_of(row.get(f"music_{name}", name)) or [] for name in ("knowledge", "reasoning")}
-
-
-def _muchomusic_question(row: Row, _number: int) -> dict[str, Any]:
-    """The recording is a Song Describer track, or a video of which MusicCaps took ten seconds."""
-    clip = text_of(row.get("dataset_identifier")).strip().removesuffix(".json")
-    dataset = text_of(row.get("dataset")).strip().lower()
-    audio = ""
-    if dataset == "musiccaps" and len(clip) > 11:
-        clip, _, start = clip.rpartition("_")
-        audio = f"musiccaps/audio/[{clip}]-[{start}-{int(start) + 10}].wav" if start.isdecimal() else ""
-    elif dataset == "sdd" and clip:
-        audio = f"sdd/audio/{clip[-2:].zfill(2)}/{clip}.2min.mp3"
-    return {**_muchomusic_skills(row), "clip": clip, "audio": row.get("audio", "audio_path") or audio}
-
-
-def _muchomusic_prediction(row: Row, _number: int) -> dict[str, Any]:
-    options, order = list_of(row.get("answers")), list_of(row.get("answer_orders"))
-    if not options or not order or len(options) != len(order) or order.count("0") != 1:
-        raise row.error("answers and answer_orders must be lists of one length, with one 0 in answer_orders")
-    # A worked example may come first, and the id is the clip's, which several questions share.
-    question = text_of(row.get("prompt")).rpartition("Question:")[2].partition("Options:")[0].strip()
-    clip = text_of(row.get("id"))
-    return {
-        **_muchomusic_skills(row),
-        "id": f"{clip}:{digest([question, sorted(options)])[:8]}",
-        "clip": clip,
-        "question": question,
-        "options": options,
-        "answer_index": order.index("0"),
-    }
-
-
-def _muchomusic_paths(question: Question, written: str) -> list[str]:
-    """The owners' download script names a video's excerpt otherwise than their evaluation does."""
-    excerpt = re.search(r"\[([^]]+)\]-\[(\d+)-\d+\]\.wav$", written)
-    downloaded = [f"musiccaps/audio/{excerpt[1]}_{excerpt[2]}.wav"] if excerpt else []
-    return [*downloaded, question["clip"]]
-
-
-def _mmar_recording(row: Row, _number: int) -> dict[str, Any]:
-    """A file is named by its video and the times of the excerpt. The url column spells one video in several ways."""
-    name = PurePosixPath(text_of(row.get("audio_path", "id")).replace("\\", "/")).name
-    video = re.match(r"(.+?)_(?:\d+-\d+(?:-\d+)?_\d+-\d+|multi_segment)", name)
-    return {"clip": row.get("clip") or (video[1] if video else "")}
-
-
-def _mmau_pro_is_open(row: Row, options: list[str]) -> bool:
-    return len(options) < 2 or row.get("category") in ("open", "instruction following")
-
-
-def _hummusqa_question(row: Row, number: int) -> dict[str, Any]:
-    """Excerpts of one track resample together."""
-    audio = text_of(row.get("audio_path", "audio"))
-    track = text_of(row.get("Song link")).strip().rstrip("/").rpartition("/track/")[2].partition("/")[0]
-    if named := re.search(r"q(\d+)_(\d+)\.mp3$", audio):
-        number, track = int(named[1]), named[2]
-    cells: dict[str, Any] = {"audio": audio or (f"audio_excerpts/q{number}_{track}.mp3" if track else "")}
-    if row.get("Secondary Categories") is not None:
-        secondary = text_of(row.get("Secondary Categories"))
-        cells["Secondary Categories"] = list_of(secondary) or [*filter(None, re.split(r"\s*[;,]\s*", secondary))]
-    return {**cells, "id": row.get("id") or number, "clip": row.get("clip") or track}
-
-
-def _sonicbench_question(row: Row, _number: int) -> dict[str, Any]:
-    if row.get("conversations") is not None:
-        item = parse_sonic_row(row.get("voice"), row.get("conversations"))
-    else:
-        item = parse_sonic_row(row.get("audio_path"), prompt=text_of(row.get("prompt")), key=row.get("reference"))
-    name = item.audio.stem
-    attribute = "reverberation" if name.startswith("reverb") else name.partition("_")[0]
-    is_pair = "_pair_" in name
-    return {
-        "id": name,
-        "audio": item.audio.as_posix(),
-        "question": item.prompt,
-        "options": ["first", "second"] if is_pair else list(option_words(item.prompt, attribute)),
-        "answer_letter": item.key,
-        "attribute": attribute,
-        "task": "comparison" if is_pair else "recognition",
-    }
-
-
-def _sonicbench_folder(folder: Path) -> list[Row]:
-    files = (path for path in folder.rglob("*.json") if re.fullmatch(r"[a-z]+_(recog|comparison)\.json", path.name))
-    return [row for path in sorted(files) for row in read_rows(path, ("voice", "conversations"))]
-
-
-def _object_in(cell: Any) -> dict[str, Any]:
-    """A cell that holds a JSON object, perhaps as text."""
-    try:
-        parsed = json.loads(cell) if isinstance(cell, str) else cell
-    except (ValueError, RecursionError):
-        parsed = None
-    return parsed if isinstance(parsed, dict) else {}
-
-
-def _mmau_from_hub(row: Row, _number: int) -> dict[str, Any]:
-    attributes = _object_in(row.get("other_attributes"))
-    return {**attributes, "question": row.get("instruction"), "audio": f"test-mini-audios/{attributes.get('id')}.wav"}
-
-
-def _unpack_mmau(parquet: Path) -> None:
-    """The hub keeps each clip inside its row. Write them out under the names that the questions give."""
-    import pyarrow.parquet as pq
-
-    for batch in pq.ParquetFile(parquet).iter_batches(16, columns=["context", "other_attributes"]):
-        for row in batch.to_pylist():
-            name = text_of(_object_in(row["other_attributes"]).get("id"))
-            if not re.fullmatch(r"[\w-]+", name):
-                raise InputError("a row has no usable id in other_attributes", parquet)
-            if not (clip := parquet.parent / "test-mini-audios" / f"{name}.wav").is_file():
-                with atomic_path(clip) as temporary:
-                    temporary.write_bytes(row["context"]["bytes"])
-
-
-def _with_notation(question: str, notation: str) -> dict[str, Any]:
-    """Questions about one piece of notation resample together."""
-    if not notation.strip():
-        return {"question": question}
-    return {"question": f"{question}\n{notation}", "mixlab_notation": notation, "clip": digest(notation)[:12]}
-
-
-def _musictheorybench_question(row: Row, _number: int) -> dict[str, Any]:
-    stem, notation = text_of(row.get("stem")), text_of(row.get("abc_score"))
-    if notation:  # the owners drop a sentence that points to an example below
-        stem = re.sub(r"Use the example below[^.]*\.", "", stem).strip()
-    return _with_notation(stem, notation)
-
-
-def _ssmr_question(row: Row, _number: int) -> dict[str, Any]:
-    """The hub's copy escapes line ends. The generator's visual questions name an image in place of the notation."""
-    question, context = text_of(row.get("question")), text_of(row.get("abc_context"))
-    if row.get("sheet_music_img"):
-        raise InputError("the hub's visual split of SSMR-Bench cannot be read; use the textual one")
-    is_image = context.endswith((".jpg", ".png"))
-    notation = context.replace("\\n", "\n")
-    cells: dict[str, Any] = {"audio": context} if is_image else _with_notation(question, notation)
-    options = [text_of(row.get(name)) for name in ("correct_answer", *_SSMR_DISTRACTORS)]
-    if prompt := text_of(row.get("prompt")):  # a reply's row has the order of its options only here
-        shown = [
-            option for letter in LETTERS[:4] for option in {*options} if f"\n{letter}. {option}\n" in f"{prompt}\n"
-        ]
-        if len(shown) != len(options):
-            raise InputError("the prompt does not list the row's four options")
-        cells["shown_options"] = shown
-    return cells
-
-
-def _csymr_question(row: Row, _number: int) -> dict[str, Any]:
-    piece = id_of(row.get("music_id")) or id_of(row.get("question_id"))
-    return {"audio": f"{piece.zfill(3)}.krn", "clip": piece}
-
-
-def _csymr_paths(_question: Question, written: str) -> list[str]:
-    names = (written, written.lstrip("0"))
-    return [f"{folder}{name}" for folder in ("", "data/kern_exam_new/", "data/kern_reddit_new/") for name in names]
-
-
-def _musica_reply(row: Row, _number: int) -> dict[str, Any]:
-    """A log says in its settings whether the model got the music, noise or nothing."""
-    settings = _object_in(row.get("config_info"))
-    flags = {"text-only-baseline": "no-audio", "white-noise-baseline": "noise"}
-    condition = next((name for flag, name in flags.items() if settings.get(flag)), "original")
-    return {"reply": row.get("extracted_response"), "condition": condition}
-
-
 def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: str) -> Source:
     """A study's replies with and without reasoning. The arguments end the origin's names for two of the files."""
     paths = {
@@ -247,7 +78,6 @@ def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: st
     return Source(f"{url}pooneh_version/", "e4cee03", dict.fromkeys(paths), "none stated", credit, "3 MB", paths=paths)
 
 
-_SSMR_DISTRACTORS = ("incorrect_answer1", "incorrect_answer2", "incorrect_answer3")
 _SSMR_CATEGORIES = ("class_name", "category", "difficulty")
 _MUSICA_ROLES: Columns = {
     "id": "item_id",
@@ -293,16 +123,18 @@ _RECORDS = (
             Layout(
                 ("correct_answer", "distractor_1_answer"),
                 {"id": "question_id", "categories": _MUCHOMUSIC_CATEGORIES},
-                _muchomusic_question,
+                quirks.muchomusic_question,
             ),
             # Copies of the prediction file number their rows under the name question_id.
             Layout(
-                ("answers", "answer_orders"), {"id": "id", "categories": _MUCHOMUSIC_CATEGORIES}, _muchomusic_prediction
+                ("answers", "answer_orders"),
+                {"id": "id", "categories": _MUCHOMUSIC_CATEGORIES},
+                quirks.muchomusic_prediction,
             ),
         ),
         media="Get Song Describer's audio (Zenodo) and MusicCaps's (YouTube) by hand, into one folder as "
         "sdd/audio/00/415600.2min.mp3 and musiccaps/audio/[YTID]-[30-40].wav.",
-        other_paths=_muchomusic_paths,
+        other_paths=quirks.muchomusic_paths,
         official=official.muchomusic,
         official_note="Takes the only capital among the options' letters, even inside a word, or else the first "
         "option quoted.",
@@ -330,7 +162,7 @@ _RECORDS = (
         ),
         media="Its audio is MuChoMusic's, got by hand: a folder of ID.mp3, or MuChoMusic's own layout with "
         "muchomusic.csv as the details.",
-        other_paths=_muchomusic_paths,
+        other_paths=quirks.muchomusic_paths,
         official=official.rul_muchomusic,
         official_prompt="{question}\n\n{options}\n\nGuess if you must. End with your option's letter in double square "
         "brackets, like [[X]].",
@@ -358,7 +190,7 @@ _RECORDS = (
                 },
             ),
         ),
-        is_open=_mmau_pro_is_open,
+        is_open=quirks.mmau_pro_is_open,
         media="Unpack data.zip (45 GB) of the hub set gamma-lab-umd/MMAU-Pro by hand; it holds data/ID.wav.",
         official_note="MMAU-Pro's rule needs the nvidia/NV-Embed-v2 embedder, whose code mixlab does not run",
     ),
@@ -379,7 +211,7 @@ _RECORDS = (
             Layout(
                 ("choices", "modality", "category"),
                 {"answer_text": "answer", "categories": ("modality", "category", "sub-category")},
-                _mmar_recording,
+                quirks.mmar_recording,
             ),
         ),
         extras={
@@ -415,7 +247,7 @@ _RECORDS = (
         checked="checked on real files",
         layouts=(
             Layout(("choices", "task", "difficulty"), _MMAU_ROLES),
-            Layout(("instruction", "choices", "other_attributes", "context"), _MMAU_ROLES, _mmau_from_hub),
+            Layout(("instruction", "choices", "other_attributes", "context"), _MMAU_ROLES, quirks.mmau_from_hub),
         ),
         extras={
             "audio": Source(
@@ -425,7 +257,7 @@ _RECORDS = (
                 "CC BY-NC 4.0",
                 "S. Sakshi et al.",
                 "1.2 GB",
-                _unpack_mmau,
+                quirks.unpack_mmau,
             ),
             "replies": _replies_of_two_models("mmau", "test_No_REAS.jsonl", "REAS_post_processjsonl"),
             "desta-replies": Source(
@@ -460,9 +292,9 @@ _RECORDS = (
             Layout(
                 ("question", "True answer", "Distractor 1"),
                 {"categories": ("Main Category", "Secondary Categories", "Difficulty")},
-                _hummusqa_question,
+                quirks.hummusqa_question,
             ),
-            Layout(("audio", "answer", "distractor_1", "distractor_3"), derive=_hummusqa_question),
+            Layout(("audio", "answer", "distractor_1", "distractor_3"), derive=quirks.hummusqa_question),
         ),
         media="Get audio_excerpts/qROW_TRACK.mp3 by hand, from Zenodo record 18462524.",
         official_note="HumMusQA's rule needs Gemini to map replies to letters",
@@ -480,7 +312,9 @@ _RECORDS = (
         ),
         checked="written from its owners' code",
         layouts=(
-            Layout(("stem", "options", "subject"), {"categories": ("subject", "split")}, _musictheorybench_question),
+            Layout(
+                ("stem", "options", "subject"), {"categories": ("subject", "split")}, quirks.musictheorybench_question
+            ),
         ),
         medium="text",
         media="Its notation is ABC text in the questions' file.",
@@ -507,12 +341,12 @@ _RECORDS = (
             Layout(
                 ("abc_context", "incorrect_answer1", "prompt"),
                 {"options": "shown_options", "answer_text": "correct_answer", "categories": _SSMR_CATEGORIES},
-                _ssmr_question,
+                quirks.ssmr_question,
             ),
             Layout(
                 ("abc_context", "incorrect_answer1"),
-                {"distractors": _SSMR_DISTRACTORS, "categories": _SSMR_CATEGORIES},
-                _ssmr_question,
+                {"distractors": quirks.SSMR_DISTRACTORS, "categories": _SSMR_CATEGORIES},
+                quirks.ssmr_question,
             ),
         ),
         is_open=lambda _row, options: any(option.endswith((".jpg", ".png")) for option in options),
@@ -536,12 +370,12 @@ _RECORDS = (
             Layout(
                 ("music_id", "final_options", "truth_letter"),
                 {"options": "final_options", "answer_letter": "truth_letter"},
-                _csymr_question,
+                quirks.csymr_question,
             ),
         ),
         medium="text",
         media="Get the kern files by hand, from the hub set wangby76/CSyMR-Bench, into one folder as MUSIC_ID.krn.",
-        other_paths=_csymr_paths,
+        other_paths=quirks.csymr_paths,
         official_note="CSyMR's released scorer is not known to mixlab",
     ),
     Record(
@@ -561,7 +395,7 @@ _RECORDS = (
             Layout(
                 ("index2ans", "label_of_final_correct_option", "extracted_response"),
                 _MUSICA_ROLES,
-                _musica_reply,
+                quirks.musica_reply,
                 is_log=True,
             ),
             Layout(("index2ans", "label_of_final_correct_option"), _MUSICA_ROLES),
@@ -641,8 +475,10 @@ _RECORDS = (
         ),
         checked="checked on real replies",
         layouts=(
-            Layout(("voice", "conversations"), {"categories": ("attribute", "task")}, _sonicbench_question),
-            Layout(("audio_path", "prompt", "reference"), {"categories": ("attribute", "task")}, _sonicbench_question),
+            Layout(("voice", "conversations"), {"categories": ("attribute", "task")}, quirks.sonicbench_question),
+            Layout(
+                ("audio_path", "prompt", "reference"), {"categories": ("attribute", "task")}, quirks.sonicbench_question
+            ),
         ),
         extras={
             "audio": Source(
@@ -660,7 +496,7 @@ _RECORDS = (
                 _SONIC_CREDIT,
             ),
         },
-        read_folder=_sonicbench_folder,
+        read_folder=quirks.sonicbench_folder,
         media="The hub set YirongSun/SonicBench has ATTRIBUTE/task_TASK/NAME.wav beside json/ and probe_json/.",
         other_paths=lambda _question, written: [f"../{written}", f"../../{written}"],
         prompt="{question}",  # each question lists its own options
