@@ -9,7 +9,8 @@ sample=$data/mixcardbench-sample qa=$data/qa recordings=$data/recordings
 cards_credit="Cards: the demo page of Sridhar et al. (2026), chosen for display, and transcribed by a language model."
 audio_credit="Speech: LibriSpeech (CC BY 4.0); other audio, if any: ESC-10, FluidR3 and openly licensed music and effects."
 
-notebook() { mixlab reproduce --out "$out" --only "$@"; }
+# Without --force, a figure stays as it is while its tables do.
+notebook() { mixlab reproduce --force --out "$out" --only "$@"; }
 
 cards() {
   notebook diagnosis -p dataset "$sample/scenes_raw.jsonl" -p card_note "$cards_credit"
