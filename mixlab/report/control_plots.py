@@ -64,6 +64,7 @@ def controls_figure(table: pd.DataFrame, headlines: Headlines = HEADLINES) -> Fi
     for (measure, measured), (score_ax, difference_ax) in zip(measures, axes.reshape(2, -1).T, strict=True):
         plot_intervals(measured, score_ax, baseline="deaf", **layout).set_xlabel(str(measure))
         plot_intervals(measured, difference_ax, value="difference", line=0, **layout).set_xlabel("paired difference")
+        difference_ax.locator_params(axis="x", steps=[1, 2, 5, 10])  # signed labels such as -0.175 would collide
     add_legend(figure, colours, baseline="deaf")
     return figure
 
