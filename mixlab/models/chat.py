@@ -43,6 +43,7 @@ class Hearing(NamedTuple):
     rate: int | None = None
     mono: bool = False
     max_seconds: float | None = None
+    joins_clips: bool = False  # it takes one clip, so several are joined and share `max_seconds`
 
 
 @dataclass(frozen=True)
