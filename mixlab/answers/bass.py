@@ -4,6 +4,7 @@ With ``is_official`` a part follows ``src/metrics`` of minjang10/bass_music_benc
 stays in the denominator, where the owners drop some replies that they cannot read.
 """
 
+import ast
 import json
 import re
 from collections import Counter
@@ -23,7 +24,7 @@ from mixlab.io.cells import Row, list_of, text_of
 from mixlab.io.errors import excerpt
 from mixlab.io.files import digest
 from mixlab.io.thinking import without_thinking
-from mixlab.questions.table import score_rows
+from mixlab.questions.table import score_rows, shuffled
 
 TOLERANCE_SECONDS = 3.0
 MAX_SECTIONS = 500  # of one reply; matching them takes the cube of their number
@@ -31,40 +32,67 @@ MAX_JSON_CHARS = 100_000
 
 _DIGIT_WORDS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _CLOCK = re.compile(r"(?<![\d.])(\d{1,2}):([0-5]\d(?:\.\d{1,9})?)")
+# The hub's name of a task -> the name in the owners' scorers, where lower case does not settle how it is scored.
+_SCORED_AS = {
+    "Artist Localization": "identify_artist_start_timestamp",
+    "Single-Gene Detection": "multiple choice question",
+    "Pairwise-Gene Detection": "pair selection",
+    "Gene Attribution": "multi_song_mcq_max",
+    "Gene Dominance Ranking": "ranking_genes",
+    "Section Structural Segmentation": "section_structural_segmentation",
+}
 
 # An item, its reply and whether the rule is the official one -> its score, or None if the reply cannot be read.
 _Measure = Callable[[dict[str, Any], str, bool], float | None]
 
 
 def layout(row: Row, _number: int) -> dict[str, Any]:
-    """A question of BASS, or one with its ``prediction``. It has no id, so what it asks about which song names it."""
-    if row.get("gt") is None:
+    """A question as the hub has it, or as the owners' results do, with ``gt`` and ``prediction``."""
+    task, key = text_of(row.get("bass_task", "task")), row.get("answer", "gt")
+    if not task or key is None:
         return {}
-    described = row.get("answer_choices_with_descriptions") or {}
-    lines = [f"{name}: {text}" for name, text in described.items() if text] if isinstance(described, dict) else []
-    question = "\n".join([text_of(row.get("prompt")), *(["Answer choices:", *lines] if lines else [])])
-    audio, reference = row.get("audio_path"), row.get("gt")
+    described = _literal(row.get("answer_choices_with_descriptions")) or {}
+    described = _literal(described[0]) if isinstance(described, list) else described
+    described = {name: text for name, text in described.items() if text} if isinstance(described, dict) else {}
+    question, audio = text_of(row.get("question", "prompt")), row.get("audio", "audio_path")
+    videos = list_of(row.get("youtube_url")) or [text_of(row.get("youtube_url"))]
+    # A question has no id, and the results made from the hub's rows leave its audio out.
+    song = audio if row.get("answer") is None else videos
+    name = digest([song, question, sorted(described), text_of(key)])[:16]
+    if "{section}" in question:  # a template that the owners fill only as they ask
+        question = question.replace("{{", "{").replace("}}", "}").replace("{section}", "section_name")
+    lines = [f"{choice}: {described[choice]}" for choice in shuffled(list(described), name)]  # the key comes first
     return {
-        "id": digest([audio, text_of(row.get("prompt")), sorted(lines), row.get("section") or ""])[:16],
+        "id": name,
         "audio": audio,
-        "question": question,
-        "reference": reference,
-        "task": text_of(row.get("task")),
-        "choices": tuple(list_of(row.get("answer_choices")) or ()),
+        "clip": "+".join(videos),
+        "question": "\n".join([question, *(["Answer choices:", *lines] if lines else [])]),
+        "reference": _literal(key),
+        "task": task,
+        "choices": tuple(described or list_of(row.get("answer_choices")) or ()),
     }
+
+
+def _literal(cell: Any) -> Any:
+    """The hub keeps lists and objects as Python text."""
+    if isinstance(cell, str) and cell.startswith(("[", "{")) and len(cell) <= MAX_JSON_CHARS:
+        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
+            return ast.literal_eval(cell)
+    return cell
 
 
 def _score(measure: _Measure, metric: str, answers: pd.DataFrame, *, is_official: bool = False) -> pd.DataFrame:
     values = []
     for position, item in enumerate(answers.to_dict("records")):
-        reply = item["reply"]
+        reply, task = item["reply"], text_of(item.get("task"))
+        item["task"] = _SCORED_AS.get(task, task.lower())
         if isinstance(reply, list) and reply and all(isinstance(entry, str | int) for entry in reply):
             reply = Counter(reply).most_common(1)[0][0]  # of the four shuffles of the choices
         text = json.dumps(reply) if isinstance(reply, list | dict) else text_of(reply)
         try:
             values.append(measure(item, text if is_official else without_thinking(text), is_official))
         except (KeyError, TypeError, ValueError):
-            cause = f"the reference {excerpt(item['reference'])} does not suit the task {excerpt(item.get('task'))}"
+            cause = f"the reference {excerpt(item['reference'])} does not suit the task {excerpt(task)}"
             raise reference_error(answers, position, cause) from None
     scores = pd.Series(values, answers.index, dtype=float)
     return score_rows(answers, {metric: scores.fillna(1.0 if metric == "wer" else 0.0), "unparsed": scores.isna()})
@@ -98,7 +126,8 @@ def _attributes(item: dict[str, Any], reply: str, is_official: bool) -> float | 
         return None if number is None else int(number) == int(item["reference"])
     choices = [choice.lower().strip() for choice in item.get("choices") or ()]
     wanted = [key.lower().strip() for key in list_of(item["reference"]) or [item["reference"]]]
-    if "multiple choice" in task and re.fullmatch(r"[1-4](?:\.\d+)?", text.strip()) and len(choices) >= 4:
+    # The owners count in the released order, which no model saw and in which 1 is always right.
+    if is_official and "multiple choice" in task and re.fullmatch(r"[1-4](?:\.\d+)?", text.strip()) and choices[3:]:
         text = choices[int(float(text)) - 1]
     places = [text.find(key) for key in wanted]
     others = [choice for choice in choices if choice in text and not any(choice in key for key in wanted)]
@@ -196,6 +225,6 @@ def _official(score: Callable[..., pd.DataFrame], metric: str, difference: str) 
 
 
 COLLABORATION = _official(score_collaboration, "accuracy", "reads 1:30 as 30, and a number in words only if alone")
-ATTRIBUTES = _official(score_attributes, "accuracy", "accepts a reply that names the key among wrong choices")
+ATTRIBUTES = _official(score_attributes, "accuracy", "accepts the key among wrong choices, and takes 1 for the key")
 SECTIONS = _official(score_sections, "iou", "ignores the names of a whole song's sections")
 LYRICS = _official(score_lyrics, "wer", "keeps punctuation, and treats missing and extra sections otherwise")

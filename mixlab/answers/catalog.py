@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from pathlib import PurePosixPath
 from typing import Any
 
 from mixlab.answers import bass, cmi, surprisal
@@ -26,7 +27,7 @@ class Record:
     origin: Source | None  # None where the data must be got by hand, as `media` then says
     layout: Layout | None = None  # of its own files and its owners' files of replies, unless the usual names serve
     medium: str = "audio"  # or "image" or "text": what a control withholds or swaps
-    checked: str  # on which real files, or that the record was written from a description
+    checked: str  # whether against the origin's own files, and if not, what the record rests on
     media: str  # where its audio lies, for a person to read
     reply_files: str = "*"  # the names of its files in a folder that holds the replies to other tasks too
     official: Official | None = None
@@ -43,6 +44,7 @@ _CMI_RULES = {
 def _cmi(name: str, title: str, size: int | None, task: str, path: str, **more: Any) -> Record:
     folder, file = path.split("/")
     url = f"{_GITHUB}nicolaus625/CMI-bench/4c15f41/data/{folder}/"
+    is_large = folder in ("GS-key", "MTG", "MTT") or name == "pitch"  # our copy of the origin lacks these
     return Record(
         name=f"cmi/{name}",
         title=f"CMI-Bench, {title}",
@@ -52,8 +54,14 @@ def _cmi(name: str, title: str, size: int | None, task: str, path: str, **more: 
         media="Get the audio by hand: unpack test_Data.zip of the hub set nicolaus625/CMI-bench.",
         reply_files=f"*_{file}.*",
         official=_CMI_RULES[task],
-        **{"checked": "checked on real replies", **more},
+        **{"checked": "origin not checked; its owners' replies" if is_large else _AT_ORIGIN, **more},
     )
+
+
+def _cmi_row(row: Row, number: int) -> dict[str, Any]:
+    """The owners ask and score every row, also where several are about one excerpt."""
+    audio = list_of(row.get("audio_path"))
+    return {"id": f"{PurePosixPath(audio[0]).stem}:{number + 1}"} if audio and row.get("uuid") == "" else {}
 
 
 def _bass(name: str, title: str, task: str, part: str, official: Official) -> Record:
@@ -65,8 +73,8 @@ def _bass(name: str, title: str, task: str, part: str, official: Official) -> Re
         task=task,
         origin=Source(f"{_HUB}oreva/bass_music_benchmark", None, files, _UNCONFIRMED, "M. Jang et al."),
         layout=bass.layout,
-        checked=_FROM_CODE,
-        media="Get the songs by hand, as the hub set oreva/bass_music_benchmark says, under the names in audio_path.",
+        checked="origin not checked; its owners' code and earlier files",
+        media="Get each row's youtube_url by hand, under the name in its column audio. bass/sections has its songs.",
         official=official,
     )
 
@@ -143,7 +151,8 @@ def _musixqa_question(row: Row, number: int) -> dict[str, Any]:
 _HUB = "https://huggingface.co/datasets/"
 _GITHUB = "https://raw.githubusercontent.com/"
 _UNCONFIRMED = "not confirmed; read it at the origin before use"
-_FROM_CODE = "written from its owners' code"
+_FROM_CODE = "origin not checked; its owners' code"
+_AT_ORIGIN = "checked against its origin"
 _GENRES = ("blues", "classical", "country", "disco", "hiphop", "jazz", "metal", "pop", "reggae", "rock")
 _SINGING = ("belt", "breathy", "inhaled", "lip_trill", "spoken", "straight", "trill", "trillo", "vibrato", "vocal_fry")
 # The prompt offers instruments, and the keys are NSynth's families.
@@ -190,7 +199,7 @@ _RECORDS = (
     _cmi("ballroom-beats", "beats of Ballroom", 685, "beats", "Beat-Transformer/ballroom_beat"),
     _cmi("ballroom-downbeats", "downbeats of Ballroom", 685, "beats", "Beat-Transformer/ballroom_downbeat"),
     _cmi("melody", "melody of MedleyDB", None, "melody", "MedleyDB/MedleyDB", checked=_FROM_CODE),
-    _cmi("lyrics", "lyrics of DSing", 482, "lyrics", "DSing/DSing"),
+    _cmi("lyrics", "lyrics of DSing", 482, "lyrics", "DSing/DSing", layout=_cmi_row),
     _cmi("arousal", "arousal of EMO", 125, "arousal", "EMO/EMO_arousal"),
     _cmi(
         "valence",
@@ -215,7 +224,7 @@ _RECORDS = (
     _cmi("mtg-instrument", "instrument tags of MTG-Jamendo", 5115, "tags", "MTG/MTG_instrument"),
     _cmi("mtg-emotion", "emotion tags of MTG-Jamendo", 4231, "tags", "MTG/MTG_emotion"),
     _cmi("musiccaps", "captions of MusicCaps", 2813, "captions", "MusicCaps/MusicCaps", settings=_CMI_CAPTIONS),
-    _cmi("sdd", "captions of Song Describer", 1106, "captions", "SDD/SDD", settings=_CMI_CAPTIONS),
+    _cmi("sdd", "captions of Song Describer", 1106, "captions", "SDD/SDD", settings=_CMI_CAPTIONS, layout=_cmi_row),
     _bass("collaboration", "artist collaboration", "collaboration", "artist_collaboration", bass.COLLABORATION),
     _bass("attributes", "musicological analysis", "attributes", "musicological_analysis", bass.ATTRIBUTES),
     _bass("sections", "structural segmentation", "sections", "structural_segmentation", bass.SECTIONS),
@@ -241,7 +250,7 @@ _RECORDS = (
             "4 MB",
         ),
         layout=_musicrs_thread,
-        checked="checked on 25 real rows",
+        checked=_AT_ORIGIN,
         media="Get each thread's valid_urls from YouTube by hand, as NAME/*.wav, cut to what your model takes.",
         official=MUSICRS,
     ),
@@ -264,7 +273,7 @@ _RECORDS = (
             "under 1 MB",
         ),
         layout=_audiocapbench_clip,
-        checked="checked on real files",
+        checked=_AT_ORIGIN,
         media="Its owners' audiocapbench/build_dataset.py writes CATEGORY/ID.wav and metadata.json. Name that file "
         "with --data: it has all the references, and the lists have one a clip.",
         official=AUDIOCAPBENCH,
@@ -284,7 +293,7 @@ _RECORDS = (
         ),
         layout=_msu_question,
         medium="text",
-        checked="checked on real files",
+        checked=_AT_ORIGIN,
         media="Save each score's ABC text by hand, from the hub set Krinos/MSU-Bench, into one folder as NUMBER.abc, "
         "after the number that ends its Link.",
         caveat="MSU-Bench's owners have language models vote on each reply; mixlab compares words, so its scores are "
@@ -310,7 +319,7 @@ _RECORDS = (
         size=None,
         task="labels",
         origin=None,
-        checked="written from a description",
+        checked="origin not checked; a description",
         media="Its files are not known to mixlab. From github.com/DCL2004/LALM-Eval, make a table of one task by hand, "
         "with the columns audio, question and labels.",
     ),
@@ -318,10 +327,12 @@ _RECORDS = (
 RECORDS = {record.name: record for record in _RECORDS}
 SOURCES = {record.name: record.origin for record in _RECORDS if record.origin}
 
-# The owners' replies of four systems, less the files that mixlab was not checked on.
+# The owners' replies of six systems, less the files that our copy of the origin lacks, and so cannot pin.
 _CMI_UNCHECKED = {
     "flamingo": ("MedleyDB",),
+    "mullama": ("MedleyDB", "top50"),
     "musilingo": ("MedleyDB", "MTG", "MTT"),
+    "qwen": ("MedleyDB", "top50", "MTG_genre"),
     "qwen2": ("MedleyDB", "top50"),
     "salmonn": ("MedleyDB", "top50"),
 }
@@ -337,5 +348,5 @@ SOURCES["cmi-replies"] = Source(
     dict.fromkeys(_CMI_REPLIES),
     "CC BY 4.0",
     "Y. Ma et al.",
-    "84 MB",
+    "129 MB",
 )

@@ -6,24 +6,25 @@ from typing import Any
 
 import pandas as pd
 
-from mixlab.evaluation.catalog import CATALOG, SOURCES, announced_download
+from mixlab.evaluation.catalog import CATALOG, SOURCES
 from mixlab.evaluation.evaluating import evaluate
-from mixlab.io.downloads import files_of
+from mixlab.io.downloads import DownloadError, OfflineError, download, files_of
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, cache_folder, digest, file_digest
 from mixlab.io.progress import progress
 from mixlab.stats.bootstrap import Bootstrap
 
-# A set's name in `fetch` -> the start of its `set_digest`. The smallest come first, so that a failure comes early.
+# A set's name in `fetch` -> the start of the `set_digest` of its origin's bytes.
+# The smallest come first, so that a failure comes early.
 PINS = {
     "mmau": "9460bbb6ae7827c0b93e606c94ae04ba",
     "mmar": "3dcb171f86b4f9963446e78f94407655",
     "mmau-desta-replies": "3d453d1471ca10545738ed858e81ad1c",
     "mmau-replies": "b0077c29547e41c136da1059980a16f5",
     "mmar-replies": "a287161291721bf61636666906b97c8c",
-    "cmi-replies": "e130a77b6ea235affb239fa0f22f50ca",
-    "sonicbench-replies": "10fbde681f52a6e6e1a97494e4fb598a",
     "muse-replies": "8012da0da851e41d8f758c9b56605e65",
+    "sonicbench-replies": "10fbde681f52a6e6e1a97494e4fb598a",
+    "cmi-replies": "b49792b08ce9e695d078159af5942f08",
 }
 _COLUMNS = (
     *("system", "n", "score", "low", "high", "deaf", "deaf_system", "deaf_unfitted", "deaf_unfitted_system"),
@@ -51,9 +52,14 @@ def fetch_atlas(*, mirror: str | None = None) -> Path:
         The folder that holds them, in mixlab's cache folder.
     """
     folder = cache_folder() / "atlas"
+    before = set(folder.rglob("*"))
     for name, expected in PINS.items():
-        if not files_of(SOURCES[name], folder / name):
-            announced_download(name, SOURCES[name], folder / name, mirror, "unset it to download the atlas's data")
+        try:
+            download(SOURCES[name], folder / name, mirror=mirror)
+        except OfflineError as error:
+            if any(path.is_file() for path in set(folder.rglob("*")) - before):  # so there was a network
+                raise DownloadError(str(error)) from None
+            raise
         if not set_digest(name, folder / name).startswith(expected):
             cause = "its checksum is not that of the files on which the atlas was computed"
             raise InputError(f"{cause}; delete the folder to download it again", folder / name)

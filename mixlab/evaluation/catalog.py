@@ -1,7 +1,6 @@
 """The benchmarks that mixlab knows by name, and getting their files."""
 
 import os
-import sys
 from pathlib import Path
 from typing import NamedTuple
 
@@ -45,7 +44,7 @@ _ENTRIES = (
         "scenes",
         4884,
         "segment_f1",
-        "checked on 72 real cards, and against the official scorer",
+        "origin not checked; 72 real cards and the official scorer",
         None,
         "Its data is not public yet; ask its authors (github.com/Sound-Captioning-for-Accessibility/mixcardbench), "
         "or make scenes of your own with mixlab build.",
@@ -65,7 +64,7 @@ def list_benchmarks() -> pd.DataFrame:
     -------
     DataFrame
         ``name``, ``title``, ``family``, ``size`` (items), ``metric`` (the main one), ``licence``, and ``checked``:
-        on which real files, or that the record was written from a description.
+        whether against the origin's own files, and if not, what the record rests on.
     """
     table = pd.DataFrame(_ENTRIES).astype({"size": "Int64"})
     table["licence"] = [entry.origin.licence if entry.origin else "none stated" for entry in _ENTRIES]
@@ -83,7 +82,8 @@ def fetch(name: str, folder: PathLike = "data", *, mirror: str | None = None) ->
     folder : path-like
         The data folder.
     mirror : str, optional
-        A server to ask instead, which holds ``https://HOST/PATH`` as ``MIRROR/HOST/PATH``.
+        A server to ask instead, which holds ``https://HOST/PATH`` as ``MIRROR/HOST/PATH``; by default
+        ``$MIXLAB_MIRROR``.
 
     Returns
     -------
@@ -101,10 +101,10 @@ def entry_named(name: object) -> Entry | None:
 
 
 def at_hand(name: str, source: Source | None) -> Path | None:
-    """A set's first file, or the folder of its many, if `mixlab fetch` or an earlier call has brought it."""
+    """A set's main file, or else the folder of its many, if `mixlab fetch` or an earlier call has brought it."""
     for folder in (Path("data", name), cache_folder() / "data" / name) if source else ():
         if source and (files := files_of(source, folder)):
-            return files[0] if len(files) <= 2 else folder
+            return files[0] if len(files) == 1 else folder / source.main
     return None
 
 
@@ -113,16 +113,7 @@ def obtain(entry: Entry, mirror: str | None, *, extra: tuple[str, Source] | None
     name, source = (f"{entry.name}-{extra[0]}", extra[1]) if extra else (entry.name, entry.origin)
     if source is None:
         raise InputError(f"{entry.title} cannot be downloaded. {entry.media} Then name its file with --data")
-    if (place := at_hand(name, source)) is None:
-        announced_download(
-            name, source, cache_folder() / "data" / name, mirror, f"get {source.url} and name it with --data"
-        )
+    place = at_hand(name, source)
+    if place is None:
+        download(source, cache_folder() / "data" / name, mirror=mirror)
     return place or obtain(entry, mirror, extra=extra)
-
-
-def announced_download(name: str, source: Source, folder: Path, mirror: str | None, remedy: str) -> None:
-    """Say a set's size and licence, then download it. Offline it is refused, with the `remedy`."""
-    if os.environ.get("MIXLAB_OFFLINE"):
-        raise InputError(f"{name} is not here and MIXLAB_OFFLINE is set; {remedy}")
-    print(f"Fetching {name} ({source.size}) into {folder}. Licence: {source.licence}.", file=sys.stderr)
-    download(source, folder, mirror=mirror or os.environ.get("MIXLAB_MIRROR"))

@@ -98,6 +98,7 @@ def load_benchmark(
         ``template``, ``columns``, ``details`` and ``reply_columns``, as for `grade`, `run` and `load_questions`, and
         ``judge``, the second reader of `grade`. Open answers: ``task``, ``rule``, ``columns``, the task's settings
         (such as ``vocabulary``, ``metrics`` or ``k``), and ``judge``, a `rubric_judge` or its model.
+        A served judge has ``judge_url``, and ``judge_api_key_env`` for the variable with its key.
 
     Raises
     ------
@@ -111,8 +112,10 @@ def load_benchmark(
     if data is not None and entry is None:
         raise InputError(f"--data is the file of a named benchmark, and {excerpt(benchmark)} is no name of the catalog")
     get_files = partial(obtain, entry, mirror) if entry else Path
-    if entry and data is None:
-        data = at_hand(entry.name, entry.origin) if replies_only else _with_media(entry, audio_root, mirror)
+    if entry and data is None and replies_only:
+        data = at_hand(entry.name, entry.origin)
+    elif entry and data is None:
+        data, audio_root = _with_media(entry, audio_root, mirror)
     request = _Request(
         entry.name if entry else _name_of(benchmark),
         entry,
@@ -141,12 +144,13 @@ def _is_empty(value: object) -> bool:
     return isinstance(value, Mapping | list) and not value
 
 
-def _with_media(entry: Entry, audio_root: PathLike | None, mirror: str | None) -> Path:
-    """The files for a run: with the audio, where the origin offers it and the user has none."""
+def _with_media(entry: Entry, audio_root: PathLike | None, mirror: str | None) -> tuple[Path, PathLike | None]:
+    """The questions and the audio root for a run. The audio is fetched if the origin has it and the user has none."""
     record = question_catalog.RECORDS.get(entry.name)
-    if record and "audio" in record.extras and audio_root is None:
-        return obtain(entry, mirror, extra=("audio", record.extras["audio"]))
-    return obtain(entry, mirror)
+    if record is None or "audio" not in record.extras or audio_root is not None:
+        return obtain(entry, mirror), audio_root
+    get_media = partial(obtain, entry, mirror, extra=("audio", record.extras["audio"]))
+    return (get_media(), None) if record.audio_has_questions else (obtain(entry, mirror), get_media())
 
 
 def _name_of(benchmark: object) -> str:
@@ -193,10 +197,16 @@ def family_of(benchmark: Any, split: str | None, options: Mapping[str, Any]) -> 
 
 
 def _load_scenes(
-    request: _Request, judge_url: str | None = None, verdicts: PathLike | None = None, **options: Any
+    request: _Request,
+    judge_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    verdicts: PathLike | None = None,
+    **options: Any,
 ) -> Benchmark:
-    if judge_url or verdicts:
-        options["judge"] = load_judge(None, options.get("judge"), base_url=judge_url, verdicts=verdicts)
+    if judge_url or judge_api_key_env or verdicts:
+        options["judge"] = load_judge(
+            None, options.get("judge"), base_url=judge_url, api_key_env=judge_api_key_env, verdicts=verdicts
+        )
     data = request.obtain() if request.data is None else request.data
     if isinstance(data, str | os.PathLike) and Path(data, "build.json").is_file() and request.split is None:
         splits = list(read_build(data)["scenes"])
@@ -213,9 +223,10 @@ def _load_questions(
     details: PathLike | None = None,
     judge: Any = None,
     judge_url: str | None = None,
+    judge_api_key_env: str | None = None,
     **options: Any,
 ) -> Benchmark:
-    options["second_reader"] = load_reader(judge, judge_url)
+    options["second_reader"] = load_reader(judge, judge_url, judge_api_key_env)
 
     def read(source: Any) -> pd.DataFrame:
         if is_question_table(source):
@@ -233,6 +244,7 @@ def _load_answers(
     columns: Mapping[str, str] | None = None,
     judge: Any = None,
     judge_url: str | None = None,
+    judge_api_key_env: str | None = None,
     **settings: Any,
 ) -> Benchmark:
     record = answer_catalog.RECORDS.get(request.name) if request.entry else None
@@ -243,7 +255,7 @@ def _load_answers(
     if isinstance(settings.get("vocabulary"), str | os.PathLike):
         settings["vocabulary"] = read_vocabulary(settings["vocabulary"])
     if judge is not None:
-        rubric = judge if callable(judge) else rubric_judge(judge, base_url=judge_url)
+        rubric = judge if callable(judge) else rubric_judge(judge, base_url=judge_url, api_key_env=judge_api_key_env)
         settings["metrics"] = [*settings.get("metrics", DEFAULT_METRICS), rubric]
     if isinstance(own := request.data, Benchmark):
         files = MediaFiles(None, folder=own.folder, audio_root=request.audio_root)
@@ -273,11 +285,12 @@ def _load_answers(
 
 
 _TASK_SETTINGS = dict.fromkeys(setting for task in TASKS.values() for setting in task.settings)
+_JUDGE_OPTIONS = ("judge", "judge_url", "judge_api_key_env")
 # A family -> its loader, and the options that it takes.
 _FAMILIES: dict[str, tuple[Callable[..., Benchmark], tuple[str, ...]]] = {
-    "scenes": (_load_scenes, ("judge", "judge_url", "verdicts", "rule", "prompts")),
-    "questions": (_load_questions, ("rule", "template", "columns", "details", "reply_columns", "judge", "judge_url")),
-    "answers": (_load_answers, ("task", "columns", "rule", "judge", "judge_url", *_TASK_SETTINGS)),
+    "scenes": (_load_scenes, (*_JUDGE_OPTIONS, "verdicts", "rule", "prompts")),
+    "questions": (_load_questions, ("rule", "template", "columns", "details", "reply_columns", *_JUDGE_OPTIONS)),
+    "answers": (_load_answers, ("task", "columns", "rule", *_JUDGE_OPTIONS, *_TASK_SETTINGS)),
 }
 
 

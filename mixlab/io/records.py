@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from mixlab.io.downloads import is_offline
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, read_text, valid_text
 
@@ -249,6 +250,8 @@ def _is_hub_id(source: PathLike) -> bool:
 
 def download_split(hub_id: str, split: str | None) -> list[Path]:
     """Download the data files of one split of a hub data set."""
+    if is_offline():
+        raise InputError("no such file or folder (MIXLAB_OFFLINE is set, so the hub was not asked)", hub_id)
     import huggingface_hub
 
     try:

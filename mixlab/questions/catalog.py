@@ -41,9 +41,10 @@ class Record:
     title: str
     size: int | None  # questions
     origin: Source
-    checked: str  # on which real files, or that the record was written from a description
+    checked: str  # whether against the origin's own files, and if not, what the record rests on
     layouts: tuple[Layout, ...]
     extras: Mapping[str, Source] = field(default_factory=dict)  # fetched as NAME-KEY; "audio" has its clips or images
+    audio_has_questions: bool = False  # so a run needs that extra alone
     read_folder: Callable[[Path], list[Row]] | None = None  # where it is a folder; no rows if the folder is not it
     logs: tuple[re.Pattern[str], Callable[[PathLike], list[Row]]] | None = None  # their names, and their reader
     is_open: Callable[[Row, list[str]], bool] | None = None  # a row and its options -> whether to leave it out
@@ -88,9 +89,7 @@ _MUSICA_ROLES: Columns = {
     "categories": ("modality", "submodality", "category", "subcategory", "is_nota_correct"),
 }
 _MMAU_ROLES: Columns = {"answer_text": "answer", "categories": ("task", "category", "sub-category", "difficulty")}
-_MUSE_ARCHIVE = "https://github.com/brandoncarone/MUSE_music_benchmark/archive/a9e4acd.tar.gz"
 _UNCONFIRMED = "not confirmed; read it at the origin before use"
-_DESCRIBED = "written from a description"
 _ASK_FOR_TEXT = "{question}\n\n{options}\n\nReply with only the words of the best option, without its letter."
 _WORD_SETS = "A reply must hold every word of the key, and no word that only a wrong option has. Letters fail."
 _MUCHOMUSIC_CATEGORIES = ("dataset", "genre", "knowledge", "reasoning")
@@ -118,7 +117,7 @@ _RECORDS = (
             "B. Weck, I. Manco, E. Benetos, E. Quinton, G. Fazekas and D. Bogdanov",
             "under 1 MB",
         ),
-        checked="checked on real files",
+        checked="origin not checked; a third party's copy",
         layouts=(
             Layout(
                 ("correct_answer", "distractor_1_answer"),
@@ -144,17 +143,19 @@ _RECORDS = (
         title="RUL-MuChoMusic",
         size=1187,
         origin=Source(
-            "https://github.com/yongyizang/AreYouReallyListening/archive/HEAD.tar.gz",
-            None,
+            "https://raw.githubusercontent.com/yongyizang/AreYouReallyListening/d3971de/",
+            "d3971de",
             {
                 "RUL-MuchoMusic.json": "c6508f282eeeb34beb3446911587434f3787e5c720c708092e6cbc25deffea48",
                 "distractors.json": "bbe4473baa39ab16bcd70db651319a16c0d3150932b7ea1feabc83b7bd115ce0",
             },
             "MIT; derived from MuChoMusic, CC BY-SA 4.0",
             "Y. Zang, S. O'Brien, T. Berg-Kirkpatrick, J. McAuley and Z. Novack",
-            "a few MB",
+            "4 MB",
+            paths={"distractors.json": "ExampleFilteringBasedOnPI/distractors.json"},
+            main="RUL-MuchoMusic.json",
         ),
-        checked="checked on real files",
+        checked="checked against its origin",
         layouts=(
             Layout(("correct_answer", "distractors", "caption")),
             Layout(("correct_answer", "distractors", "PI")),
@@ -180,7 +181,7 @@ _RECORDS = (
             _UNCONFIRMED,
             "S. Kumar et al.",
         ),
-        checked="checked on 8 real rows",
+        checked="origin not checked; 8 rows of a third party's copy",
         layouts=(
             Layout(
                 ("choices", "category", "task_identifier"),
@@ -206,7 +207,7 @@ _RECORDS = (
             "Z. Ma et al.",
             "3 MB",
         ),
-        checked="checked on real files",
+        checked="checked against its origin, but for the audio",
         layouts=(
             Layout(
                 ("choices", "modality", "category"),
@@ -244,7 +245,7 @@ _RECORDS = (
             "S. Sakshi et al.",
             "under 1 MB",
         ),
-        checked="checked on real files",
+        checked="checked against its origin, but for the audio",
         layouts=(
             Layout(("choices", "task", "difficulty"), _MMAU_ROLES),
             Layout(("instruction", "choices", "other_attributes", "context"), _MMAU_ROLES, quirks.mmau_from_hub),
@@ -270,6 +271,7 @@ _RECORDS = (
                 paths={"desta2.5-audio.json": "MMAU-v05.15.25/results/mmau-test-mini_results.json"},
             ),
         },
+        audio_has_questions=True,
         media="Its clips are test-mini-audios/ID.wav.",
         official=official.mmau,
         official_prompt=_ASK_FOR_TEXT,
@@ -287,7 +289,7 @@ _RECORDS = (
             _UNCONFIRMED,
             "B. Weck, P. Puentes, A. Poltronieri, S. Prabhu and D. Bogdanov",
         ),
-        checked="checked on 13 real rows",
+        checked="origin not checked; 13 rows of a third party's copy",
         layouts=(
             Layout(
                 ("question", "True answer", "Distractor 1"),
@@ -310,7 +312,7 @@ _RECORDS = (
             _UNCONFIRMED,
             "Multimodal Art Projection (m-a-p)",
         ),
-        checked="written from its owners' code",
+        checked="origin not checked; its owners' code",
         layouts=(
             Layout(
                 ("stem", "options", "subject"), {"categories": ("subject", "split")}, quirks.musictheorybench_question
@@ -336,7 +338,7 @@ _RECORDS = (
             "MIT",
             "Z. Wang et al.",
         ),
-        checked="written from its owners' code",
+        checked="origin not checked; its owners' code",
         layouts=(
             Layout(
                 ("abc_context", "incorrect_answer1", "prompt"),
@@ -365,7 +367,7 @@ _RECORDS = (
             _UNCONFIRMED,
             "CSyMR's authors",
         ),
-        checked="written from its owners' earlier code",
+        checked="origin not checked; its owners' earlier code",
         layouts=(
             Layout(
                 ("music_id", "final_options", "truth_letter"),
@@ -390,7 +392,7 @@ _RECORDS = (
             "T. Sourada, K. Vendrame and J. Hajič, jr.",
             "under 1 MB",
         ),
-        checked="written from its owners' code and logs",
+        checked="origin not checked; its owners' code and logs",
         layouts=(
             Layout(
                 ("index2ans", "label_of_final_correct_option", "extracted_response"),
@@ -412,18 +414,24 @@ _RECORDS = (
         title="MUSE",
         size=200,
         origin=Source(
-            _MUSE_ARCHIVE,
+            "https://github.com/brandoncarone/MUSE_music_benchmark/archive/a9e4acd.tar.gz",
             "a9e4acd",
             dict.fromkeys(("stimuli/*.wav", "stimuli/Intermediate/*.wav", "stimuli/combined/*.wav", "LICENSE_DATA.md")),
             "audio for non-commercial research only",
             "B. Carone et al.",
-            "about 400 MB",
+            "over 400 MB",
         ),
-        checked="checked on real replies",
+        checked="checked against its origin, but for the largest clips",
         layouts=(Layout(("muse_task",), {"categories": "task"}),),
         extras={
             "replies": Source(
-                _MUSE_ARCHIVE, "a9e4acd", {"*_CHAT_*.log": None}, "none stated", "B. Carone et al.", "about 400 MB"
+                # Other folders hold each log again, and Qwen's differ there. The authors' summary is of this one.
+                "https://raw.githubusercontent.com/brandoncarone/MUSE_music_benchmark/a9e4acd/Gemini_Qwen_AF_logs/",
+                "a9e4acd",
+                dict.fromkeys(muse.LOGS),
+                "none stated",
+                "B. Carone et al.",
+                "3 MB",
             )
         },
         read_folder=muse.questions_in,
@@ -441,7 +449,7 @@ _RECORDS = (
         origin=Source(
             "https://huggingface.co/datasets/GM77/WildScore", None, {"*.csv": None}, _UNCONFIRMED, "G. Mundada et al."
         ),
-        checked=_DESCRIBED,
+        checked="origin not checked; a third party's loader",
         layouts=(
             Layout(
                 ("final_options", "truth_letter"),
@@ -473,7 +481,7 @@ _RECORDS = (
             _SONIC_CREDIT,
             "about 1 MB",
         ),
-        checked="checked on real replies",
+        checked="origin not checked; its owners' replies",
         layouts=(
             Layout(("voice", "conversations"), {"categories": ("attribute", "task")}, quirks.sonicbench_question),
             Layout(
@@ -494,8 +502,10 @@ _RECORDS = (
                 {"Results/*/*.jsonl": None},
                 "MIT",
                 _SONIC_CREDIT,
+                "about 10 MB",
             ),
         },
+        audio_has_questions=True,
         read_folder=quirks.sonicbench_folder,
         media="The hub set YirongSun/SonicBench has ATTRIBUTE/task_TASK/NAME.wav beside json/ and probe_json/.",
         other_paths=lambda _question, written: [f"../{written}", f"../../{written}"],

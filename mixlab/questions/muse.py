@@ -5,6 +5,7 @@ The options are the authors' stock phrases, which their rule looks for. The ques
 
 import re
 from collections.abc import Callable
+from itertools import product
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple
 
@@ -129,6 +130,16 @@ _TASKS = {
         "Intermediate/",
     ),
 }
+
+
+# The origin's logs by name, so that they can be had without its audio.
+_IN_LOGS = {task: logged for logged, task in _LOGGED_TASKS.items()}
+LOGS = [
+    f"{_IN_LOGS.get(task, task)}_{model}_CHAT_{mode}_Group{group}_seed{seed}.log"
+    for task, model, mode, group, seed in product(
+        _TASKS, ("AF3", "G25Flash", "G25Pro", "Qwen2.5-Omni"), ("COT", "SYSINST"), "AB", "123"
+    )
+]
 
 
 def _question(task: str, names: list[str], group: str = "A") -> dict[str, Any]:

@@ -22,10 +22,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.io.downloads import OfflineError
     from mixlab.report.reproduction import reproduce
 
     parameters: dict[str, list[str]] = {}
-    left_out = ""
+    fault: MixlabError | None = None
     for name, *values in arguments.parameter:
         if not values:
             raise InputError(f"-p {name} needs a value")
@@ -36,7 +37,7 @@ def run(arguments: argparse.Namespace) -> None:
         try:
             parameters["atlas_data"] = [str(fetch_atlas())]
         except MixlabError as error:
-            left_out = f"Left out: the atlas was not recomputed, and any that {arguments.out} held stays. {error}"
+            fault = error  # the other notebooks need no download
     items = reproduce(
         arguments.out,
         only=arguments.only,
@@ -45,6 +46,9 @@ def run(arguments: argparse.Namespace) -> None:
     )
     for notebook, group in items.groupby("notebook"):
         print(f"{notebook}: {', '.join(f'{n} {name}' for name, n in group['provenance'].value_counts().items())}")
-    if left_out:
-        print(left_out)
+    left_out = f"the atlas was not recomputed, and any that {arguments.out} held stays: {fault}"
+    if isinstance(fault, OfflineError):
+        print(f"Left out: {left_out}")
+    elif fault:
+        raise MixlabError(left_out)
     print(f"See {arguments.out}/README.md")
