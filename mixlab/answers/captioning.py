@@ -14,7 +14,7 @@ from mixlab.io.errors import InputError, ModelError, require_choice, warn
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.json_objects import is_number
 from mixlab.models.backends import load_system
-from mixlab.models.chat import Request, System, ask_all, object_in
+from mixlab.models.chat import Request, System, ask_all, check_ready, object_in
 from mixlab.models.entailment import reasoner
 from mixlab.models.sentences import DEFAULT_MODEL, MAX_TOKENS, cosines_by, sentence_encoder
 from mixlab.models.store import ReplyStore
@@ -91,7 +91,7 @@ def rubric_judge(
     model: str | System,
     *,
     base_url: str | None = None,
-    api_key_env: str = "OPENAI_API_KEY",
+    api_key_env: str | None = None,
     store: PathLike | None = None,
     max_failure_rate: float = 0.05,
 ) -> Grader:
@@ -105,7 +105,7 @@ def rubric_judge(
     ----------
     model : str or System
         A local model's id or folder or, with `base_url`, the name under which a server offers it.
-    base_url, api_key_env : str
+    base_url, api_key_env : str, optional
         An OpenAI-compatible server, and the environment variable that holds its key.
     store : path-like, optional
         The file that keeps every raw reply. By default one in the cache folder.
@@ -114,6 +114,7 @@ def rubric_judge(
     """
     if isinstance(model, str):
         model = load_system(model, base_url=base_url, api_key_env=api_key_env)
+    check_ready(model, store)
     settle = functools.partial(_marks, model, ReplyStore(model.identity, store))
 
     def judge(references: Sequence[Sequence[str]], captions: Sequence[str]) -> dict[str, list[float]]:

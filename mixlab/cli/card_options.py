@@ -3,7 +3,7 @@
 import argparse
 from typing import TYPE_CHECKING, Any
 
-from mixlab.cli.options import add_bootstrap_arguments
+from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments
 from mixlab.models.backends import BACKENDS
 
 if TYPE_CHECKING:
@@ -27,12 +27,12 @@ def add_card_arguments(parser: argparse.ArgumentParser) -> None:
         choices=("entailment", "embedding", *BACKENDS, "replay", "exact"),
         help="default entailment; with a --judge model vllm, with --base-url openai, with --verdicts replay",
     )
-    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-4o)")
+    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-6-luna)")
     add("--prompts", choices=("mixlab", "official"), default="mixlab", help="official needs the authors' package")
     add("--verdicts", metavar="FILE", help="recorded verdicts to replay")
     add("--export-verdicts", metavar="FILE", help="write this run's verdicts, for --verdicts")
     add("--base-url", metavar="URL", help="an OpenAI-compatible server (default OpenAI's own)")
-    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with the key (default %(default)s)")
+    add("--api-key-env", metavar="NAME", help=KEY_HELP)
     add("--workers", type=int, default=8, metavar="N", help="requests in flight (default 8)")
     add("--store", metavar="FILE", help="where the judge's replies are kept (default: in the cache folder)")
     add("--judge-attempts", type=int, default=2, metavar="N", help="tries for each verdict (default 2)")

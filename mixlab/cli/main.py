@@ -39,7 +39,7 @@ COMMON_FLAGS = {
 # Flags that some command got after the first release. They give way, so that an abbreviation means what it did.
 _LATER_FLAGS = (
     *("--background", "--batch-size", "--better-verdicts", "--max-repeats", "--max-requests", "--prices"),
-    *("--second-reader", "--speech-model", "--tagger"),
+    *("--judge-api-key-env", "--second-reader", "--speech-model", "--system-prompt", "--tagger"),
 )
 _HELP_COLUMNS = 100
 

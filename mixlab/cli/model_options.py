@@ -4,6 +4,7 @@ import argparse
 import json
 from typing import TYPE_CHECKING, Any
 
+from mixlab.cli.options import KEY_HELP, print_table
 from mixlab.cli.question_options import roles_from
 from mixlab.io.errors import InputError, excerpt
 from mixlab.models.backends import BACKENDS
@@ -13,7 +14,7 @@ if TYPE_CHECKING:
 
 MODEL_SETTINGS = (
     *("backend", "base_url", "api_key_env", "workers", "batch_size", "timeout", "retries", "extra_body"),
-    *("transcriber", "tagger", "speech_model", "input_rate", "revision"),
+    *("system_prompt", "transcriber", "tagger", "speech_model", "input_rate", "revision"),
 )
 
 
@@ -29,6 +30,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
     add("--transcriber", metavar="WHISPER", help="give the model this Whisper's transcript in place of the audio")
     add("--prompts", choices=("mixlab", "official"), help="for scenes; official needs the authors' package")
     add("--template", metavar="TEXT", help="the wording of a question, with {question} and {options}")
+    add("--system-prompt", metavar="TEXT", help="a system message before each request (default: the model's own)")
     add("--max-tokens", type=int, metavar="N", help="the longest reply (default 2048)")
     add("--input-rate", type=int, metavar="HZ", help="the rate at which it hears, for warnings")
     add("--batch-size", type=int, metavar="N", help="requests that a local model decodes together")
@@ -36,7 +38,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, *, required: bool) -> N
     add("--speech-model", metavar="WHISPER", help="for the specialists (default openai/whisper-small)")
     add = parser.add_argument_group("openai back end").add_argument
     add("--base-url", nargs="+", action="extend", metavar="URL", help="one server or several (default OpenAI's own)")
-    add("--api-key-env", metavar="NAME", help="variable with the key (default OPENAI_API_KEY)")
+    add("--api-key-env", metavar="NAME", help=KEY_HELP)
     add("--workers", type=int, metavar="N", help="requests in flight (default 8)")
     add("--timeout", type=float, metavar="S", help="seconds for one attempt (default 120)")
     add("--retries", type=int, metavar="N", help="further attempts on each server (default 3)")
@@ -76,8 +78,6 @@ def spending_from(arguments: argparse.Namespace) -> dict[str, Any]:
 
 def print_spending(run: Any, *, is_estimate: bool) -> None:
     """Print a run's summary."""
-    from mixlab.cli.options import print_table
-
     table = run.summary.round({"audio_minutes": 1, "cost": 4})
     table = table.drop(columns=[name for name in ("not_asked",) if name in table and not table[name].any()])
     print_table([[name.replace("_", " ") for name in table], *table.itertuples(index=False)])

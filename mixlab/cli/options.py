@@ -9,6 +9,8 @@ from mixlab.io.markup import aligned
 if TYPE_CHECKING:
     from mixlab.stats.bootstrap import Bootstrap
 
+KEY_HELP = "variable with the key (default: OPENAI_API_KEY for OpenAI, and no key for any other server)"
+
 
 def add_bootstrap_arguments(parser: argparse.ArgumentParser) -> None:
     """Add ``--resamples``, ``--interval`` and ``--seed``."""

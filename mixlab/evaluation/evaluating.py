@@ -14,7 +14,7 @@ from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
-from mixlab.models.chat import System
+from mixlab.models.chat import System, check_ready
 from mixlab.questions.benchmark import QUESTION_TEMPLATE
 from mixlab.questions.layouts import Columns
 from mixlab.report.result_folder import result_files
@@ -91,10 +91,13 @@ def evaluate(
         raise InputError("saved replies are scored on the whole benchmark; a sample is for running a model")
     if out is not None:
         check_outputs(result_files(Path(out)), [benchmark, model, replies, store, *options.values()], folders=[out])
+    chat = None if model is None else as_system(model)  # its checks are cheap, and the benchmark may be a download
+    if chat is not None:
+        check_ready(chat, store, may_contact=True)
     with paused_gc():
         loaded = load_benchmark(benchmark, seed=bootstrap.seed, replies_only=model is None, **options)
 
-    done = None if model is None else run_with_controls(loaded, as_system(model), out, controls, settings, bootstrap)
+    done = None if chat is None else run_with_controls(loaded, chat, out, controls, settings, bootstrap)
     with paused_gc():
         answers = read_replies(loaded, done or ({system: replies} if system else replies), controls_alone=True)
         result = Result(loaded, answers, bootstrap, done)
@@ -209,6 +212,8 @@ def run(
     wording = {"prompts": None if prompts == "mixlab" else prompts}
     wording["template"] = None if template == QUESTION_TEMPLATE else template
     chat = as_system(model)
+    if not dry_run:
+        check_ready(chat, store, may_contact=True)
     benchmark = load_benchmark(dataset, split=split, audio_root=audio_root, columns=columns, **wording)  # type: ignore[arg-type]
     settings = RunSettings(system, max_tokens, limit, seed, store, prices, budget, max_requests)
     names = [conditions] if isinstance(conditions, str) else conditions

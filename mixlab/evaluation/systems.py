@@ -18,12 +18,13 @@ def load_model(
     backend: str | None = None,
     *,
     base_url: str | Sequence[str] | None = None,
-    api_key_env: str = "OPENAI_API_KEY",
+    api_key_env: str | None = None,
     workers: int | None = None,
     batch_size: int | None = None,
     timeout: float = 120.0,
     retries: int = 3,
     extra_body: Mapping[str, Any] | None = None,
+    system_prompt: str | None = None,
     transcriber: str | None = None,
     tagger: Model | None = None,
     speech_model: Model | None = None,
@@ -44,8 +45,8 @@ def load_model(
         ``transformers``.
     base_url : str or sequence of str, optional
         One server, or several with the same model. By default OpenAI's own.
-    api_key_env : str
-        The environment variable that holds the key.
+    api_key_env : str, optional
+        The environment variable that holds the key. Left out, OpenAI gets ``OPENAI_API_KEY`` and other servers none.
     workers : int, optional
         Requests in flight, over all servers: by default 8 for ``openai`` and 1 for ``python``.
     batch_size : int, optional
@@ -55,6 +56,9 @@ def load_model(
         Seconds for one attempt, and further attempts on each server.
     extra_body : mapping, optional
         Further fields of each request, such as ``{"reasoning_effort": "low"}``. None removes a field.
+    system_prompt : str, optional
+        A system message before each request, ahead of any that the benchmark has. By default the model's template
+        decides. Replies are reused only under the same one.
     transcriber : str, optional
         A Whisper model. The model then gets its transcript in place of the audio.
     tagger, speech_model : str or callable, optional
@@ -79,6 +83,7 @@ def load_model(
         timeout=timeout,
         retries=retries,
         extra_body=extra_body,
+        system_prompt=system_prompt,
         transcriber=transcriber,
         tagger=tagger,
         speech_model=speech_model,

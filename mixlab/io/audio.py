@@ -93,6 +93,11 @@ def audio_info(path: PathLike) -> AudioInfo:
     return blocks[0]._replace(frames=sum(block.frames for block in blocks))
 
 
+def require_limits(info: AudioInfo, name: object) -> None:
+    """Refuse a clip that `load_audio` would refuse for its rate or size, without decoding it."""
+    _require_size(info.frames, info.channels, _checked_rate(info.rate, name), name)
+
+
 def plain_format(data: bytes, name: object = None) -> tuple[str, str] | None:
     """A file's format and subtype in libsndfile's words, or None if a server that uses libsndfile would misread it."""
     with _opened(data, name) as file:

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from mixlab.io.errors import InputError, require_choice
 
 if TYPE_CHECKING:
-    from mixlab.models.chat import System
+    from mixlab.models.chat import Request, System
 
 
 class Backend(NamedTuple):
@@ -29,7 +29,6 @@ BACKENDS = {
     "openai": Backend(
         "mixlab.models.endpoints:openai_chat",
         ("base_url", "api_key_env", "workers", "timeout", "retries", "extra_body"),
-        ("openai",),
     ),
     "transformers": Backend("mixlab.models.local:local_chat", ("batch_size",), ("torch", "transformers")),
     "vllm": Backend("mixlab.models.vllm_engine:vllm_chat", ("batch_size",), ("vllm",)),
@@ -57,6 +56,7 @@ def load_system(
     backends: Mapping[str, Backend] = BACKENDS,
     transcriber: str | None = None,
     input_rate: int | None = None,
+    system_prompt: str | None = None,
     **settings: Any,
 ) -> "System":
     """Set up a model in any role. `mixlab.load_model` describes the settings; None leaves one at its default."""
@@ -68,6 +68,8 @@ def load_system(
         raise InputError(f"a function needs the python back end, not {backend}")
     if input_rate is not None and (input_rate < 1 or backend not in ("openai", "vllm", "python")):
         raise InputError("--input-rate must be positive, and is for the openai, vllm and python back ends")
+    if system_prompt and backend not in BACKENDS:
+        raise InputError(f"the {backend} back end reads no prompt, so it takes no --system-prompt")
     row = backends[backend]
     name_or_function = model if callable(model) else os.fspath(model)
     taken = {name: settings[name] for name in row.settings if name in settings}
@@ -80,7 +82,21 @@ def load_system(
         from mixlab.models.cascade import cascade
 
         system = cascade(transcriber, system)
-    return system
+    return _instructed(system, system_prompt) if system_prompt else system
+
+
+def _instructed(system: "System", prompt: str) -> "System":
+    """`system`, with `prompt` at the head of each request. Many templates allow only one system turn."""
+    from mixlab.models.media import text_of
+
+    def with_prompt(request: "Request") -> "Request":
+        messages, text = request["messages"], prompt
+        if messages[0]["role"] == "system":
+            messages, text = messages[1:], f"{prompt}\n\n{text_of(messages[0])}"
+        return {**request, "messages": [{"role": "system", "content": text}, *messages]}
+
+    identity = system.identity | {"system_prompt": prompt}
+    return replace(system, identity=identity, complete=lambda batch: system.complete(list(map(with_prompt, batch))))
 
 
 def _refuse_unused(backend: str, backends: Mapping[str, Backend], settings: Mapping[str, Any]) -> None:

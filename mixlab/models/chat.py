@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, ModelError
-from mixlab.io.files import digest
+from mixlab.io.files import PathLike, digest
 from mixlab.io.json_objects import PastLimitError, read_object
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.models.media import media_of, text_of
-from mixlab.models.store import ReplyStore
+from mixlab.models.store import ReplyStore, has_replies
 from mixlab.models.threads import in_threads
 
 MAX_WORKERS = 1_000
@@ -55,6 +55,8 @@ class System:
     batch_size: int = 1
     workers: int = 1
     hearing: Hearing = Hearing()  # noqa: RUF009 - a tuple, so sharing it is safe
+    # Raises what would end every request, at no cost. Its argument says whether a server may be contacted.
+    check: Callable[[bool], None] = lambda _may_contact: None
 
 
 class Job(NamedTuple):
@@ -62,6 +64,12 @@ class Job(NamedTuple):
 
     request: Request
     then: Callable[[Reply], Iterable["Job"] | None]
+
+
+def check_ready(system: System, store: PathLike | None = None, *, may_contact: bool = False) -> None:
+    """Fail before anything is downloaded or paid for. A system with stored replies may need no key or server."""
+    if not has_replies(system.identity, store):
+        system.check(may_contact)
 
 
 def stored_reply(store: ReplyStore, request: Request) -> Reply | None:

@@ -15,6 +15,8 @@ from mixlab.models.chat import NO_TEXT, Reply, as_reply
 Kind = Literal["passing", "unreachable", "rate limit", "refusal", "request", "key", "model", "credit", "audio", "url"]
 
 _MAX_ERROR_CHARS = 4_000
+_MAX_TOKENS = 10**9
+_EVENT, _NO_DATA = re.compile(rb"\s*data:"), (b"", b"[DONE]")
 # Gemini reports a bad key as 400. A 403 is about the key only if it says so: OpenRouter's can be about one input.
 _BAD_KEY = re.compile(r"api[ _]key[ _](is )?(not valid|invalid|expired)|(invalid|incorrect|valid)[ _]api[ _]key", re.I)
 _NO_ACCESS = re.compile(r"key|auth|permission|access|forbidden|region", re.I)
@@ -97,20 +99,21 @@ def _delay(headers: Mapping[str, str], error: Mapping[str, Any]) -> float | None
         return None
 
 
-def read_completion(body: bytes) -> Reply:
-    """The reply in an answer that came whole. Raises `ServerFaultError` if it holds none."""
+def read_answer(status: int, body: bytes, headers: Mapping[str, str]) -> Reply:
+    """The reply in an answer, whole or streamed. Raises `ServerFaultError` if it holds none, or stops short."""
+    is_stream = status < 300 and (_EVENT.match(body) or "event-stream" in headers.get("content-type", ""))
+    events = (line[5:].strip() for line in body.splitlines() if line.startswith(b"data:"))
     try:
-        completion = json.loads(body)
+        parsed = [json.loads(event) for event in events if event not in _NO_DATA] if is_stream else json.loads(body)
     except (ValueError, RecursionError):
+        if status >= 300:
+            raise read_fault(status, body.decode(errors="replace").strip(), headers) from None
         # Spaces keep a connection alive while the model works, so they alone mean that it was dropped.
-        kind: Kind = "passing" if body.lstrip()[:1] in (b"", b"{") else "url"
+        kind: Kind = "passing" if is_stream or body.lstrip()[:1] in (b"", b"{") else "url"
         raise ServerFaultError(kind, "its answer is not a chat completion") from None
-    return _reply([completion], "message")
-
-
-def read_chunks(chunks: Sequence[Any]) -> Reply:
-    """The reply in a streamed answer. Raises `ServerFaultError` if the stream stops short."""
-    return _reply(chunks, "delta")
+    if status >= 300:
+        raise read_fault(status, parsed, headers)
+    return _reply(parsed, "delta") if is_stream else _reply([parsed], "message")
 
 
 def _reply(bodies: Sequence[Any], message_key: str) -> Reply:
@@ -130,7 +133,7 @@ def _reply(bodies: Sequence[Any], message_key: str) -> Reply:
                 finish_reason = choice.get("finish_reason") or finish_reason
         pieces = [text for text in texts if text is not None]
         reply = as_reply("".join(pieces), finish_reason, refusal)
-        n_input, n_output = (int(usage.get(name) or 0) for name in ("prompt_tokens", "completion_tokens"))
+        n_input, n_output = _tokens(usage)
     except (AttributeError, KeyError, TypeError, ValueError):
         raise ServerFaultError("request", "its answer is not a chat completion") from None
     if finish_reason in ("error", "abort") or (message_key == "delta" and not (finish_reason or usage)):
@@ -138,6 +141,16 @@ def _reply(bodies: Sequence[Any], message_key: str) -> Reply:
     if reply.status == "empty" and not pieces:
         reply = Reply(NO_TEXT, "failed")
     return reply._replace(input_tokens=n_input, output_tokens=n_output)
+
+
+def _tokens(usage: Mapping[str, Any]) -> tuple[int, int]:
+    """The tokens that are billed as input and as output. A count that cannot be true is taken as not given."""
+    counts = (usage.get(f"{name}_tokens") for name in ("prompt", "completion", "total"))
+    n_input, n_output, n_total = (int(n) if isinstance(n, int | float) and 0 < n < _MAX_TOKENS else 0 for n in counts)
+    # Only the total holds Mistral's audio, and Gemini's thinking.
+    if usage.get("prompt_audio_seconds") is not None or not n_input:
+        return max(n_input, n_total - n_output), n_output
+    return n_input, max(n_output, n_total - n_input)
 
 
 def _text(message: Mapping[str, Any]) -> Any:

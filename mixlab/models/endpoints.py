@@ -5,27 +5,34 @@ import random
 import re
 import threading
 import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
+from urllib.parse import urlsplit
+
+import requests
+import urllib3
 
 from mixlab.io.errors import InputError, ModelError, warn
 from mixlab.io.files import public_url
 from mixlab.models.chat import Reply, Request, System, check_workers
-from mixlab.models.completions import ServerFaultError, fault_within, read_chunks, read_completion, read_fault
-from mixlab.models.dialects import client_arguments, known_dialects, wanted_dialect
+from mixlab.models.completions import ServerFaultError, read_answer
+from mixlab.models.dialects import known_dialects, request_body, wanted_dialect
 from mixlab.models.dropped_audio import AudioWatch
 from mixlab.models.families import hearing_by_name
+from mixlab.models.keys import key_headers, key_variable, masked, public_fields, secrets_of
 from mixlab.models.media import part_encoder
-from mixlab.models.threads import by_deadline, pause
+from mixlab.models.threads import pause
 
 REST_SECONDS = 30.0  # for which a server that failed is passed over, if there is another
 MAX_WAIT_SECONDS = 120.0  # between two attempts
 _OPENAI = "https://api.openai.com/v1"
+_CHECK_SECONDS = 5.0
+_NO_KEY = "No key was sent: name its variable with --api-key-env (for the judge of evaluate, --judge-api-key-env)."
 _RESUME = "Replies so far are stored; run again to resume."
 _WORTH_RETRYING = ("passing", "unreachable", "rate limit")
 _LOST_CAUSES = {
-    "key": "Check the key in {key_name}.",
+    "key": "Check the key in {}.",
     "model": "Check the model name and the base URL.",
     "credit": f"The account has no credit left. {_RESUME}",
     "audio": "Serve a model that takes audio.",
@@ -36,26 +43,37 @@ def openai_chat(
     model: str,
     *,
     base_url: str | Sequence[str] | None = None,
-    api_key_env: str = "OPENAI_API_KEY",
+    api_key_env: str | None = None,
     workers: int = 8,
     timeout: float = 120.0,
     retries: int = 3,
     extra_body: Mapping[str, Any] | None = None,
 ) -> System:
-    """Any OpenAI-compatible server, through the official client.
+    """Any OpenAI-compatible server. `mixlab.load_model` describes the settings.
 
-    Several base URLs share the work; the first stands for them all in the reply store. `api_key_env` names the
-    environment variable that holds the key, `timeout` is in seconds, and `extra_body` adds to or overrides the fields
-    of each request, where None removes one.
+    Several base URLs share the work; the first stands for them all in the reply store.
     """
     check_workers(workers)
-    endpoints = Endpoints(model, base_url, api_key_env, timeout=timeout, retries=retries, extra_body=extra_body or {})
-    identity: dict[str, Any] = {"backend": "openai", "model": model, "server": endpoints.servers[0].name}
-    if settings := {name: value for name, value in (extra_body or {}).items() if name != "stream"}:
-        identity["extra_body"] = settings
-    return System(
-        identity, lambda batch: list(map(endpoints.complete, batch)), workers=workers, hearing=hearing_by_name(model)
-    )
+    extra_body = dict(extra_body or {})
+    if api_key_env and not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
+        raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
+    if not timeout > 0 or retries < 0:
+        raise InputError("the timeout must be positive, and the number of retries 0 or more")
+    if taken := {"model", "messages", "n"} & extra_body.keys():
+        raise InputError(f"the extra body cannot set {min(taken)!r}")
+    base_url = base_url or os.environ.get("OPENAI_BASE_URL") or _OPENAI
+    urls = dict.fromkeys([base_url] if isinstance(base_url, str) else base_url)
+    servers = [_Server(url, api_key_env, workers, extra_body) for url in urls]
+    secrets = [secret for url in urls for secret in secrets_of(url, api_key_env)]
+    identity: dict[str, Any] = {"backend": "openai", "model": model, "server": servers[0].name}
+    if settings := {name: value for name, value in extra_body.items() if name != "stream"}:
+        identity["extra_body"] = public_fields(settings, secrets)
+    endpoints = Endpoints(model, servers, timeout=timeout, retries=retries, extra_body=extra_body, secrets=secrets)
+
+    def complete(batch: Sequence[Request]) -> list[Reply]:
+        return list(map(endpoints.complete, batch))
+
+    return System(identity, complete, workers=workers, hearing=hearing_by_name(model), check=endpoints.check)
 
 
 class _Server:
@@ -63,49 +81,79 @@ class _Server:
 
     watch: AudioWatch
 
-    def __init__(self, url: str, extra_body: Mapping[str, Any]) -> None:
+    def __init__(self, url: str, api_key_env: str | None, workers: int, extra_body: Mapping[str, Any]) -> None:
         if not re.match(r"https?://[^\s/]", url):
             raise InputError("the base URL must begin with http:// or https://")
         try:
-            self.url, self.name, self.dialects = url, public_url(url), known_dialects(url, extra_body)
-        except ValueError as error:
-            raise InputError(f"the base URL is malformed: {error}") from None
-        self.client: Any = None
+            self._parts = urlsplit(url)
+            requests.Request("GET", url).prepare()
+            if url.count("@") != self._parts.netloc.count("@"):  # the rest of a password would pass for the path
+                raise ValueError
+        except ValueError:  # its words would quote the URL
+            raise InputError("the base URL is malformed; in a password, write / ? # as %2F %3F %23") from None
+        self.url, self.name, self.dialects = url, public_url(url), known_dialects(url, extra_body)
+        self.api_key_env = api_key_env
         self.n_busy, self.n_answers, self.last_used, self.rests_until = 0, 0, 0.0, 0.0
+        self._session = requests.Session()
+        self._session.mount(f"{self._parts.scheme}://", requests.adapters.HTTPAdapter(pool_maxsize=workers))
+        # Proxies and certificates are looked up once: that takes as long as the rest of a request.
+        self._settings = self._session.merge_environment_settings(url, {}, True, os.environ.get("SSL_CERT_FILE"), None)
+
+    def exchange(self, path: str, body: bytes | None, timeout: float) -> Reply:
+        """Send a body, or get a page. Raises `ServerFaultError` unless the answer holds a reply."""
+        url = self._parts._replace(path=f"{self._parts.path.rstrip('/')}/{path}").geturl()
+        headers = {"Content-Type": "application/json", "User-Agent": "mixlab"} | key_headers(self.url, self.api_key_env)
+        request = requests.Request("POST" if body else "GET", url, headers, data=body).prepare()
+        # The timeout of requests is for one read, so a server that sends spaces would never meet it.
+        deadline, pieces = time.monotonic() + timeout, []
+        try:
+            with self._session.send(request, timeout=timeout, **self._settings) as response:
+                while piece := response.raw.read1(decode_content=True):
+                    pieces.append(piece)
+                    if time.monotonic() > deadline:
+                        raise TimeoutError
+        except (TimeoutError, requests.ReadTimeout, urllib3.exceptions.TimeoutError):
+            raise ServerFaultError("passing", f"the request timed out after {timeout:g} s") from None
+        except requests.RequestException as error:  # its words would quote the URL
+            raise ServerFaultError("unreachable", f"no connection ({type(error).__name__})") from None
+        except urllib3.exceptions.HTTPError as error:
+            raise ServerFaultError("passing", f"it broke off its answer ({type(error).__name__})") from None
+        return read_answer(response.status_code, b"".join(pieces), response.headers)
 
 
 class Endpoints:
-    """Servers with one model. A request goes to the least busy one, and to the next if that is down or overloaded.
-
-    The retries are ours, since the client's cannot be stopped and give up within a quota's minute.
-    """
+    """Servers with one model. A request goes to the least busy one, and to the next if that is down or overloaded."""
 
     def __init__(
         self,
         model: str,
-        base_url: str | Sequence[str] | None,
-        api_key_env: str,
+        servers: list[_Server],
         *,
         timeout: float,
         retries: int,
         extra_body: Mapping[str, Any],
+        secrets: list[str],
     ) -> None:
-        if not re.fullmatch(r"[A-Za-z_]\w*", api_key_env):
-            raise InputError("--api-key-env takes the name of an environment variable, not the key itself")
-        if not timeout > 0 or retries < 0:
-            raise InputError("the timeout must be positive, and the number of retries 0 or more")
-        if taken := {"model", "messages", "n"} & extra_body.keys():
-            raise InputError(f"the extra body cannot set {min(taken)!r}")
-        base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-        urls = dict.fromkeys([base_url] if isinstance(base_url, str) else base_url or [_OPENAI])
-        self.servers = [_Server(url, extra_body) for url in urls]
-        for server in self.servers:
-            server.watch = AudioWatch(f"{model!r} at {server.name}", partial(self._count_tokens, server))
-        self._model, self._key_name, self._extra_body = model, api_key_env, dict(extra_body)
-        self._key, self._needs_key = os.environ.get(api_key_env, "").strip(), not base_url
+        self._model, self.servers, self._extra_body, self._secrets = model, servers, extra_body, secrets
         self._timeout, self._retries = timeout, retries
+        for server in servers:
+            server.watch = AudioWatch(f"{model!r} at {server.name}", partial(self._count_tokens, server))
         self._lock, self._encode = threading.Lock(), part_encoder()
         self._warned: set[str] = set()
+
+    def check(self, may_contact: bool) -> None:
+        """Raise if a key is missing. Asking for the list of models is free, and shows a wrong key or URL too."""
+        for server in self.servers:
+            key_headers(server.url, server.api_key_env)
+        for server in self.servers if may_contact else ():
+            try:
+                server.exchange("models", None, min(self._timeout, _CHECK_SECONDS))
+            except ServerFaultError as fault:
+                # A key can be good for completions and have no right to the list, or be one of a request's fields.
+                is_in_body = self._extra_body and not server.api_key_env and server.url != _OPENAI
+                is_refused = fault.kind == "key" and not (is_in_body or re.search(r"^403|scope", fault.text))
+                if is_refused or (fault.kind == "unreachable" and len(self.servers) == 1):
+                    self._given_up(server, fault, is_reachable=is_refused)
 
     def complete(self, request: Request) -> Reply:
         """Ask once. The reply is ``failed`` if this request is lost. Raises `ModelError` if every one would be."""
@@ -118,7 +166,7 @@ class Endpoints:
                 fault = error
             else:
                 server.watch.see(request, reply.input_tokens)
-                return reply._replace(text=self._without_key(reply.text))
+                return reply._replace(text=self._masked(server, reply.text))
             finally:
                 with self._lock:
                     server.n_busy -= 1
@@ -130,11 +178,14 @@ class Endpoints:
                 return self._given_up(server, fault, is_reachable=is_reachable)
 
     def _given_up(self, server: _Server, fault: ServerFaultError, *, is_reachable: bool) -> Reply:
-        shown = " ".join(self._without_key(fault.text).split())[:400].rstrip(".")
+        shown = " ".join(self._masked(server, fault.text, shortest=4).split())[:400].rstrip(".")
         cause = f"{server.name} failed for {self._model!r}: {shown}."
         has_answered = any(other.n_answers for other in self.servers)
+        variable = key_variable(server.url, server.api_key_env)
+        if fault.kind == "key" and not variable:
+            raise ModelError(f"{cause} {_NO_KEY}")
         if fault.kind in _LOST_CAUSES:
-            raise ModelError(f"{cause} {_LOST_CAUSES[fault.kind].format(key_name=self._key_name)}")
+            raise ModelError(f"{cause} {_LOST_CAUSES[fault.kind].format(variable)}")
         if not has_answered and (fault.kind == "url" or not is_reachable):
             raise ModelError(f"{cause} Check the base URL, and that the server is up.")
         if fault.kind in _WORTH_RETRYING and (fault.delay or 0) > MAX_WAIT_SECONDS:
@@ -187,47 +238,15 @@ class Endpoints:
         return reply
 
     def _attempt(self, server: _Server, request: Request, dialects: frozenset[str]) -> Reply:
-        import openai
-
-        client = self._client(server)
-        arguments = client_arguments(self._model, request, dialects, self._extra_body, self._encode)
+        body = request_body(self._model, request, dialects, self._extra_body, self._encode)
         pause(0)  # an interrupt during the encoding must not be followed by a request
-        # The client's own timeout is for one read, so a server that sends spaces would never meet it.
-        deadline = time.monotonic() + self._timeout
-        try:
-            return by_deadline(partial(_exchange, client, arguments, deadline), deadline)
-        except openai.APIStatusError as error:
-            raise read_fault(error.status_code, error.body, error.response.headers) from None
-        except (TimeoutError, openai.APITimeoutError):
-            raise ServerFaultError("passing", f"the request timed out after {self._timeout:g} s") from None
-        except openai.APIConnectionError as error:
-            raise ServerFaultError("unreachable", error.message) from None
-        except openai.APIError as error:  # an error event in a stream
-            raise fault_within(error.body) from None
+        return server.exchange("chat/completions", body, self._timeout)
 
     def _count_tokens(self, server: _Server, request: Request) -> int:
         try:
             return self._attempt(server, request, server.dialects).input_tokens
         except ServerFaultError:  # OpenAI's audio models refuse a request without audio
             return 0
-
-    def _client(self, server: _Server) -> Any:
-        import openai
-
-        if self._needs_key and not self._key:
-            raise ModelError(f"set {self._key_name} to your API key, or name a server with --base-url")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise InputError(
-                f"{self._key_name} holds a character that no key has, such as a curly quote or a line break"
-            )
-        with self._lock:
-            if server.client is None:
-                settings = {"base_url": server.url, "timeout": self._timeout, "max_retries": 0}
-                try:
-                    server.client = openai.OpenAI(api_key=self._key or "none", **settings)
-                except Exception as error:  # the client lets its transport's own errors through
-                    raise InputError(f"the base URL is malformed ({type(error).__name__})") from None
-            return server.client
 
     def _warn_once(self, subject: str, message: str) -> None:
         with self._lock:
@@ -236,31 +255,9 @@ class Endpoints:
         if is_new:
             warn(message)
 
-    def _without_key(self, text: str) -> str:
-        return text.replace(self._key, "***") if len(self._key) >= 8 else text
-
-
-def _exchange(client: Any, arguments: Mapping[str, Any], deadline: float) -> Reply:
-    import openai
-
-    with client.chat.completions.with_streaming_response.create(**arguments) as response:
-        is_stream = "stream" in arguments and "json" not in response.headers.get("content-type", "")
-        try:
-            pieces = list(_until(deadline, response.parse() if is_stream else response.iter_bytes()))
-            chunks = [chunk.to_dict(warnings=False) for chunk in pieces] if is_stream else []
-        except (openai.APIError, TimeoutError):
-            raise
-        except Exception as error:  # the transport's own, or a chunk that is no JSON object
-            raise ServerFaultError("passing", f"it broke off its answer ({type(error).__name__})") from None
-    return read_chunks(chunks) if is_stream else read_completion(b"".join(pieces))
-
-
-def _until(deadline: float, pieces: Iterable[Any]) -> Iterator[Any]:
-    """Hang up on an answer that nobody waits for any more."""
-    for piece in pieces:
-        if time.monotonic() > deadline:
-            raise TimeoutError
-        yield piece
+    def _masked(self, server: _Server, text: str, shortest: int = 8) -> str:
+        """The key is looked up again, since a notebook may set it after the model."""
+        return masked(text, [*self._secrets, *secrets_of(server.url, server.api_key_env)], shortest)
 
 
 def _wait_seconds(fault: ServerFaultError, n_retries: int) -> float:

@@ -18,7 +18,7 @@ import soundfile
 from cachetools import LRUCache, cached
 from PIL import Image
 
-from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio, plain_format
+from mixlab.io.audio import Audio, AudioInfo, audio_info, load_audio, plain_format, require_limits
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, digest, file_digest, read_text
 
@@ -75,8 +75,8 @@ def open_media(path: PathLike) -> Media:
 
     if is_image:
         _image_type(content(), path)
-    elif info and not info.frames:
-        raise InputError("the audio is empty", path)
+    elif info:
+        require_limits(info, path)
     return Media({"sha256": sha256}, content, info, os.fspath(path))
 
 

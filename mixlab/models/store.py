@@ -100,6 +100,12 @@ class ReplyStore:
             warn(f"{path}: skipped {len(damaged)} damaged line(s), the first at line {damaged[0]}")
 
 
+def has_replies(identity: Mapping[str, Any], path: PathLike | None) -> bool:
+    """Whether a store holds anything, told without reading it."""
+    file = _default_path(identity) if path is None else Path(path)
+    return file.is_file() and file.stat().st_size > 0
+
+
 def _default_path(identity: Mapping[str, Any]) -> Path:
     name = re.sub(r"[^\w.-]+", "_", str(identity["model"]))[-60:]
     return cache_folder() / "replies" / f"{name}-{digest(identity)[:12]}.jsonl"

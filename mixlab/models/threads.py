@@ -1,17 +1,15 @@
 """Work in threads that Ctrl-C does not have to wait for. The standard pools join theirs, even at exit."""
 
-import contextlib
 import threading
 import time
 from collections.abc import Callable
 from queue import Empty, SimpleQueue
-from typing import Any, TypeVar
+from typing import Any
 
 _GRACE_SECONDS = 0.5  # that work under way gets after an interrupt
 _POLL_SECONDS = 0.2  # on Windows, an interrupt does not end a wait for a queue
 _current = threading.local()
 
-Value = TypeVar("Value")
 Outcomes = SimpleQueue[tuple[Any, BaseException | None]]
 
 
@@ -74,35 +72,18 @@ def in_threads(
             thread.join(deadline and max(0.0, deadline - time.monotonic()))
 
 
-def by_deadline(work: Callable[[], Value], deadline: float) -> Value:
-    """The result of `work`, or `TimeoutError` once `time.monotonic` passes `deadline`. The work is then left behind."""
-    outcomes: Outcomes = SimpleQueue()
-
-    def report() -> None:
-        try:
-            outcomes.put((work(), None))
-        except BaseException as error:
-            outcomes.put((None, error))
-
-    _started(report)
-    result: Value = _next_result(outcomes, deadline)
-    return result
-
-
 def _started(work: Callable[[], None]) -> threading.Thread:
     thread = threading.Thread(target=work, daemon=True)
     thread.start()
     return thread
 
 
-def _next_result(outcomes: Outcomes, deadline: float = float("inf")) -> Any:
-    while (seconds_left := deadline - time.monotonic()) > 0:
-        outcome = None
-        with contextlib.suppress(Empty):
-            outcome = outcomes.get(timeout=min(seconds_left, _POLL_SECONDS))
-        if outcome is not None:
-            result, error = outcome
-            if error is not None:
-                raise error
-            return result
-    raise TimeoutError
+def _next_result(outcomes: Outcomes) -> Any:
+    while True:
+        try:
+            result, error = outcomes.get(timeout=_POLL_SECONDS)
+        except Empty:
+            continue
+        if error is not None:
+            raise error
+        return result

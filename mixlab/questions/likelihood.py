@@ -14,6 +14,8 @@ _BATCH_SIZE = 16
 def choosing_by_likelihood(system: System) -> System:
     """A local text model then gives its likeliest letter. Any other system still writes a reply."""
     is_local_text = system.identity.get("backend") == "transformers" and system.hearing.rate == 0
+    if is_local_text and "system_prompt" in system.identity:
+        raise InputError("this rule chooses by likelihood, with no chat template, so it takes no --system-prompt")
     return by_likelihood(system.identity["model"]) if is_local_text else system
 
 

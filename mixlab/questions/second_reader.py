@@ -10,7 +10,7 @@ from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, ModelError, excerpt
 from mixlab.io.thinking import without_thinking
 from mixlab.models.backends import choose_backend, load_system
-from mixlab.models.chat import Request, System, ask_all
+from mixlab.models.chat import Request, System, ask_all, check_ready
 from mixlab.models.functions import import_function
 from mixlab.models.store import ReplyStore
 from mixlab.questions.choices import read_choice
@@ -39,16 +39,20 @@ Options:
 Reply with one letter."""
 
 
-def load_reader(reader: SecondReader | None, url: str | None) -> SecondReader | None:
+def load_reader(reader: SecondReader | None, url: str | None, api_key_env: str | None = None) -> SecondReader | None:
     """The reader that a user names, alone, as ``BACKEND:MODEL``, or with its server."""
-    if url and not isinstance(reader, str):
-        raise InputError("the second reader's server needs the name of its model too")
-    if isinstance(reader, str):
-        backend, _, model = reader.partition(":")
-        if model and backend in ("openai", "transformers", "vllm"):
-            return load_system(model, backend, base_url=url)
-        return load_system(reader, base_url=url) if url else _loaded(reader)
-    return reader
+    if not isinstance(reader, str):
+        if url:
+            raise InputError("the second reader's server needs the name of its model too")
+        return reader
+    backend, _, model = reader.partition(":")
+    has_backend = model and backend in ("openai", "transformers", "vllm")
+    if not (has_backend or url):
+        return _loaded(reader)
+    model, backend = (model, backend) if has_backend else (reader, "openai")
+    system = load_system(model, backend, base_url=url, api_key_env=api_key_env)
+    check_ready(system)
+    return system
 
 
 def _loaded(name: str) -> Callable[..., int | None] | System:

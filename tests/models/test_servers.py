@@ -1,5 +1,6 @@
 """Stand-ins that answer in the shapes of OpenAI, Gemini, Alibaba's Model Studio and OpenRouter."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -11,10 +12,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mixlab import InputError, MixlabWarning, ModelError, Question, load_judge, load_model
+from mixlab import InputError, MixlabWarning, ModelError, Question, load_judge, load_model, run
 from mixlab.models import endpoints
 from mixlab.models.chat import Job, ask_all, converse
-from mixlab.models.completions import ServerFaultError, read_chunks, read_fault
+from mixlab.models.completions import ServerFaultError, read_answer, read_fault
 from mixlab.models.dialects import known_dialects
 from mixlab.models.media import open_media
 from mixlab.models.store import ReplyStore
@@ -174,10 +175,33 @@ def counting(n_text, n_audio):
 
 
 @pytest.mark.parametrize(("n_text", "has_control"), [(30, False), (30, True), (900, True)])
-def test_a_server_that_drops_the_audio_draws_one_warning(heard, n_text, has_control):
-    with audio_server(counting(n_text, 0)) as (url, seen), pytest.warns(MixlabWarning, match="dropping") as caught:
+def test_a_server_that_drops_the_audio_is_refused(heard, n_text, has_control):
+    with audio_server(counting(n_text, 0)) as (url, seen), pytest.raises(ModelError, match="dropping the audio"):
         ask(url, *[TEXT] * has_control, heard, heard)
-    assert len(caught) == 1 and len(seen) == 3
+    assert len(seen) == 2
+
+
+def test_no_reply_of_a_server_that_drops_the_audio_is_stored(tmp_path):
+    with audio_server(counting(30, 0)) as (url, _), pytest.raises(ModelError, match="dropping the audio"):
+        run(write_questions(tmp_path, 20), load_model("m", base_url=url), store=tmp_path / "store")
+    assert not (tmp_path / "store").read_text()
+
+
+@pytest.mark.parametrize(
+    ("usage", "tokens"),
+    [
+        ('"prompt_tokens": 20, "completion_tokens": 198, "total_tokens": 218', (20, 198)),
+        ('"prompt_tokens": 20, "completion_tokens": 198, "total_tokens": 623', (20, 603)),  # Gemini's thinking
+        ('"prompt_tokens": 6, "completion_tokens": 2, "total_tokens": 383, "prompt_audio_seconds": 0', (381, 2)),
+        ('"prompt_tokens": 1e999, "completion_tokens": 2', (0, 2)),
+        (f'"prompt_tokens": -5, "completion_tokens": NaN, "total_tokens": {10**400}', (0, 0)),
+    ],
+    ids=["plain", "thinking", "mistral", "infinite", "nonsense"],
+)
+def test_every_billed_token_is_counted(usage, tokens):
+    body = json.dumps(completion("B")[1] | {"usage": "?"}).replace('"?"', f"{{{usage}}}")
+    with audio_server(lambda _: (200, body, {})) as (url, _):
+        assert ask(url, TEXT) == [("B", "complete", *tokens)]
 
 
 @pytest.mark.parametrize(("n_audio", "limits"), [(12, [9, 1, 9]), (750, [9, 9])])
@@ -192,8 +216,19 @@ def test_served_models_are_known_by_name(heard):
         names = "moonshotai/Kimi-Audio-7B-Instruct", "qwen2.5-omni-7b", "other"
         assert [load_model(name, base_url=url).hearing.max_seconds for name in names] == [30, 300, None]
         instructed = {**heard, "messages": [{"role": "system", "content": "Be brief.\ud83d"}, *heard["messages"]]}
-        ask(url, instructed, model=names[0])
-    assert seen[0].prompt.startswith("Be brief.") and seen[0].hz == 210 and len(seen[0].body["messages"]) == 1
+        for name in (names[0], "mistralai/Voxtral-Mini-3B-2507", "other"):
+            ask(url, instructed, model=name, system_prompt="Écoute.")
+    for request in seen[:2]:
+        assert request.prompt == f"Écoute.\n\nBe brief.?\n\n{WORDS}"
+        assert request.hz == 210 and len(request.body["messages"]) == 1
+    assert seen[2].body["messages"][:-1] == [{"role": "system", "content": "Écoute.\n\nBe brief.?"}]
+
+
+def test_a_function_gets_the_system_prompt_and_a_system_that_reads_none_refuses_it():
+    echo = load_model(lambda prompt, samples, rate: prompt, system_prompt="Be brief.")
+    assert echo.complete([TEXT])[0].text == f"Be brief.\n\n{WORDS}"
+    with pytest.raises(InputError, match="reads no prompt"):
+        load_model("specialists", system_prompt="Be brief.")
 
 
 @pytest.mark.slow
@@ -244,6 +279,6 @@ JSON = st.recursive(
 def test_any_answer_is_a_reply_or_a_fault(body, retry_after):
     assert read_fault(400, body, {"retry-after": retry_after}).text.startswith("400")
     try:
-        assert isinstance(read_chunks([body]).text, str)
+        assert isinstance(read_answer(200, f"data: {json.dumps(body)}".encode(), {}).text, str)
     except ServerFaultError as fault:
         assert fault.text

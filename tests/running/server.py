@@ -60,20 +60,31 @@ def right_answer(request):
 
 
 @contextmanager
-def audio_server(behave=lambda request: None):
-    """Yield the base URL and the decoded requests so far. `behave` returns None for the right answer."""
+def audio_server(behave=lambda request: None, listing=lambda key: (200, {"data": []}, {})):
+    """Yield the base URL and the decoded requests so far. `behave` returns None for the right answer.
+
+    `listing` answers a request for the list of models, given its Authorization header.
+    """
     seen = []
 
     class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            assert self.path.partition("?")[0] == "/v1/models"
+            self.answer(*listing(self.headers["Authorization"]))
+
         def do_POST(self):
-            assert self.path == "/v1/chat/completions" and self.headers["Content-Type"] == "application/json"
+            path, _, query = self.path.partition("?")
+            assert path == "/v1/chat/completions" and self.headers["Content-Type"] == "application/json"
             request = decode(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-            request.key = self.headers["Authorization"]
+            request.key, request.headers, request.query = self.headers["Authorization"], dict(self.headers), query
             seen.append(request)
             status, reply, headers = behave(request) or completion(right_answer(request))
             if isinstance(reply, dict) and "choices" in reply:
                 n_tokens = TEXT_TOKENS + CLIP_TOKENS * len(request.clips)
                 reply = {"usage": {"prompt_tokens": n_tokens, "completion_tokens": 3}, **reply}
+            self.answer(status, reply, headers)
+
+        def answer(self, status, reply, headers):
             content = reply.encode() if isinstance(reply, str) else json.dumps(reply).encode()
             self.send_response(status)
             for header in {"Content-Type": "application/json", "Content-Length": len(content), **headers}.items():

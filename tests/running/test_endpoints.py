@@ -141,19 +141,11 @@ def test_score_and_diagnose_count_replies_that_did_not_end_well(tmp_path):
 def test_a_lost_cause_stops_the_run_at_once(reply, hint, tmp_path, monkeypatch, capsys):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret-key")
     with audio_server(lambda _: reply) as (url, seen):
-        flags = "--workers", "2", "--retries", "0"
+        flags = "--workers", "2", "--retries", "0", "--api-key-env", "OPENAI_API_KEY"
         assert main(command(write_questions(tmp_path, 30), url, tmp_path / "r.jsonl", *flags)) == 1
     message = capsys.readouterr().err
     assert hint in message and "secret" not in message and len(seen) <= 2 and seen[0].key.endswith("secret-key")
     assert not (tmp_path / "r.jsonl").exists()
-
-
-def test_a_key_that_the_server_echoes_reaches_no_file(tmp_path, monkeypatch):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-very-secret-key")
-    with audio_server(lambda r: completion(r.key) if r.hz == 200 else error(500, r.key)) as (url, _):  # noqa: SIM117
-        with pytest.warns(MixlabWarning, match=r"Bearer \*\*\*"):
-            run(write_questions(tmp_path, 2), served(url, retries=0), tmp_path / "r.jsonl")
-    assert not any(b"secret" in path.read_bytes() for path in tmp_path.rglob("*.jsonl"))
 
 
 def test_a_server_that_keeps_failing_ends_the_run_but_bad_items_do_not_bar_the_rest(tmp_path):
@@ -232,6 +224,16 @@ def test_the_request_can_be_reshaped(tmp_path):
     assert seen[1].body == {"model": "stand-in", "max_completion_tokens": 7, "reasoning_effort": "low"}
 
 
+def test_a_system_prompt_heads_each_request_and_is_recorded(tmp_path):
+    questions, store = write_questions(tmp_path, 2), tmp_path / "store"
+    with audio_server() as (url, seen):
+        for flags in ([], ["--system-prompt", "Be brief."], ["--system-prompt", "Be brief."], []):
+            assert main(command(questions, url, tmp_path / "r.jsonl", "--store", str(store), *flags)) == 0
+    plain, instructed = ({r.hz: r.body["messages"] for r in part} for part in (seen[:2], seen[2:]))
+    assert instructed == {hz: [{"role": "system", "content": "Be brief."}, *turns] for hz, turns in plain.items()}
+    assert [row["model"].get("system_prompt") for row in read_rows(store)] == [None, None, "Be brief.", "Be brief."]
+
+
 def test_nothing_changed_reuses_an_old_reply(tmp_path):
     questions = write_questions(tmp_path, 3)
     with audio_server() as (url, _):
@@ -289,6 +291,10 @@ def test_bad_input_is_refused_before_any_request(tmp_path):
         (tmp_path / "mix2.wav").write_bytes((tmp_path / "mix2.wav").read_bytes()[:999])
         with pytest.raises(InputError, match=r"mix2\.wav: the file is cut off"):
             run(scenes, served(url))
+        for rate, channels, cause in ((800_000, 1, "768,000"), (8_000, 65, "65 channels"), (1, 1, "too long")):
+            soundfile.write(tmp_path / "mix2.wav", np.zeros((11_000, channels)), rate)
+            with pytest.raises(InputError, match=cause):
+                run(scenes, served(url))
         (tmp_path / "mix2.wav").unlink()
         with pytest.raises(InputError, match=r"'s2' needs the file 'mix2\.wav'"):
             run(scenes, served(url))

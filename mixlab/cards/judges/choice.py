@@ -14,6 +14,7 @@ from mixlab.cards.judging import MAX_FAILURE_RATE, OFFICIAL_RULES, Judge, Questi
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.models import backends
+from mixlab.models.chat import check_ready
 from mixlab.models.loading import versions
 
 PAPER_JUDGE = "meta-llama/Meta-Llama-3-8B-Instruct"
@@ -33,7 +34,7 @@ def load_judge(
     verdicts: PathLike | None = None,
     prompts: str = "mixlab",
     base_url: str | None = None,
-    api_key_env: str = "OPENAI_API_KEY",
+    api_key_env: str | None = None,
     workers: int = 8,
     extra_body: Mapping[str, Any] | None = None,
     store: PathLike | None = None,
@@ -48,7 +49,7 @@ def load_judge(
     backend : {"entailment", "embedding", "openai", "transformers", "vllm", "python", "replay", "exact"}, optional
         Left out, it is ``replay`` with `verdicts`, ``openai`` with `base_url`, ``vllm`` with a `model` or the
         official prompts (as in the official scorer), and otherwise ``entailment``. Given alone, either of the first
-        two arguments may be a back end, a model, or both, as in ``"openai:gpt-4o"``.
+        two arguments may be a back end, a model, or both, as in ``"openai:gpt-6-luna"``.
     model : str, optional
         A hub id, a folder or a served name. By default nli-deberta-v3-xsmall for ``entailment``, all-MiniLM-L6-v2 for
         ``embedding``, and the paper's judge for a chat back end.
@@ -58,7 +59,8 @@ def load_judge(
         A chat judge's wording. The official one needs the authors' package, and brings the official scorer's rules
         for verdicts: values are clamped, and an unreadable verdict scores 0.
     base_url, api_key_env, workers
-        For ``openai``: the server, the environment variable with the key, and the requests in flight.
+        For ``openai``: the server, the environment variable with the key, and the requests in flight. With no
+        variable named, OpenAI gets ``OPENAI_API_KEY`` and other servers no key.
     extra_body : mapping, optional
         For ``openai``: further fields of each request. None removes one, as in ``{"temperature": None}``.
     store : path-like, optional
@@ -102,6 +104,7 @@ def load_judge(
         server = {"base_url": base_url, "api_key_env": api_key_env, "workers": workers}
         settings: dict[str, Any] = server if "base_url" in row.settings else {}
         chat = backends.load_system(model or PAPER_JUDGE, backend, extra_body=extra_body, **settings)
+        check_ready(chat, store)
         packages = row.packages
         asking: dict[str, Any] = {"store": store, "attempts": attempts, "max_tokens": max_tokens}
         if prompts == "official":

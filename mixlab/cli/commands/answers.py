@@ -5,7 +5,7 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import roles_from
 from mixlab.io.errors import InputError
 from mixlab.io.markup import format_score, printable
@@ -37,7 +37,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--judge", metavar="MODEL", help="a chat model that marks captions by the rubric")
     add("--base-url", metavar="URL", help="the judge's OpenAI-compatible server; without it the judge runs locally")
-    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with the key (default %(default)s)")
+    add("--api-key-env", metavar="NAME", help=KEY_HELP)
     add("--vocabulary", metavar="F", help="a label a line, with any synonyms after bars: drums | drum kit")
     add("-k", type=int, nargs="+", metavar="K", help="cut-offs of a ranking (default 1 5 10)")
     add_bootstrap_arguments(parser)

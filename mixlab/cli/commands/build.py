@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import print_table
+from mixlab.cli.options import KEY_HELP, print_table
 from mixlab.io.errors import InputError, excerpt
 
 _PASSED_ON = (
@@ -45,7 +45,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--music-embedder", metavar="M", help="picks the track nearest to each original")
     add("--annotator", metavar="M", help="an audio chat model or file.py:function, to describe the stems")
     add("--annotator-url", metavar="URL", help="the annotator's OpenAI-compatible server")
-    add("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="variable with its key (default %(default)s)")
+    add("--api-key-env", metavar="NAME", help=KEY_HELP)
     add = parser.add_argument_group("scale").add_argument
     add("--workers", type=int, metavar="N", help="processes (default: all cores)")
     add("--scheduler", metavar="ADDRESS", help="run on this Dask cluster, whose workers see the same files")

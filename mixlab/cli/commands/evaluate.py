@@ -13,14 +13,14 @@ from mixlab.cli.model_options import (
     print_spending,
     spending_from,
 )
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import roles_from
 from mixlab.io.errors import InputError
 from mixlab.io.markup import printable
 
 _PASSED_ON = (
     *("data", "split", "audio_root", "sample", "metric", "margin", "provenance", "mirror"),
-    *("rule", "task", "vocabulary", "metrics", "prompts", "template", "details"),
+    *("rule", "task", "vocabulary", "metrics", "prompts", "template", "details", "judge_api_key_env"),
 )
 
 
@@ -45,8 +45,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
     add = parser.add_argument_group("scoring").add_argument
     add("--rule", help="how replies are read: tolerant, or official, the benchmark's own (the default for scenes)")
-    add("--judge", metavar="NAME", help="exact, a model, or openai:gpt-4o; for questions, a second reader")
+    add("--judge", metavar="NAME", help="exact, a model, or openai:gpt-6-luna; for questions, a second reader")
     add("--judge-url", metavar="URL", help="the judge's OpenAI-compatible server")
+    add("--judge-api-key-env", metavar="NAME", help=KEY_HELP)
     add("--verdicts", metavar="FILE", help="a judge's recorded verdicts, to replay")
     add("--metric", help="the main metric (default: the benchmark's)")
     add("--metrics", nargs="+", metavar="M", help="for captions, as for mixlab answers")

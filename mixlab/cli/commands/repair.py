@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
 from mixlab.io.markup import format_score
 from mixlab.io.outputs import check_outputs
@@ -20,7 +20,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     origin.add_argument("--writer", metavar="M", help="a chat model that writes the candidates")
     group.add_argument("--writer-backend", choices=BACKENDS, help="default openai, or python for file.py:function")
     group.add_argument("--base-url", metavar="URL", help="the writer's OpenAI-compatible server")
-    group.add_argument("--api-key-env", default="OPENAI_API_KEY", metavar="NAME", help="default OPENAI_API_KEY")
+    group.add_argument("--api-key-env", metavar="NAME", help=KEY_HELP)
     group.add_argument("--candidates", type=int, default=24, metavar="N", help="written per question (default 24)")
     group.add_argument("--model", metavar="M", help="the text model that chooses (default google/flan-t5-base)")
     group.add_argument("--distractors", type=int, metavar="N", help="default: as many as each question has")
