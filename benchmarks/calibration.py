@@ -26,10 +26,10 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 import mixlab
+from mixlab.evaluation.assessment import read_replies
 from mixlab.evaluation.evaluating import run_with_controls
-from mixlab.running.assessment import read_replies
 from mixlab.running.runner import RunSettings
-from mixlab.running.verdict import verdicts
+from mixlab.verdict.deciding import verdicts
 
 RATE = 1_000
 CLASSES = ("dog", "rain", "bell", "engine")

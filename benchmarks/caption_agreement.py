@@ -24,10 +24,10 @@ import numpy as np
 import pandas as pd
 
 from mixlab import Question, compare, load_judge, summarize
-from mixlab.answers.captioning import METRICS, named_grader
-from mixlab.answers.captions import WORD_METRICS, Grader
-from mixlab.answers.meaning import fluency
 from mixlab.models.sentences import cosines_by, sentence_encoder
+from mixlab.open.captioning import METRICS, named_grader
+from mixlab.open.captions import WORD_METRICS
+from mixlab.text.meaning import Grader, fluency
 
 SETS = ("audiocaps", "clotho")
 # Two right human captions; a right and a wrong one; a human's and a machine's; two machines'.

@@ -10,10 +10,10 @@ import argparse
 import pandas as pd
 
 import mixlab
-from mixlab.answers.labels import score_labels
-from mixlab.cards.coverage import caption_coverage
 from mixlab.cards.dataset import load_scenes
 from mixlab.cards.vocabulary import VOCABULARIES
+from mixlab.graders.coverage import caption_coverage
+from mixlab.open.labels import score_labels
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 import mixlab
-from mixlab.io.paper_tables import to_markdown
+from mixlab.display.paper_tables import to_markdown
 from mixlab.stats.gain import gain_over
 
 SIZES = (5, 20, 72, 200, 1000)

@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 import mixlab
-from mixlab.io.paper_tables import to_markdown
+from mixlab.display.paper_tables import to_markdown
 
 sys.path.insert(0, str(Path(__file__).parents[1]))
 from tests.card_rows import random_benchmark

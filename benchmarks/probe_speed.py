@@ -14,10 +14,10 @@ import torch
 
 from mixlab.audits.leaks import as_items
 from mixlab.audits.perceptual_index import measure
+from mixlab.choice.loading import load_questions
+from mixlab.choice.table import sample_questions
 from mixlab.models import text_probe as probes
 from mixlab.models.loading import load_pretrained
-from mixlab.questions.loading import load_questions
-from mixlab.questions.table import sample_questions
 
 
 def pass_per_option(network, tokenizer, item):

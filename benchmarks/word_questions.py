@@ -8,9 +8,8 @@ import argparse
 import re
 from pathlib import Path
 
-from mixlab.io.files import write_jsonl
+from mixlab.io.files import shuffled, write_jsonl
 from mixlab.io.spreadsheets import read_table
-from mixlab.questions.table import shuffled
 
 
 def main():

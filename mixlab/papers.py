@@ -4,10 +4,12 @@ Import from here in a notebook of your own. Nothing else under ``mixlab`` with a
 """
 
 from mixlab.audits.leaks import agreement_with_released
+from mixlab.choice.differences import reading_differences
+from mixlab.choice.table import sample_questions
+from mixlab.display.manifest import leave_out, mark_unavailable, read_published, save_finding
+from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style
 from mixlab.distances.degradations import band_levels
 from mixlab.evaluation.atlas import atlas, fetch_atlas
-from mixlab.questions.differences import reading_differences
-from mixlab.questions.table import sample_questions
 from mixlab.report import (
     atlas_items,
     card_figures,
@@ -21,10 +23,8 @@ from mixlab.report import (
     sonic_items,
 )
 from mixlab.report.control_plots import save_controls, save_detection
-from mixlab.report.manifest import leave_out, mark_unavailable, read_published, save_finding
 from mixlab.report.notebook_inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
 from mixlab.report.scene_builds import ablation_distances, cached_build
-from mixlab.report.style import COLUMN_INCHES, PAGE_INCHES, paper_style
 from mixlab.sonic.curves import simulate_replies
 
 __all__ = [  # noqa: RUF022 (grouped by job)

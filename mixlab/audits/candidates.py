@@ -8,12 +8,11 @@ import pandas as pd
 
 from mixlab.audits.repair import MAX_POOL, clean_pool
 from mixlab.io.cells import list_of
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, some_ids, warn
 from mixlab.io.files import PathLike
 from mixlab.io.thinking import without_thinking
 from mixlab.models.chat import Reply, System, ask_all
 from mixlab.models.store import ReplyStore
-from mixlab.questions.loading import some_ids
 
 _PER_REQUEST = 12
 _TOKENS_PER_REQUEST = 512

@@ -11,22 +11,22 @@ from scipy.stats import chi2
 from mixlab.audits.contamination import cutoff_gap, ngram_overlap
 from mixlab.audits.leaks import MIN_VERDICT_CLIPS, Audit
 from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY
+from mixlab.choice import records as catalog
+from mixlab.choice.benchmark import as_answers
+from mixlab.choice.choices import read_choice
+from mixlab.choice.grading import Grades
+from mixlab.choice.loading import question_problems
+from mixlab.choice.table import plain, right_options
+from mixlab.display.markup import format_score
+from mixlab.evaluation.assessment import Assessment
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
-from mixlab.io.markup import format_score
-from mixlab.questions import catalog
-from mixlab.questions.benchmark import as_answers
-from mixlab.questions.choices import read_choice
-from mixlab.questions.grading import Grades
-from mixlab.questions.loading import question_problems
-from mixlab.questions.table import plain, right_options
-from mixlab.running.assessment import Assessment
 from mixlab.running.benchmark import Benchmark
-from mixlab.running.verdict import verdicts
 from mixlab.stats.agreement import grader_agreement
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import clusters_needed, holm
+from mixlab.verdict.deciding import verdicts
 
 ALPHA = 0.05
 MAX_MISREAD = 0.01  # of plain replies whose meaning is known

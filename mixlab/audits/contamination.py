@@ -13,16 +13,15 @@ import numpy as np
 import pandas as pd
 
 from mixlab.audits.perceptual_index import Model, Probe, as_probe, option_lines
+from mixlab.choice.loading import as_questions
 from mixlab.io.cells import suffix_of
 from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.files import PathLike, read_text
 from mixlab.io.progress import progress
 from mixlab.io.records import read_records
-from mixlab.questions.loading import as_questions
-from mixlab.questions.table import score_rows
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
-from mixlab.stats.summary import summarize
+from mixlab.stats.summary import score_rows, summarize
 
 ORDERS = ("options", "questions")
 MIN_ORDER_UNITS = 5

@@ -13,16 +13,16 @@ from mixlab.audits import checks
 from mixlab.audits.contamination import ORDERS, TooFewError, day_of, order_test
 from mixlab.audits.leaks import audit
 from mixlab.audits.perceptual_index import Model, as_probe, model_name
+from mixlab.choice.benchmark import question_benchmark
+from mixlab.choice.grading import RULES, grade
+from mixlab.choice.loading import as_questions, load_questions
+from mixlab.choice.replies import Replies
+from mixlab.display.markup import escape_markdown
+from mixlab.display.paper_tables import to_markdown
 from mixlab.io.cells import as_rows, id_of, read_rows, text_of
 from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
-from mixlab.io.markup import escape_markdown
 from mixlab.io.outputs import check_outputs
-from mixlab.io.paper_tables import to_markdown
-from mixlab.questions.benchmark import question_benchmark
-from mixlab.questions.grading import RULES, grade
-from mixlab.questions.loading import as_questions, load_questions
-from mixlab.questions.replies import Replies
 from mixlab.running.media_files import MediaFiles
 from mixlab.stats.bootstrap import Bootstrap
 

@@ -15,16 +15,16 @@ from mixlab.audits.perceptual_index import (
     measure,
     model_name,
 )
+from mixlab.choice.baselines import BASELINES, blind_baselines
+from mixlab.choice.loading import as_questions
+from mixlab.choice.table import chance
+from mixlab.display.markup import format_score
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
-from mixlab.io.markup import format_score
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
-from mixlab.questions.baselines import BASELINES, blind_baselines
-from mixlab.questions.loading import as_questions
-from mixlab.questions.table import chance, score_rows
 from mixlab.stats.agreement import correlation
 from mixlab.stats.bootstrap import Bootstrap
-from mixlab.stats.summary import summarize
+from mixlab.stats.summary import score_rows, summarize
 
 MIN_VERDICT_CLIPS = 10  # a bootstrap over fewer cannot support a claim
 

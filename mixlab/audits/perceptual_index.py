@@ -14,11 +14,12 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.special import logsumexp
 
+from mixlab.choice.table import plain
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, ModelError, require_choice, warn
+from mixlab.io.files import shuffled
 from mixlab.models.loading import model_revision
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
-from mixlab.questions.table import plain, shuffled
 
 VARIANTS = ("letters", "text-sum", "text-mean")
 MAX_REPEATS = 100

@@ -11,12 +11,12 @@ from scipy.stats import binom
 
 from mixlab.audits.leaks import as_items, audit
 from mixlab.audits.perceptual_index import Model, Probe, as_probe, ask, check_probe, letter_request, measure, model_name
+from mixlab.choice.loading import as_questions
+from mixlab.choice.table import chance, plain
 from mixlab.io.cells import LETTERS, id_of, options_of, read_rows
-from mixlab.io.errors import InputError, warn
-from mixlab.io.files import PathLike
+from mixlab.io.errors import InputError, some_ids, warn
+from mixlab.io.files import PathLike, shuffled
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
-from mixlab.questions.loading import as_questions, some_ids
-from mixlab.questions.table import chance, plain, shuffled
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
 

@@ -27,8 +27,8 @@ from mixlab.io.errors import require_choice
 from mixlab.io.records import paused_gc
 from mixlab.running.asking import Row, asked_entries
 from mixlab.running.benchmark import Benchmark, Family
-from mixlab.running.swaps import NO_REPLY
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.verdict.swaps import NO_REPLY
 
 # (modality, metric) of the official results -> its name in a result
 METRICS = {

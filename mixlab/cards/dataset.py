@@ -38,10 +38,10 @@ from mixlab.cards.schema import (
     Scene,
 )
 from mixlab.cards.text import is_blank
+from mixlab.display.markup import in_words
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.json_objects import is_number
-from mixlab.io.markup import in_words
 from mixlab.io.records import paused_gc
 
 DEFAULT_SPLIT = "final_4884"

@@ -18,8 +18,8 @@ from mixlab.io.cells import TABLE_SUFFIXES
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.events import EVENT_COLUMNS, as_events, read_events
 from mixlab.io.files import PathLike
-from mixlab.io.naming import ORIGINAL, UNNAMED, Stated, name_runs, reply_sets
 from mixlab.io.records import paused_gc
+from mixlab.replies.naming import ORIGINAL, UNNAMED, Stated, name_runs, reply_sets
 from mixlab.stats.classes import class_rows
 
 MAX_SEGMENTS = 10_000_000  # in one recording: 27 hours at 10 ms

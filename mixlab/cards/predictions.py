@@ -27,8 +27,8 @@ from mixlab.cards.tolerant.times import read_spans
 from mixlab.io.cells import text_of
 from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.json_objects import PastLimitError, check_nesting
-from mixlab.io.naming import ORIGINAL, RunName, Stated, name_runs, reply_sets
 from mixlab.io.records import paused_gc
+from mixlab.replies.naming import ORIGINAL, RunName, Stated, name_runs, reply_sets
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
 _FAR_OUTSIDE = 10  # times the scene's length

@@ -4,7 +4,7 @@ import argparse
 from typing import TYPE_CHECKING
 
 from mixlab.cli.options import bootstrap_from, print_table
-from mixlab.io.markup import format_score
+from mixlab.display.markup import format_score
 
 if TYPE_CHECKING:
     from mixlab.cards.result_file import Scores

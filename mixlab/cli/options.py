@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from mixlab.io.markup import aligned
+from mixlab.display.markup import aligned
 
 if TYPE_CHECKING:
     from mixlab.stats.bootstrap import Bootstrap

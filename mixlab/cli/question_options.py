@@ -9,7 +9,7 @@ from mixlab.io.errors import InputError
 if TYPE_CHECKING:
     import pandas as pd
 
-    from mixlab.questions.second_reader import SecondReader
+    from mixlab.choice.second_reader import SecondReader
 
 
 def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
@@ -36,7 +36,7 @@ def add_second_reader_arguments(parser: argparse.ArgumentParser) -> None:
 
 def second_reader_from(arguments: argparse.Namespace) -> "SecondReader | None":
     """The reader that `add_second_reader_arguments` asked for."""
-    from mixlab.questions.second_reader import load_reader
+    from mixlab.choice.second_reader import load_reader
 
     return load_reader(arguments.second_reader, arguments.second_reader_url, arguments.second_reader_api_key_env)
 
@@ -55,8 +55,8 @@ def columns_from(arguments: argparse.Namespace) -> dict[str, list[str]]:
 
 def questions_from(arguments: argparse.Namespace) -> "pd.DataFrame":
     """The question table that `add_question_arguments` asked for."""
-    from mixlab.questions.loading import load_questions
-    from mixlab.questions.table import sample_questions
+    from mixlab.choice.loading import load_questions
+    from mixlab.choice.table import sample_questions
 
     columns = columns_from(arguments)
     questions = load_questions(arguments.questions, columns=columns, split=arguments.split, details=arguments.details)

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from mixlab._version import __version__
 from mixlab.cli.options import print_table
-from mixlab.io.markup import MISSING, format_score, printable
+from mixlab.display.markup import MISSING, format_score, printable
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,9 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from mixlab.catalog.downloads import DownloadError, OfflineError, download, files_of
 from mixlab.evaluation.catalog import CATALOG, SOURCES
 from mixlab.evaluation.evaluating import evaluate
-from mixlab.io.downloads import DownloadError, OfflineError, download, files_of
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike, cache_folder, digest, file_digest
 from mixlab.io.progress import progress

@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from mixlab.answers import catalog as answers
-from mixlab.answers.tasks import TASKS
-from mixlab.io.downloads import Source, download, files_of
+from mixlab.catalog.downloads import Source, download, files_of
+from mixlab.choice import records as questions
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike, cache_folder
-from mixlab.questions import catalog as questions
+from mixlab.open import records as answers
+from mixlab.open.tasks import TASKS
 
 
 class Entry(NamedTuple):

@@ -9,13 +9,13 @@ import pandas as pd
 from mixlab.cards.judges.choice import JudgeLike, as_judge
 from mixlab.cards.judging import Verdicts
 from mixlab.cards.under_controls import scores_under_controls
+from mixlab.choice.layouts import Columns
+from mixlab.display.markup import format_score
+from mixlab.evaluation.assessment import Assessment, beside_deaf, deaf_systems, read_replies
 from mixlab.evaluation.families import family_of, load_benchmark
 from mixlab.io.errors import InputError, MixlabWarning, warn
 from mixlab.io.files import PathLike
-from mixlab.io.markup import format_score
-from mixlab.questions.layouts import Columns
 from mixlab.running.asking import asked_entries
-from mixlab.running.assessment import Assessment, beside_deaf, deaf_systems, read_replies
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import CONDITIONS
 from mixlab.running.control_table import Controls, control_table

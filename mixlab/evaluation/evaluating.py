@@ -7,23 +7,23 @@ from typing import Any
 
 import pandas as pd
 
+from mixlab.choice.benchmark import QUESTION_TEMPLATE
+from mixlab.choice.layouts import Columns
+from mixlab.evaluation.assessment import read_replies
 from mixlab.evaluation.families import load_benchmark
-from mixlab.evaluation.result import Result
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 from mixlab.models.chat import System, check_ready
-from mixlab.questions.benchmark import QUESTION_TEMPLATE
-from mixlab.questions.layouts import Columns
-from mixlab.report.result_folder import result_files
-from mixlab.running.assessment import read_replies
+from mixlab.result.folder import result_files
+from mixlab.result.result import Result
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, choose_conditions
 from mixlab.running.runner import Run, Runner, RunSettings, run_benchmark
-from mixlab.running.sampling import swap_until_settled
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.verdict.sampling import swap_until_settled
 
 Model = System | PathLike | Callable[..., Any]
 

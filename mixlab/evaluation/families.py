@@ -10,30 +10,28 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mixlab.answers import catalog as answer_catalog
-from mixlab.answers.benchmark import answer_benchmark
-from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge
-from mixlab.answers.labels import read_vocabulary
-from mixlab.answers.pairing import NoReferencesError, paired_answers, read_references
-from mixlab.answers.tasks import TASKS
 from mixlab.cards.benchmark import scene_benchmark
 from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.rows import lower_keys
 from mixlab.cards.scene_set import SceneSet, usual_split
+from mixlab.choice import records as question_catalog
+from mixlab.choice.benchmark import question_benchmark
+from mixlab.choice.loading import is_question_table, load_questions
+from mixlab.choice.second_reader import load_reader
 from mixlab.evaluation.catalog import CATALOG, Entry, at_hand, entry_named, obtain
 from mixlab.io.cells import TABLE_SUFFIXES, suffix_of
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, shuffled
+from mixlab.io.provenance import SETTINGS_FILE, built_provenance, read_build
 from mixlab.io.records import read_records
-from mixlab.questions import catalog as question_catalog
-from mixlab.questions.benchmark import question_benchmark
-from mixlab.questions.loading import is_question_table, load_questions
-from mixlab.questions.second_reader import load_reader
-from mixlab.questions.table import shuffled
+from mixlab.open import records as answer_catalog
+from mixlab.open.benchmark import answer_benchmark
+from mixlab.open.captioning import DEFAULT_METRICS, rubric_judge
+from mixlab.open.labels import read_vocabulary
+from mixlab.open.pairing import NoReferencesError, paired_answers, read_references
+from mixlab.open.tasks import TASKS
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.media_files import MediaFiles
-from mixlab.scenes.pipeline import built_provenance, read_build
-from mixlab.sonic.stimuli import SETTINGS_FILE
 
 
 class _Request(NamedTuple):

@@ -4,9 +4,11 @@ import contextlib
 import os
 import sys
 import warnings
+from collections.abc import Sequence
 from pathlib import Path
 from types import FrameType
 
+_IDS_IN_A_WARNING = 30
 _INNER_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)  # decorators add frames too
 
 
@@ -65,3 +67,9 @@ def require_choice(name: str, value: object, choices: tuple[str, ...]) -> None:
     """Refuse a setting that is not one of `choices`."""
     if value not in choices:
         raise InputError(f"{name} must be one of {', '.join(choices)}, not {excerpt(value)}")
+
+
+def some_ids(ids: Sequence[str]) -> str:
+    """Ids for a message."""
+    more = f" and {len(ids) - _IDS_IN_A_WARNING} more" if len(ids) > _IDS_IN_A_WARNING else ""
+    return ", ".join(ids[:_IDS_IN_A_WARNING]) + more

@@ -10,7 +10,7 @@ import os
 import re
 import uuid
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
@@ -186,3 +186,8 @@ def bundled(relative: str) -> Path:
     """Find ``notebooks`` or ``data/published`` inside an installed wheel, or else in the checkout."""
     package = Path(__file__).parents[1]
     return (package / "_bundled" if (package / "_bundled").is_dir() else package.parent) / relative
+
+
+def shuffled(texts: Sequence[str], *seed: object) -> list[str]:
+    """Order texts by a hash of each with `seed`, so that their given order and their neighbours play no part."""
+    return sorted(texts, key=lambda text: digest([*seed, text]))

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mixlab.io.downloads import is_offline
+from mixlab.catalog.downloads import is_offline
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, read_text, valid_text
 

@@ -1,1 +1,1 @@
-"""Tables, plots, notebook views and the papermill driver."""
+"""Views of results in a notebook, and the papermill driver."""

@@ -8,13 +8,13 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
+from mixlab.display.manifest import save_figure, save_finding, save_table
+from mixlab.display.markup import in_words
+from mixlab.display.plots import short
+from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
 from mixlab.io.files import PathLike
-from mixlab.io.markup import in_words
 from mixlab.report.index import ATLAS
-from mixlab.report.manifest import save_figure, save_finding, save_table
-from mixlab.report.plots import short
-from mixlab.report.result_summary import VERDICT_COLOURS
-from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
+from mixlab.result.summary import VERDICT_COLOURS
 
 _LOWEST_GAIN = -0.4
 _MARKERS = {"listens": "o", "undecided": "s", "deaf": "D"}

@@ -12,9 +12,9 @@ from matplotlib.figure import Figure
 
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
-from mixlab.io.markup import in_words, with_intervals
-from mixlab.report.plots import MAX_BARS, ROW_INCHES, add_legend, plot_bars, plot_curves
-from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
+from mixlab.display.markup import in_words, with_intervals
+from mixlab.display.plots import MAX_BARS, ROW_INCHES, add_legend, plot_bars, plot_curves
+from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis
 

@@ -7,13 +7,13 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mixlab.display.manifest import save_figure, save_table
+from mixlab.display.markup import in_words, with_intervals
+from mixlab.display.plots import add_legend, plot_intervals
+from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style, system_colours
+from mixlab.evaluation.assessment import Assessment
 from mixlab.io.files import PathLike
-from mixlab.io.markup import in_words, with_intervals
-from mixlab.report.manifest import save_figure, save_table
-from mixlab.report.plots import add_legend, plot_intervals
-from mixlab.report.result_figures import plot_snr
-from mixlab.report.style import COLUMN_INCHES, PAGE_INCHES, paper_style, system_colours
-from mixlab.running.assessment import Assessment
+from mixlab.result.figures import plot_snr
 from mixlab.running.conditions import CONDITIONS
 from mixlab.running.control_table import Controls
 

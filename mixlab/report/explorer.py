@@ -10,10 +10,10 @@ import pandas as pd
 from mixlab.cards.diagnosis import ERROR_KINDS, Diagnosis
 from mixlab.cards.scene_detail import reference_detail
 from mixlab.cards.schema import Scene
+from mixlab.evaluation.assessment import Assessment
 from mixlab.io.errors import MixlabError
 from mixlab.io.files import PathLike
 from mixlab.report.scene_view import SceneView, Viewable, draw_scene, scenes_or_diagnosis
-from mixlab.running.assessment import Assessment
 
 MAX_SCENES = 500  # in the menu
 _ANY = "any"

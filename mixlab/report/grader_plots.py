@@ -5,9 +5,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from mixlab.io.markup import in_words, with_intervals
-from mixlab.report.plots import add_legend, plot_intervals
-from mixlab.report.style import PAGE_INCHES, paper_style, system_colours
+from mixlab.display.markup import in_words, with_intervals
+from mixlab.display.plots import add_legend, plot_intervals
+from mixlab.display.style import PAGE_INCHES, paper_style, system_colours
 
 _IN_WORDS = {
     **{"bleu": "BLEU-4", "rouge_l": "ROUGE-L", "meteor": "METEOR", "embedding": "embedding cosine"},

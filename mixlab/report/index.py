@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
+from mixlab.display.markup import PROVENANCES, escape_markdown
 from mixlab.io.files import read_text, write_text
-from mixlab.io.markup import PROVENANCES, escape_markdown
 
 Item = dict[str, Any]
 

@@ -9,13 +9,13 @@ from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.judging import Judge
 from mixlab.cards.scene_set import SceneSet
 from mixlab.demo import demo_run
+from mixlab.display.manifest import leave_out
 from mixlab.distances.degradations import degraded_sets, demo_clips
 from mixlab.io.audio import Audio, list_audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import PathLike
+from mixlab.io.provenance import built_provenance
 from mixlab.io.spreadsheets import read_table, to_numbers
-from mixlab.report.manifest import leave_out
-from mixlab.scenes.pipeline import built_provenance
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
 

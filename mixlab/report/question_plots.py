@@ -4,9 +4,9 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mixlab.io.markup import with_intervals
-from mixlab.report.plots import plot_intervals
-from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
+from mixlab.display.markup import with_intervals
+from mixlab.display.plots import plot_intervals
+from mixlab.display.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
 
 
 @paper_style()

@@ -3,9 +3,9 @@
 import pandas as pd
 from matplotlib.axes import Axes
 
+from mixlab.display.plots import plot_intervals
+from mixlab.display.style import paper_style
 from mixlab.io.errors import require_choice
-from mixlab.report.plots import plot_intervals
-from mixlab.report.style import paper_style
 
 _METRIC_LABELS = {"kad": "KAD", "fad": "FAD", "fad_infinity": "FAD at infinite size"}
 

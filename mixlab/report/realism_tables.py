@@ -2,8 +2,8 @@
 
 import pandas as pd
 
+from mixlab.display.markup import MISSING, with_intervals
 from mixlab.distances.comparing import Distances
-from mixlab.io.markup import MISSING, with_intervals
 from mixlab.listening.analysis import ListeningStudy
 
 

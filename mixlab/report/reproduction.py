@@ -17,13 +17,13 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from mixlab._version import __version__
+from mixlab.display.manifest import read_manifest
 from mixlab.io.errors import InputError, MixlabError, warn
 from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url, write_json
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
 from mixlab.report.index import item_order, write_index
-from mixlab.report.manifest import read_manifest
 from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 
 _RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")

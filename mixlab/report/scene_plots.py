@@ -10,8 +10,8 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, MODALITIES
-from mixlab.report.plots import short
-from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style
+from mixlab.display.plots import short
+from mixlab.display.style import BASELINE_COLOUR, PALETTE, paper_style
 
 NAMES = {"speech": "Speech", "music": "Music", "sfx": "Sound effects", "background": "Background (left out)"}
 _COLOURS = {**dict(zip(MODALITIES, PALETTE, strict=False)), "background": "#999999"}

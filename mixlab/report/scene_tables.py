@@ -10,13 +10,13 @@ import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MODALITIES
+from mixlab.display.manifest import read_published
 from mixlab.io.audio import load_audio
 from mixlab.io.files import PathLike
-from mixlab.report.manifest import read_published
+from mixlab.io.provenance import read_build
 from mixlab.scenes.activity import find_events, frame_levels
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS, LabelEdges, split_tags
 from mixlab.scenes.ontology import Ontology
-from mixlab.scenes.pipeline import read_build
 from mixlab.scenes.publishing import read_built
 from mixlab.scenes.sourcing import dropped_parent_examples
 from mixlab.scenes.templates import drop_repeated_parents, to_templates

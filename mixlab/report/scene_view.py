@@ -20,13 +20,13 @@ from mixlab.cards.diagnosis import Diagnosis
 from mixlab.cards.scene_detail import SceneDetail, name_in_words, reference_detail
 from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import Scene
+from mixlab.display.markup import in_words
+from mixlab.display.plots import short
+from mixlab.display.style import PAGE_INCHES, PALETTE, paper_style
+from mixlab.evaluation.assessment import Assessment
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, valid_text
-from mixlab.io.markup import in_words
-from mixlab.report.plots import short
-from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
-from mixlab.running.assessment import Assessment
 from mixlab.running.benchmark import Benchmark
 
 MAX_SECONDS = 120  # of audio embedded in a notebook

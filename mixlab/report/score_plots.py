@@ -9,15 +9,15 @@ from matplotlib.axes import Axes
 
 from mixlab.cards.diagnosis import Diagnosis
 from mixlab.cards.result_file import Scores
+from mixlab.choice.grading import Grades
+from mixlab.display.manifest import stamp
+from mixlab.display.markup import in_words
+from mixlab.display.plots import plot_bars, plot_intervals
+from mixlab.display.style import paper_style
+from mixlab.evaluation.assessment import Assessment
 from mixlab.io.errors import InputError, excerpt, require_choice
-from mixlab.io.markup import in_words
-from mixlab.questions.grading import Grades
-from mixlab.report.manifest import stamp
-from mixlab.report.plots import plot_bars, plot_intervals
-from mixlab.report.result_figures import figure_size, plot_result
-from mixlab.report.result_summary import caption
-from mixlab.report.style import paper_style
-from mixlab.running.assessment import Assessment
+from mixlab.result.figures import figure_size, plot_result
+from mixlab.result.summary import caption
 
 Scored: TypeAlias = pd.DataFrame | Assessment | Scores | Diagnosis | Grades
 

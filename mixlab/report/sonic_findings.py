@@ -6,13 +6,13 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mixlab.choice import official
+from mixlab.display.manifest import mark_unavailable, read_published, save_figure, save_table
+from mixlab.display.markup import MISSING, format_score
+from mixlab.display.plots import plot_intervals
+from mixlab.display.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.io.files import PathLike
-from mixlab.io.markup import MISSING, format_score
-from mixlab.questions import official
-from mixlab.report.manifest import mark_unavailable, read_published, save_figure, save_table
-from mixlab.report.plots import plot_intervals
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_difference_rows
-from mixlab.report.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.sonic.findings import POOLED, Findings
 
 CREDIT = "Replies: Y. Sun et al., EIT-NLP (MIT)."

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 import matplotlib.pyplot as plt
 import pandas as pd
 
+from mixlab.display.manifest import save_figure, save_table
+from mixlab.display.plots import add_legend, short
+from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 from mixlab.io.files import PathLike
-from mixlab.report.manifest import save_figure, save_table
-from mixlab.report.plots import add_legend, short
 from mixlab.report.sonic_findings import published_share, with_interval
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_end_to_end, plot_psychometric
-from mixlab.report.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 from mixlab.sonic.attributes import TASKS
 from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.curves import Curves

@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import NullLocator, PercentFormatter
 
-from mixlab.report.plots import plot_intervals, short
-from mixlab.report.style import BASELINE_COLOUR, PALETTE, paper_style
+from mixlab.display.plots import plot_intervals, short
+from mixlab.display.style import BASELINE_COLOUR, PALETTE, paper_style
 
 GREY = "#888888"
 

@@ -3,15 +3,16 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, require_choice
-from mixlab.io.files import PathLike, digest, read_text, to_plain, write_json, write_text
+from mixlab.io.files import digest, to_plain, write_json, write_text
 from mixlab.io.progress import progress
+from mixlab.io.provenance import BUILD_VERSION, read_build
 from mixlab.io.workers import Mapper
 from mixlab.scenes.audibility import render_audibly, snr_db
 from mixlab.scenes.fields import LabelEdges
@@ -21,7 +22,6 @@ from mixlab.scenes.originals import Original
 from mixlab.scenes.planning import MAX_SCENE_SOURCES, VARIANTS, Steering, plan_scene
 from mixlab.scenes.sourcing import Supply
 
-FORMAT_VERSION = 1
 RECIPE_VERSION = 2  # raise it with any change to the scenes that the same settings give
 MAX_SCENES = 10_000_000
 DURATION_RANGE = (1.0, 600.0)
@@ -75,30 +75,6 @@ class _Task(NamedTuple):
     attempts: list[tuple[Record, Original | None]]  # recipes, of which the first that can be met is taken
 
 
-def read_build(folder: PathLike) -> dict[str, Any]:
-    """A built benchmark's ``build.json``."""
-    path = Path(folder, "build.json")
-    if not path.is_file():
-        raise InputError("not a folder written by mixlab build: it has no build.json", folder)
-    try:
-        build = json.loads(read_text(path))
-    except json.JSONDecodeError as error:
-        raise InputError(f"not valid JSON: {error.msg}", path, error.lineno) from None
-    if not isinstance(build, dict) or build.get("format_version") != FORMAT_VERSION:
-        raise InputError(f"not in build format {FORMAT_VERSION}, which is what this mixlab reads", path)
-    if not all(isinstance(build.get(key), kind) for key, kind in (("id", str), ("scenes", dict), ("settings", dict))):
-        raise InputError("is damaged: it lacks its id, scenes or settings", path)
-    return build
-
-
-def built_provenance(folders: Sequence[Path], audio: Sequence[Path]) -> str | None:
-    """What the build in one of these folders, or the one that holds this audio, says of its sounds."""
-    for folder in (*folders, *(path.parent.parent for path in audio)):
-        if (folder / "build.json").is_file():
-            return str(read_build(folder).get("provenance", "recomputed"))
-    return None
-
-
 def is_earlier_build(out: Path, settings: Mapping[str, Any], scenes: int) -> bool:
     """Whether the folder holds just this build, finished, as the first release made it."""
     earlier = read_build(out) if (out / "build.json").exists() else None
@@ -133,7 +109,7 @@ def check_folder(out: Path, settings: Mapping[str, Any], scenes: int) -> None:
 def start_build(out: Path, settings: Mapping[str, Any], counts: Mapping[str, int], about: Mapping[str, Any]) -> None:
     """Claim a folder. The settings' digest goes into every scene's id, so two builds' scenes never pair by mistake."""
     check_folder(out, settings, sum(counts.values()))
-    identity = {"format_version": FORMAT_VERSION, "id": digest(to_plain(settings))[:6]}
+    identity = {"format_version": BUILD_VERSION, "id": digest(to_plain(settings))[:6]}
     write_json(out / "build.json", {**identity, "scenes": counts, "settings": settings, **about})
 
 
@@ -150,7 +126,7 @@ def read_record(out: Path, eid: str) -> Record | None:
         record = json.loads((out / "recipes" / f"{eid}.json").read_bytes())
     except (OSError, ValueError):
         return None
-    return record if isinstance(record, dict) and record.get("format_version") == FORMAT_VERSION else None
+    return record if isinstance(record, dict) and record.get("format_version") == BUILD_VERSION else None
 
 
 def _is_done(out: Path, eid: str) -> bool:
@@ -224,4 +200,4 @@ def _make_scene(out: Path, folders: Mapping[str, str], settings: Settings, task:
     audio = f"audio/{recipe['eid']}.wav"
     write_rendered(out, audio, [part["stem"] for part in parts_of(recipe)], rendered, rate)
     facts = {"audio": audio, "duration": settings.duration, "rate": rate, "shared_gain_db": rendered.gain_db}
-    return {"format_version": FORMAT_VERSION, **facts, **recipe}
+    return {"format_version": BUILD_VERSION, **facts, **recipe}

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mixlab.questions.table import shuffled
+from mixlab.io.files import shuffled
 
 KINDS = ("counting", "detection", "concurrency", "duration", "classification")
 MARGIN_SECONDS = 0.5  # an answer that rests on less than this is not asked for

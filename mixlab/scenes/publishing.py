@@ -13,9 +13,10 @@ from mixlab.cards.vocabulary import BANDS_HZ, MODALITIES
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, write_text
 from mixlab.io.progress import progress
+from mixlab.io.provenance import read_build
 from mixlab.io.tables import write_csv
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS
-from mixlab.scenes.pipeline import Record, read_build, read_record, scene_ids
+from mixlab.scenes.pipeline import Record, read_record, scene_ids
 from mixlab.scenes.sourcing import Supply
 from mixlab.scenes.templates import Step
 

@@ -8,10 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from mixlab.cards.scene_set import SceneSet
+from mixlab.choice.loading import as_table, check_question_path, write_questions
 from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike
 from mixlab.io.outputs import check_outputs
-from mixlab.questions.loading import as_table, check_question_path, write_questions
 from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions, spoken_name
 
 

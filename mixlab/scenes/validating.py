@@ -14,11 +14,12 @@ from mixlab.cards.vocabulary import LOUDNESS_LABELS, MODALITIES, TEMPO_LABELS
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path, digest, write_jsonl
 from mixlab.io.outputs import check_outputs
+from mixlab.io.provenance import read_build
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.io.tables import spreadsheet_text, write_csv
 from mixlab.scenes.fields import CAPTIONS, CLOSED, DESCRIBED_FIELDS, MEASURED_FIELDS, on_scale, read_field, split_tags
 from mixlab.scenes.ontology import plain_text
-from mixlab.scenes.pipeline import Record, read_build, scene_ids
+from mixlab.scenes.pipeline import Record, scene_ids
 from mixlab.scenes.publishing import dataset_row, read_built
 
 # Nobody can judge ten band levels by ear, so the frequency profile stays as measured.

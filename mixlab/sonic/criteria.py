@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mixlab.io.markup import format_score
+from mixlab.display.markup import format_score
 from mixlab.sonic.findings import POOLED, Findings
 
 SMALL = 0.05  # a difference in accuracy under this is called marginal

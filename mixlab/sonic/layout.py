@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mixlab.choice.sonic_rows import option_words, parse_sonic_row
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike
 from mixlab.io.records import read_records
-from mixlab.questions.sonic_rows import option_words, parse_sonic_row
 from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIMENSIONS, GAP_SECONDS, TASKS
 
 FORMAT_VERSION = 1

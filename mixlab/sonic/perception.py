@@ -6,11 +6,11 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from mixlab.choice.grading import grade
+from mixlab.choice.loading import load_questions
+from mixlab.choice.replies import Replies, read_replies
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
-from mixlab.questions.grading import grade
-from mixlab.questions.loading import load_questions
-from mixlab.questions.replies import Replies, read_replies
 from mixlab.sonic.attributes import ATTRIBUTES
 from mixlab.sonic.curves import Curves, fit_curves
 from mixlab.sonic.features import LOG_MEL, FrameFunction, item_features

@@ -12,6 +12,7 @@ from mixlab.io.errors import InputError, require_choice, warn
 from mixlab.io.files import PathLike, digest, to_plain, write_json
 from mixlab.io.loudness import integrated_loudness
 from mixlab.io.progress import progress
+from mixlab.io.provenance import SETTINGS_FILE
 from mixlab.io.records import read_records
 from mixlab.io.workers import worker_pool
 from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIRECTIONS, RATE, SCALES, TASKS
@@ -20,7 +21,6 @@ from mixlab.sonic.layout import FORMAT_VERSION, audio_name, split_clips
 from mixlab.sonic.rendering import render
 
 MAX_ITEMS = 100_000  # per attribute and task
-SETTINGS_FILE = "stimuli.json"
 SOUND_VERSION = 1  # raised whenever a seed comes to mean other audio
 
 

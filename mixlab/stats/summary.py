@@ -177,3 +177,14 @@ def summarize(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: B
             rows = (table["metric"] == metric) & table["score"].between(floor, ceiling)
             table.loc[rows, ["low", "high"]] = table.loc[rows, ["low", "high"]].clip(floor, ceiling)
     return explain_missing(table, "score", bootstrap)
+
+
+def score_rows(items: pd.DataFrame, metrics: dict[str, pd.Series], keep: Sequence[str] = ()) -> pd.DataFrame:
+    """The score table for per-question values: `items` has ``system``, ``id`` and ``clip``. NaN is left unscored."""
+    base = items.assign(item=items["id"], cluster=items["clip"], condition=items.get("condition", "original"))
+    base = base[["system", "condition", "item", "cluster", *keep]]
+    parts = [
+        base.assign(metric=name, numerator=values.astype(float).fillna(0.0), denominator=values.notna().astype(float))
+        for name, values in metrics.items()
+    ]
+    return pd.concat(parts, ignore_index=True)

@@ -17,15 +17,15 @@ from mixlab.audits.candidates import write_candidates
 from mixlab.audits.leaks import agreement_with_released
 from mixlab.audits.perceptual_index import Unordered, option_orders
 from mixlab.audits.repair import blind_filter, choose_distractors, load_pools
+from mixlab.choice.choices import read_choice
+from mixlab.choice.demo import demo_questions
+from mixlab.choice.grading import grade
+from mixlab.choice.loading import load_questions, write_questions
 from mixlab.cli.main import main
+from mixlab.display.manifest import read_published
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
-from mixlab.questions.choices import read_choice
-from mixlab.questions.demo import demo_questions
-from mixlab.questions.grading import grade
-from mixlab.questions.loading import load_questions, write_questions
-from mixlab.report.manifest import read_published
 from mixlab.report.question_plots import plot_accuracies
 from mixlab.stats.bootstrap import Bootstrap
 

@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from mixlab import Bootstrap, InputError, summarize
-from mixlab.cards.coverage import caption_coverage
-from mixlab.cards.planted_errors import planted_errors
+from mixlab.graders.coverage import caption_coverage
+from mixlab.graders.planted_errors import planted_errors
 from mixlab.report.grader_plots import planted_figure
 
 

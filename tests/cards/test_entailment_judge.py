@@ -9,11 +9,11 @@ import pytest
 from benchmarks.caption_agreement import agrees, read_votes
 from benchmarks.judge_calibration import matched, written_pairs
 from mixlab import MixlabWarning, ModelError, Question, load_judge, score_captions
-from mixlab.answers.meaning import fluency
 from mixlab.models import entailment
 from mixlab.models.entailment import DEFAULT_ENTAILMENT_MODEL
 from mixlab.models.loading import load_pretrained
 from mixlab.models.sentences import DEFAULT_MODEL
+from mixlab.text.meaning import fluency
 from tests.card_rows import prediction, read_rows, scene, score, source
 
 pytestmark = pytest.mark.slow

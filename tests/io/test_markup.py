@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from mixlab.io.markup import format_score, with_intervals
+from mixlab.display.markup import format_score, with_intervals
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,11 @@ import pytest
 
 import mixlab
 from mixlab import InputError, ModelError, Query, Question, load_judge, load_model
-from mixlab.answers.music_tasks import read_beats, read_melody
+from mixlab.choice import official
+from mixlab.choice.choices import read_choice
 from mixlab.models.backends import choose_backend
 from mixlab.models.queries import as_text
-from mixlab.questions import official
-from mixlab.questions.choices import read_choice
+from mixlab.open.music_tasks import read_beats, read_melody
 from tests.running.benchmarks import colour_of, pitch_of, speech_span, write_questions, write_scenes
 
 QUICK = mixlab.Bootstrap(resamples=0)

@@ -7,13 +7,13 @@ import transformers
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 from mixlab.audits.perceptual_index import check_probe, perceptual_index
+from mixlab.choice.demo import demo_questions
+from mixlab.choice.loading import write_questions
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import likelihoods
 from mixlab.models.loading import load_pretrained
 from mixlab.models.text_probe import TextProbe, causal_pairs
-from mixlab.questions.demo import demo_questions
-from mixlab.questions.loading import write_questions
 
 pytestmark = pytest.mark.slow
 

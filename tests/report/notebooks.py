@@ -7,7 +7,7 @@ from unittest import mock
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from mixlab.report.manifest import read_manifest
+from mixlab.display.manifest import read_manifest
 from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 from tests.card_rows import quietly
 

@@ -8,10 +8,10 @@ import pandas as pd
 import pytest
 
 import mixlab
+from mixlab.display.manifest import read_published
+from mixlab.display.style import system_colours
 from mixlab.io.audio import write_audio
 from mixlab.report.card_figures import polyphony_figure
-from mixlab.report.manifest import read_published
-from mixlab.report.style import system_colours
 from tests.card_rows import diagnose, prediction, random_benchmark, scene, source, write_rows
 from tests.report.notebooks import run_notebook
 

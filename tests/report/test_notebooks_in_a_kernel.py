@@ -8,8 +8,8 @@ import pytest
 from nbclient import NotebookClient
 
 import mixlab
+from mixlab.display.manifest import read_manifest
 from mixlab.report import reproduction
-from mixlab.report.manifest import read_manifest
 from tests.report.notebooks import NOTEBOOKS
 
 pytestmark = pytest.mark.slow

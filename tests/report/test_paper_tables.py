@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 
 import mixlab
+from mixlab.display.style import system_colours
 from mixlab.report import card_tables
-from mixlab.report.style import system_colours
 
 SCORES = pd.DataFrame(
     [

@@ -3,10 +3,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from mixlab.display.manifest import read_published
 from mixlab.distances.comparing import measure_distances
 from mixlab.distances.frechet import fad
 from mixlab.io.errors import MixlabWarning
-from mixlab.report.manifest import read_published
 from mixlab.report.realism_plots import plot_distances, plot_ratings
 from mixlab.report.realism_tables import describe_distances
 from mixlab.stats.bootstrap import Bootstrap

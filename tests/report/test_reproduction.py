@@ -8,8 +8,8 @@ import pytest
 
 from mixlab import InputError, MixlabError, MixlabWarning, reproduce
 from mixlab.cli.main import main
+from mixlab.display.paper_tables import to_latex, to_markdown
 from mixlab.io.files import file_digest
-from mixlab.io.paper_tables import to_latex, to_markdown
 from mixlab.report.parameters import convert, read_parameters
 from tests.report.notebooks import NOTEBOOKS
 
@@ -18,7 +18,7 @@ pytestmark = pytest.mark.slow
 PARAMETERS = 'out = ""\nn = 1\nquery = "split=test"\nprovenance = "demo"\ndata = ""'
 BODY = """import pandas as pd
 from mixlab.io.errors import warn
-from mixlab.report.manifest import save_table
+from mixlab.display.manifest import save_table
 if provenance == "demo":
     warn("only a demo")
 for k in range(n):
@@ -113,7 +113,7 @@ def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp
 def test_an_unchanged_notebook_is_reused_unless_it_left_something_out(tmp_path):
     counter = tmp_path / "runs"
     body = f"""import pandas as pd
-from mixlab.report.manifest import leave_out, save_finding, save_table
+from mixlab.display.manifest import leave_out, save_finding, save_table
 with open({str(counter)!r}, "a+") as runs:
     runs.write("x")
     if runs.tell() == 1:

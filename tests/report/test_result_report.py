@@ -9,7 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 import mixlab
-from mixlab.report import result_page
+from mixlab.result import page as result_page
 from tests.card_rows import quietly, random_benchmark
 from tests.report.browser import launch, needs_browser
 

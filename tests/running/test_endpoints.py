@@ -10,12 +10,12 @@ import pytest
 import soundfile
 
 import mixlab
+from mixlab.choice.grading import grade
 from mixlab.cli.main import main
 from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import media
-from mixlab.questions.grading import grade
 from tests.running.benchmarks import read_rows, write_questions, write_scenes, write_tone
 from tests.running.server import audio_server, completion, error
 

@@ -9,12 +9,12 @@ from hypothesis import strategies as st
 
 import mixlab
 from mixlab.audits.leaks import audit
+from mixlab.choice.loading import load_questions
 from mixlab.cli.main import main
 from mixlab.evaluation.controls import did_it_listen
 from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import ModelError
-from mixlab.questions.loading import load_questions
 from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions
 from mixlab.scenes.templates import unite
 from tests.running.benchmarks import read_rows

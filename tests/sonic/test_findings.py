@@ -7,10 +7,10 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
+from mixlab.choice.grading import grade
+from mixlab.display.manifest import read_published
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.questions.grading import grade
 from mixlab.report import sonic_findings
-from mixlab.report.manifest import read_published
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
 from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.findings import analyse_sonicbench

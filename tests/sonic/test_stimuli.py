@@ -10,11 +10,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy import signal, stats
 
+from mixlab.choice.baselines import blind_baselines
+from mixlab.choice.loading import load_questions
 from mixlab.cli.main import main
 from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.questions.baselines import blind_baselines
-from mixlab.questions.loading import load_questions
 from mixlab.sonic import measuring, space
 from mixlab.sonic.attributes import ATTRIBUTES, RATE, SCALES, TASKS
 from mixlab.sonic.design import plan_item

@@ -8,7 +8,6 @@ import functools
 import re
 from collections.abc import Collection
 
-from mixlab.answers import meaning
 from mixlab.cards.judges import embedding, opposites
 from mixlab.cards.judges.embedding import CONTRADICTION_FACTOR, NAME_THRESHOLD, Comparers, TagPair
 from mixlab.cards.judging import Judge
@@ -18,6 +17,7 @@ from mixlab.io.files import PathLike, digest
 from mixlab.models.entailment import DEFAULT_ENTAILMENT_MODEL, Reasoner, reasoner
 from mixlab.models.loading import model_revision
 from mixlab.models.sentences import DEFAULT_MODEL, Cosines, TextPair, cosines_by, sentence_encoder
+from mixlab.text import meaning
 
 SENTENCE = "The sound of {}."  # the entailment model was trained on sentences, and does worse on bare names
 CONTRADICTION = 0.25  # the probability, in either direction, from which two names are different things

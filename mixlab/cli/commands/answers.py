@@ -7,8 +7,8 @@ from typing import Any
 
 from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import roles_from
+from mixlab.display.markup import format_score, printable
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
 _MUSIC_TASKS = ("tags", "key", "beats", "melody", "lyrics", "arousal", "valence", "technique")
@@ -44,11 +44,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.answers.deaf import deaf_systems
-    from mixlab.answers.pairing import read_answers
-    from mixlab.answers.rankings import compare_inputs
-    from mixlab.answers.swap_test import swap_test
     from mixlab.cli.score_output import write_result
+    from mixlab.open.deaf import deaf_systems
+    from mixlab.open.pairing import read_answers
+    from mixlab.open.rankings import compare_inputs
+    from mixlab.open.swap_test import swap_test
 
     check_outputs([arguments.out], [*arguments.replies, arguments.references, arguments.vocabulary])
     for flag, tasks in _TASKS_OF.items():
@@ -81,10 +81,10 @@ def run(arguments: argparse.Namespace) -> None:
 
 
 def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
-    from mixlab.answers.deaf import deaf_systems
-    from mixlab.cards.coverage import coverage_scorer, read_captions
     from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
     from mixlab.cli.score_output import write_result
+    from mixlab.graders.coverage import coverage_scorer, read_captions
+    from mixlab.open.deaf import deaf_systems
     from mixlab.stats.summary import summarize
 
     if not arguments.references or arguments.swap_test or arguments.columns:
@@ -100,9 +100,9 @@ def _coverage(arguments: argparse.Namespace, settings: dict[str, Any]) -> None:
 
 
 def _scorer(arguments: argparse.Namespace, *, with_judge: bool) -> Callable[..., Any]:
-    from mixlab.answers.captioning import DEFAULT_METRICS, rubric_judge
-    from mixlab.answers.labels import read_vocabulary
-    from mixlab.answers.tasks import TASKS
+    from mixlab.open.captioning import DEFAULT_METRICS, rubric_judge
+    from mixlab.open.labels import read_vocabulary
+    from mixlab.open.tasks import TASKS
 
     task = TASKS[arguments.task]
     settings = {name: value for name in task.settings if (value := getattr(arguments, name))}

@@ -4,7 +4,7 @@ import argparse
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
-from mixlab.io.markup import format_score, printable
+from mixlab.display.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
 
@@ -35,9 +35,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.audits.leaks import audit
+    from mixlab.choice.table import write_items
     from mixlab.io.files import write_json
     from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
-    from mixlab.questions.table import write_items
 
     check_outputs([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.store])
     questions, bootstrap, probe = questions_from(arguments), bootstrap_from(arguments), None

@@ -5,8 +5,8 @@ import argparse
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.options import bootstrap_from, print_table
 from mixlab.cli.question_options import columns_from
+from mixlab.display.markup import format_score, printable
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score, printable
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -5,8 +5,8 @@ from typing import TYPE_CHECKING
 
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.options import bootstrap_from, print_table
+from mixlab.display.markup import format_score
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 

@@ -2,7 +2,7 @@
 
 import argparse
 
-from mixlab.io.markup import format_score
+from mixlab.display.markup import format_score
 from mixlab.io.outputs import check_outputs
 
 

@@ -15,8 +15,8 @@ from mixlab.cli.model_options import (
 )
 from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import roles_from
+from mixlab.display.markup import printable
 from mixlab.io.errors import InputError
-from mixlab.io.markup import printable
 
 _PASSED_ON = (
     *("data", "split", "audio_root", "sample", "metric", "margin", "provenance", "mirror"),

@@ -12,11 +12,11 @@ from mixlab.cli.question_options import (
     second_reader_from,
 )
 from mixlab.cli.score_output import beats_deaf, print_deaf_systems
-from mixlab.io.markup import format_score, printable
+from mixlab.display.markup import format_score, printable
 from mixlab.io.outputs import check_outputs
 
 if TYPE_CHECKING:
-    from mixlab.questions.grading import Grades
+    from mixlab.choice.grading import Grades
 
 _PAIRS_PRINTED = 10
 
@@ -38,10 +38,10 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.choice.grading import grade
+    from mixlab.choice.table import write_items
     from mixlab.io.errors import InputError
     from mixlab.io.files import write_json
-    from mixlab.questions.grading import grade
-    from mixlab.questions.table import write_items
 
     check_outputs(
         [arguments.out, arguments.per_item],

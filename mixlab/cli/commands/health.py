@@ -4,8 +4,8 @@ import argparse
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
+from mixlab.display.markup import printable
 from mixlab.io.errors import InputError
-from mixlab.io.markup import printable
 from mixlab.io.outputs import check_outputs
 
 

@@ -4,8 +4,8 @@ import argparse
 import os
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from
+from mixlab.display.markup import format_score
 from mixlab.io.errors import InputError
-from mixlab.io.markup import format_score
 from mixlab.io.outputs import check_outputs
 
 

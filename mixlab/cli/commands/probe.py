@@ -3,7 +3,7 @@
 import argparse
 
 from mixlab.cli.options import add_bootstrap_arguments, bootstrap_from, print_table
-from mixlab.io.markup import format_score
+from mixlab.display.markup import format_score
 from mixlab.io.outputs import check_outputs
 
 

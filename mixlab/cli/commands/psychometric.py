@@ -3,7 +3,7 @@
 import argparse
 
 from mixlab.cli.options import print_table
-from mixlab.io.markup import printable
+from mixlab.display.markup import printable
 from mixlab.io.outputs import check_outputs
 
 

@@ -4,7 +4,7 @@ import argparse
 
 from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from
 from mixlab.cli.question_options import add_question_arguments, questions_from
-from mixlab.io.markup import format_score
+from mixlab.display.markup import format_score
 from mixlab.io.outputs import check_outputs
 from mixlab.models.backends import BACKENDS, choose_backend, load_system
 
@@ -33,9 +33,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     from mixlab.audits.candidates import write_candidates
     from mixlab.audits.repair import check_roles, repair
+    from mixlab.choice.loading import check_question_path, write_questions
     from mixlab.io.files import write_json
     from mixlab.models.text_probe import DEFAULT_PROBE
-    from mixlab.questions.loading import check_question_path, write_questions
 
     check_outputs([arguments.out, arguments.summary], [arguments.questions, arguments.details, arguments.pools])
     check_question_path(arguments.out)

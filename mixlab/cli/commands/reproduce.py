@@ -22,7 +22,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.io.downloads import OfflineError
+    from mixlab.catalog.downloads import OfflineError
     from mixlab.report.reproduction import reproduce
 
     parameters: dict[str, list[str]] = {}

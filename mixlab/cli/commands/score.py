@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from mixlab.cli.card_options import add_card_arguments, judge_from
 from mixlab.cli.judge_error import add_sheet_arguments, print_corrected, use_sheets
 from mixlab.cli.options import bootstrap_from, print_table
-from mixlab.io.markup import MISSING, format_score
+from mixlab.display.markup import MISSING, format_score
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
 

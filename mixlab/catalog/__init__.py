@@ -1,0 +1,1 @@
+"""The record that describes a benchmark, and downloading its files."""

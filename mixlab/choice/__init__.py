@@ -1,0 +1,1 @@
+"""Multiple choice: loading questions, reading replies, and their deaf systems."""

@@ -1,0 +1,1 @@
+"""Numbers, tables and plots made fit to read. Nothing here knows a family of benchmarks."""

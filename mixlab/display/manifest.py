@@ -1,0 +1,212 @@
+"""What a notebook calls to put a table or a figure into a report, and the manifest that lists them."""
+
+import json
+import re
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from matplotlib.figure import Figure
+from matplotlib.text import Text
+
+from mixlab.display.markup import PROVENANCES, escape_markdown
+from mixlab.display.paper_tables import (
+    Best,
+    CaptionedTable,
+    Width,
+    best_marks,
+    readable,
+    summary_layout,
+    to_html,
+    to_latex,
+    to_markdown,
+    with_marks,
+)
+from mixlab.display.style import paper_style
+from mixlab.io.errors import InputError, require_choice, warn
+from mixlab.io.files import PathLike, atomic_path, bundled, read_text, write_json, write_text
+from mixlab.io.tables import write_csv
+
+MANIFEST_VERSION = 1
+_ITEM_ID = re.compile(r"[a-z0-9-]+/[a-z0-9-]+")
+
+
+def read_published(name: str) -> pd.DataFrame:
+    """Read a paper's own numbers, such as ``"mixcards/table-15"``, from the CSVs that ship with mixlab."""
+    path = bundled("data/published") / f"{name}.csv"
+    if not path.is_file():
+        raise InputError(f"no published table is named {name!r}")
+    return pd.read_csv(path, keep_default_na=False, na_values=[""])
+
+
+def save_table(
+    out: PathLike,
+    item_id: str,
+    table: pd.DataFrame,
+    *,
+    provenance: str,
+    caption: str,
+    shown: pd.DataFrame | None = None,
+    best: Best | None = None,
+    width: Width = "auto",
+) -> pd.DataFrame:
+    """Write a table as CSV, Markdown and LaTeX, and list it in the folder's manifest.
+
+    Parameters
+    ----------
+    out : path-like
+        The report folder.
+    item_id : str
+        Such as ``"mixcards/table-15"``, which LaTeX labels ``tab:mixcards-table-15``.
+    table : DataFrame
+        The numbers, unrounded. The index is not written. A result's ``summary`` is laid out with its deaf row.
+    provenance : {"published", "recomputed", "demo"}
+        Where they come from. Every file says so.
+    caption : str
+        Plain text.
+    shown : DataFrame, optional
+        A layout for reading, used for Markdown and LaTeX in place of `table`.
+    best : {"highest", "lowest"}, optional
+        Which ``score`` of each metric to set in bold. Those whose intervals overlap its own get a dagger.
+    width : {"auto", "column", "page"}
+        Of the LaTeX table in a paper of two columns.
+
+    Returns
+    -------
+    DataFrame
+        The table, which a notebook shows with its caption and the names of its files.
+
+    Examples
+    --------
+    >>> scores = pd.DataFrame({"system": ["a", "b"], "score": [0.7, 0.6], "low": [0.6, 0.5], "high": [0.8, 0.7]})
+    >>> _ = save_table("paper", "mine/scores", scores, provenance="demo", caption="Two systems.", best="highest")
+    >>> print(Path("paper/mine/scores.demo.md").read_text().splitlines()[2])
+    | a | **0.700 [0.600, 0.800]** |
+    """
+    stem = _stem(item_id, provenance)
+    require_choice("best", best or "highest", ("highest", "lowest"))
+    require_choice("width", width, ("auto", "column", "page"))
+    layout = readable(_layout(table, best) if shown is None else shown, set(table))
+    caption = f"{caption} {layout.attrs.get('legend', '')}".strip()
+    labelled = f"{caption} ({provenance.capitalize()}: {PROVENANCES[provenance]}.)"
+    write_csv(Path(out, f"{stem}.csv"), table.assign(provenance=provenance), exact_columns=("eid", "id"))
+    write_text(Path(out, f"{stem}.md"), f"{to_markdown(layout)}\n{escape_markdown(labelled)}\n")
+    write_text(Path(out, f"{stem}.tex"), to_latex(layout, labelled, label=item_id.replace("/", "-"), width=width))
+    _add_item(out, item_id, provenance, caption, [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")])
+    captioned = CaptionedTable(table if shown is None else shown)
+    captioned.page = to_html(layout, f"{labelled} Saved as {Path(out, stem)}.csv, .md and .tex.")
+    return captioned
+
+
+def _layout(table: pd.DataFrame, best: Best | None) -> pd.DataFrame:
+    if {"system", "score", "n", "rank", "verdict", "deaf", "deaf_system"} <= set(table) and "benchmark" not in table:
+        return summary_layout(table)
+    rows = table.reset_index(drop=True)
+    marks, legend = best_marks(rows, best)
+    return with_marks(rows, {(row, "score"): mark for row, mark in marks.items()}, legend)
+
+
+def save_figure(
+    out: PathLike, item_id: str, figure: Figure, *, provenance: str, caption: str, note: str = "", footer: bool = True
+) -> None:
+    """Write a figure as PNG and PDF, and list it in the folder's manifest.
+
+    Parameters
+    ----------
+    out, item_id, provenance, caption
+        As for `save_table`.
+    figure : Figure
+        It gets a footer with its provenance.
+    note : str
+        A short caveat for the footer, for what must never be separated from the picture.
+    footer : bool
+        False leaves the provenance and the note to your paper's caption. The file's name still has the provenance.
+
+    Examples
+    --------
+    >>> save_figure("paper", "mine/empty", Figure(), provenance="demo", caption="Nothing yet.", footer=False)
+    >>> Path("paper/mine/empty.demo.pdf").exists()
+    True
+    """
+    stem = _stem(item_id, provenance)
+    write_figure(Path(out, stem), figure, provenance=provenance, note=note, footer=footer)
+    _add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
+
+
+@paper_style()
+def write_figure(stem: Path, figure: Figure, *, provenance: str, note: str = "", footer: bool = True) -> None:
+    """Give a figure a footer with its provenance, or none, and write it as ``STEM.png`` and ``STEM.pdf``."""
+    stamp(figure, provenance, note).set_visible(footer)
+    for suffix, metadata in (("png", {"Software": None}), ("pdf", {"CreationDate": None})):
+        with atomic_path(f"{stem}.{suffix}") as temporary:
+            figure.savefig(temporary, dpi=200, bbox_inches="tight", metadata=metadata)
+
+
+@paper_style()
+def stamp(figure: Figure, provenance: str, note: str = "") -> Text:
+    """Write the provenance and a note under a figure, in place of any earlier ones."""
+    footer = f"{provenance.capitalize()}: {PROVENANCES[provenance]}. {note}".strip()
+    footer = textwrap.fill(footer, int(figure.get_figwidth() * 21))
+    for earlier in [text for text in figure.texts if text.get_gid() == "provenance"]:
+        earlier.remove()
+    return figure.text(0.005, -0.005, footer, fontsize=6, color="#555555", va="top", gid="provenance")
+
+
+def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:
+    """List an item that cannot be made; `reason` names the parameter that would supply its data."""
+    _stem(item_id, "demo")
+    _add_item(out, item_id, "unavailable", reason, [])
+
+
+def leave_out(out: PathLike, item_id: str, error: Exception) -> None:
+    """List an item whose model cannot be loaded just now, say so, and have the next run try again."""
+    warn(f"left out {item_id}: {error}")
+    mark_unavailable(out, item_id, reason="Left out, because its model could not be loaded. It needs the network once.")
+    write_json(Path(out, "manifest.json"), read_manifest(out) | {"incomplete": True})
+
+
+def save_finding(out: PathLike, item_id: str, text: str, *, provenance: str) -> str:
+    """Say in a sentence, built from its numbers, what a saved item shows. The report's README opens with these."""
+    manifest = read_manifest(out)
+    matching = [item for item in manifest["items"] if (item["id"], item["provenance"]) == (item_id, provenance)]
+    if not matching:
+        raise InputError(f"save the {provenance} item {item_id} before its finding")
+    matching[0]["finding"] = text
+    write_json(Path(out, "manifest.json"), manifest)
+    return text
+
+
+def read_manifest(out: PathLike) -> dict[str, Any]:
+    """The manifest of a report folder; an empty one if it has none."""
+    path = Path(out, "manifest.json")
+    if not path.exists():
+        return {"format_version": MANIFEST_VERSION, "items": [], "runs": {}}
+    try:
+        manifest = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg}", path, error.lineno) from None
+    if not isinstance(manifest, dict) or manifest.get("format_version") != MANIFEST_VERSION:
+        raise InputError("not a report manifest that this mixlab can extend; choose another folder", path)
+    return manifest
+
+
+def _stem(item_id: str, provenance: str) -> str:
+    require_choice("provenance", provenance, tuple(PROVENANCES))
+    if not _ITEM_ID.fullmatch(item_id):
+        raise InputError(f"an item id looks like 'mixcards/table-15', not {item_id!r}")
+    return f"{item_id}.{provenance}"
+
+
+def _add_item(out: PathLike, item_id: str, provenance: str, caption: str, files: list[str]) -> None:
+    """Add an item. A figure and the table of its numbers may share an id, and then share an entry."""
+    manifest = read_manifest(out)
+    for item in manifest["items"]:
+        if (item["id"], item["provenance"]) == (item_id, provenance):
+            item.update(files=sorted({*item["files"], *files}))
+            if not files or files[0].endswith(".png") or not any(f.endswith(".png") for f in item["files"]):
+                item["caption"] = caption
+            break
+    else:
+        manifest["items"].append({"id": item_id, "provenance": provenance, "caption": caption, "files": files})
+    write_json(Path(out, "manifest.json"), manifest)

@@ -1,0 +1,1 @@
+"""Tests of graders, and captions checked against scenes' cards."""

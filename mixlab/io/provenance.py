@@ -1,0 +1,36 @@
+"""What `build` and `make_stimuli` record beside a benchmark, which says whether its sounds are real."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from mixlab.io.errors import InputError
+from mixlab.io.files import PathLike, read_text
+
+BUILD_VERSION = 1
+SETTINGS_FILE = "stimuli.json"
+
+
+def read_build(folder: PathLike) -> dict[str, Any]:
+    """A built benchmark's ``build.json``."""
+    path = Path(folder, "build.json")
+    if not path.is_file():
+        raise InputError("not a folder written by mixlab build: it has no build.json", folder)
+    try:
+        build = json.loads(read_text(path))
+    except json.JSONDecodeError as error:
+        raise InputError(f"not valid JSON: {error.msg}", path, error.lineno) from None
+    if not isinstance(build, dict) or build.get("format_version") != BUILD_VERSION:
+        raise InputError(f"not in build format {BUILD_VERSION}, which is what this mixlab reads", path)
+    if not all(isinstance(build.get(key), kind) for key, kind in (("id", str), ("scenes", dict), ("settings", dict))):
+        raise InputError("is damaged: it lacks its id, scenes or settings", path)
+    return build
+
+
+def built_provenance(folders: Sequence[Path], audio: Sequence[Path]) -> str | None:
+    """What the build in one of these folders, or the one that holds this audio, says of its sounds."""
+    for folder in (*folders, *(path.parent.parent for path in audio)):
+        if (folder / "build.json").is_file():
+            return str(read_build(folder).get("provenance", "recomputed"))
+    return None

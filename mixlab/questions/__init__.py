@@ -1,1 +1,0 @@
-"""Multiple-choice benchmarks: loading, grading, auditing without audio, and repair."""

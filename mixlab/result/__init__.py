@@ -1,0 +1,1 @@
+"""What `evaluate` returns, how it is shown, and its folder."""

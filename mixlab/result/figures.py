@@ -1,0 +1,92 @@
+"""A result's figures: each score beside the deaf score, what a swap of the audio costs, and recall by SNR."""
+
+from typing import Any
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+
+from mixlab.cards.snr import SNR_BANDS
+from mixlab.display.markup import in_words
+from mixlab.display.plots import MAX_BARS, ROW_INCHES, plot_curves, plot_intervals
+from mixlab.display.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
+from mixlab.evaluation.assessment import Assessment
+from mixlab.result.summary import VERDICT_COLOURS, score_name
+
+
+def figure_size(result: Assessment) -> tuple[float, float]:
+    """Width and height in inches, for a row per system."""
+    n_systems = len(result.summary)
+    longest = min(32, result.summary["system"].astype(str).str.len().max())
+    return COLUMN_INCHES + max(0, longest - 18) * 0.05, 0.85 + n_systems * (
+        ROW_INCHES if n_systems > MAX_BARS else 0.22
+    )
+
+
+@paper_style()
+def plot_result(result: Assessment, ax: Axes) -> Axes:
+    """Draw each system's main score with its interval, coloured by its verdict, and a dash at the deaf score."""
+    summary = result.summary
+    dash = Line2D([], [], marker="|", linestyle="", color=BASELINE_COLOUR, markeredgewidth=1.3, label="deaf score")
+    _plot_by_verdict(summary, ax, [dash] if summary["deaf"].notna().any() else [], baseline="deaf")
+    _label_sizes(summary["n"], ax)
+    ax.set_xlabel(score_name(result))
+    return ax
+
+
+@paper_style()
+def plot_drops(result: Assessment, ax: Axes) -> Axes:
+    """Draw what each system loses when the audio is swapped, between a line at 0 and one at the margin."""
+    margin = ax.axvline(result.about["margin"], color=BASELINE_COLOUR, linewidth=0.8, linestyle=":", label="margin")
+    _plot_by_verdict(result.summary, ax, [margin], value="drop", line=0)
+    _label_sizes(result.summary["n_swapped"], ax)
+    metrics = result.summary.loc[result.summary["drop"].notna(), "swap_metric"].unique()
+    ax.set_xlabel(f"loss in {' or '.join(map(in_words, metrics))} under a swap")
+    return ax
+
+
+@paper_style()
+def plot_snr(result: Assessment, ax: Axes) -> Axes:
+    """Draw how much of a source each system finds, by how far the source stands above the rest of its scene."""
+    table = result.tables["snr"].query("modality == 'all'")
+    bands = [band for band in SNR_BANDS if band in set(table["snr_db"])]
+    colours = system_colours(result.summary["system"])
+    plot_curves(table.assign(place=table["snr_db"].map(bands.index)), ax, across="place", colours=colours)
+    sizes = table.groupby("snr_db")["n"].first()
+    ax.set_xticks(range(len(bands)), [f"{band.replace(' to ', ' to' + chr(10))}\nn={sizes[band]:,}" for band in bands])
+    ax.tick_params(axis="x", labelsize=6)
+    ax.set(xlabel="a source's SNR (dB)", ylabel="share of its time found", ylim=(0, 1))
+    if len(colours) <= MAX_BARS:
+        ax.legend()
+    return ax
+
+
+def _label_sizes(sizes: pd.Series, ax: Axes) -> None:
+    """Write each row's n beside it, unless one n in the footer holds for all."""
+    if sizes.nunique() > 1:
+        for row, n in enumerate(sizes):
+            label = f"n = {n:,}" if n else "no swap"
+            ax.text(1.02, row, label, transform=ax.get_yaxis_transform(), va="center", fontsize=6, color="#555555")
+
+
+def _plot_by_verdict(summary: pd.DataFrame, ax: Axes, further_handles: list[Line2D], **layout: Any) -> None:
+    plot_intervals(summary, ax, series="verdict", colours=VERDICT_COLOURS, **layout)
+    drawn = set(summary.loc[summary[layout.get("value", "score")].notna(), "verdict"])
+    dots = [line for line in ax.get_lines() if line.get_label() in drawn]
+    spacing: dict[str, Any] = {"borderaxespad": 0.1, "columnspacing": 0.8, "handletextpad": 0.3, "handlelength": 1}
+    ax.legend(handles=[*dots, *further_handles], loc="lower right", bbox_to_anchor=(1, 1), ncols=4, **spacing)
+
+
+@paper_style()
+def result_figures(result: Assessment) -> dict[str, Figure]:
+    """``scores``, and ``swap`` and ``snr`` where they apply. They are not pyplot's, so no notebook shows them."""
+    plots = {"scores": plot_result, "swap": plot_drops}
+    if result.summary["drop"].isna().all():
+        del plots["swap"]
+    figures = {name: Figure(figsize=figure_size(result)) for name in plots}
+    if "snr" in result.tables:
+        plots["snr"], figures["snr"] = plot_snr, Figure(figsize=(COLUMN_INCHES, 2.3))
+    for name, figure in figures.items():
+        plots[name](result, figure.add_subplot())
+    return figures

@@ -1,0 +1,1 @@
+"""Comparing sentences, which scenes and open answers both do."""

@@ -1,0 +1,1 @@
+"""Did the model listen? The swap, and the three answers."""
