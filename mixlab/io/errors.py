@@ -1,14 +1,16 @@
-"""The errors and the warning that mixlab raises on purpose."""
+"""The errors, warnings and caveats that mixlab raises on purpose."""
 
 import contextlib
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextvars import ContextVar
 from pathlib import Path
 from types import FrameType
+from typing import NamedTuple
 
-_IDS_IN_A_WARNING = 30
+_IDS_IN_A_WARNING = 5
 _INNER_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)  # decorators add frames too
 
 
@@ -45,7 +47,7 @@ class ModelError(MixlabError, RuntimeError):
 
 
 class MixlabWarning(UserWarning):
-    """Something that changes how a result should be read."""
+    """Something that is right but needs care. A result keeps those that concern it, as its ``caveats``."""
 
 
 def warn(message: str) -> None:
@@ -55,6 +57,47 @@ def warn(message: str) -> None:
     while frame is not None and frame.f_code.co_filename.startswith(_INNER_FILES):
         frame, level = frame.f_back, level + 1
     warnings.warn(message, MixlabWarning, stacklevel=level)
+
+
+class Caveat(NamedTuple):
+    """Something that changes how a result should be read. `system` is empty if it concerns them all."""
+
+    system: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.system}: {self.text}" if self.system else self.text
+
+
+_RECEIVER: ContextVar[Callable[[Caveat], None]] = ContextVar("receiver", default=lambda raised: warn(str(raised)))
+
+
+def caveat(text: str, system: str = "") -> None:
+    """Give a caveat to the result that is being made. Outside one, it is a warning."""
+    _RECEIVER.get()(Caveat(system, text))
+
+
+@contextlib.contextmanager
+def caveats_into(caveats: list[Caveat], *, pass_on: bool = True) -> Iterator[None]:
+    """Add each new caveat of the block to `caveats`, and let it go on to whoever would have got it."""
+    outer = _RECEIVER.get()
+
+    def receive(raised: Caveat) -> None:
+        if raised not in caveats:
+            caveats.append(raised)
+            if pass_on:
+                outer(raised)
+
+    token = _RECEIVER.set(receive)
+    try:
+        yield
+    finally:
+        _RECEIVER.reset(token)
+
+
+def hypothetically() -> contextlib.AbstractContextManager[None]:
+    """For scoring replies that no system gave, or that are not yet final: their caveats concern no result."""
+    return caveats_into([], pass_on=False)
 
 
 def excerpt(value: object, width: int = 60) -> str:

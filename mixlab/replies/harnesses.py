@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from mixlab.io import limits
 from mixlab.io.cells import LETTERS, Row, as_rows, header_of, text_of
 from mixlab.io.columns import present
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import column_key
 
@@ -168,7 +168,7 @@ def _by_item(rows: list[Row]) -> list[Row]:
 
 def _warn_if_cut(rows: list[Row]) -> list[Row]:
     if len(rows) == _AUDIOBENCH_DETAILS:
-        warn(
+        caveat(
             f"{rows[0].path}: AudioBench keeps only the first {_AUDIOBENCH_DETAILS} replies in a score file; "
             "all of them are in DATASET.json beside it"
         )

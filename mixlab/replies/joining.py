@@ -1,15 +1,15 @@
-"""Joining replies to a benchmark's items: by id, else by audio file or question text, by position only if checked."""
+"""Finding the item of each reply: by id, else by audio file or question text, by position only if checked."""
 
 import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from functools import cached_property
-from typing import NamedTuple
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple
 
-from mixlab.io.errors import warn
+from mixlab.io.errors import caveat
 
-MIN_CONFIRMED_SHARE = 0.9  # of a file's rows, for its order to count as the benchmark's
+MIN_CONFIRMED_SHARE = 0.9  # of a file's rows, for its order or its numbering to count as the benchmark's
 
 _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # in Chinese and Japanese, every character counts as a word
 _WORD = re.compile(rf"[{_UNSPACED}]|[^\W_{_UNSPACED}]+[#♯♭]?")
@@ -31,6 +31,7 @@ class Clues(NamedTuple):
     position: int | None = None  # of a reply's item in the benchmark, as the reply's file suggests
 
 
+@lru_cache(maxsize=1 << 16)
 def words_of(text: str) -> str:
     """Text without case and punctuation, and with a space on both sides of every word."""
     return f" {' '.join(_WORD.findall(unicodedata.normalize('NFC', text).casefold()))} "
@@ -72,6 +73,7 @@ class _Texts:
         return pools[0] if len(pools) == 1 else {number: None for pool in pools for number in pool}
 
 
+@lru_cache(maxsize=1 << 16)
 def _tails(path: str) -> list[str]:
     """Ever shorter ends of a path, down to the file's name. Copies differ in their roots, and some in format."""
     parts = re.sub(r"\.[A-Za-z]\w{1,3}$", "", path).replace("\\", "/").split("/")
@@ -82,11 +84,21 @@ def _keys(clues: Clues) -> set[str]:
     return set(filter(str.strip, map(words_of, clues.keys)))
 
 
+def shows_question(reply: Clues, item: Clues) -> bool:
+    """Whether a reply's prompt holds the item's question."""
+    return item.text in reply.text or not item.text or words_of(item.text) in words_of(reply.text)
+
+
+def is_key(text: str, item: Clues) -> bool:
+    """Whether a text is one of the ways of writing an item's key."""
+    return words_of(text) in _keys(item)
+
+
 class Joiner:
     """The items of one benchmark, ready to be looked up."""
 
     def __init__(self, items: Sequence[Clues]) -> None:
-        self._items = items
+        self.items = items
         self._by_id: dict[str, Pool] = defaultdict(dict)
         for number, item in enumerate(items):
             for name in item.ids:
@@ -95,32 +107,36 @@ class Joiner:
     @cached_property
     def _by_audio(self) -> dict[tuple[str, str], Pool]:
         pools: dict[tuple[str, str], Pool] = defaultdict(dict)
-        for number, item in enumerate(self._items):
+        for number, item in enumerate(self.items):
             for tail in (tail for path in item.audio for tail in _tails(path)):
                 pools[tail, ""][number] = pools[tail, item.start][number] = None
         return pools
 
     @cached_property
     def _by_text_and_options(self) -> _Texts:
-        return _Texts([(item.text, *item.options) for item in self._items])
+        return _Texts([(item.text, *item.options) for item in self.items])
 
     @cached_property
     def _by_text(self) -> _Texts:
-        has_options = any(item.options for item in self._items)
-        return _Texts([(item.text,) for item in self._items]) if has_options else self._by_text_and_options
+        has_options = any(item.options for item in self.items)
+        return _Texts([(item.text,) for item in self.items]) if has_options else self._by_text_and_options
 
     @cached_property
     def _by_long_key(self) -> dict[str, Pool]:
         """A caption or a transcript tells its item better than a prompt, which some harnesses draw at random."""
         pools: dict[str, Pool] = defaultdict(dict)
-        for number, item in enumerate(self._items):
+        for number, item in enumerate(self.items):
             for key in () if item.options else _keys(item):
                 if key.count(" ") > _LONG_KEY_WORDS:
                     pools[key][number] = None
         return {key: pool for key, pool in pools.items() if len(pool) == 1}
 
-    def join(self, replies: Sequence[Clues], path: object, *, is_log: bool = False) -> list[int | None]:
-        """The number of each reply's item, or None where no item fits, or several do.
+    @cached_property
+    def _all_keys(self) -> set[str]:
+        return {key for item in self.items for key in _keys(item)}
+
+    def join(self, replies: Sequence[Clues], path: object, *, is_log: bool = False) -> tuple[list[int | None], str]:
+        """The number of each reply's item, None where no single item fits; and in words, what joined them.
 
         Parameters
         ----------
@@ -129,9 +145,60 @@ class Joiner:
         is_log : bool
             Whether a harness wrote them. Harnesses number the items and copy the audio as they please.
         """
-        named = self._named(replies, is_log)
+        named = [self._with_id(reply) for reply in replies]
+        doubted = [
+            len(pool) == 1 and self._is_about_another(reply, next(iter(pool)))
+            for reply, pool in zip(replies, named, strict=True)
+        ]
+        if self._has_its_own_numbering(replies, named, sum(doubted), is_log):
+            return self.join([reply._replace(ids=()) for reply in replies], path, is_log=is_log)
         if all(len(pool) == 1 for pool in named):
-            return [next(iter(pool)) for pool in named]
+            numbers, how = [next(iter(pool)) for pool in named], "id"
+        else:
+            numbers, how = self._by_content(replies, named, path, is_log)
+        return [None if is_doubted else number for number, is_doubted in zip(numbers, doubted, strict=True)], how
+
+    def has_other_key(self, reply: Clues, number: int) -> bool:
+        """Whether the key beside a reply is one that an item of this kind could have, but not this item's."""
+        item = self.items[number]
+        if not reply.keys or reply.keys[0] in item.keys or not _keys(reply).isdisjoint(_keys(item)):
+            return False
+        return not _keys(reply).isdisjoint(map(words_of, item.options) if item.options else self._all_keys)
+
+    def _with_id(self, reply: Clues) -> Pool:
+        """Many benchmarks name each item after its file."""
+        names = reply.ids or reply.audio
+        return self._by_id.get(names[0], {}) if names else {}
+
+    def _is_about_another(self, reply: Clues, number: int) -> bool:
+        """Whether the audio or the question beside a reply is that of another item than the one that its id names."""
+        item = self.items[number]
+        heard = self._with_audio(reply) if item.audio else {}
+        if heard and number not in heard:
+            return True
+        if not reply.text or shows_question(reply, item):
+            return False
+        if not item.options and not _keys(reply).isdisjoint(_keys(item)):  # some harnesses draw prompts at random
+            return False
+        asked = self._by_text.find(words_of(reply.text))
+        return bool(_common(asked, heard) if heard else asked)
+
+    def _has_its_own_numbering(self, replies: Sequence[Clues], named: list[Pool], n_doubted: int, is_log: bool) -> bool:
+        """Whether the ids merely count the rows of the file. Those of a log must be borne out by prompts and keys."""
+        if not (any(named) and all(reply.ids and reply.ids[0].isdigit() for reply in replies)):
+            return False
+        n_borne_out = len(replies) - n_doubted
+        if is_log:
+            pools = self._pools(replies, [{}] * len(replies), is_log)
+            n_borne_out = sum(
+                any(self._fits(reply, pool, number) for number in by_id)
+                for reply, pool, by_id in zip(replies, pools, named, strict=True)
+            )
+        return n_borne_out < MIN_CONFIRMED_SHARE * len(replies)
+
+    def _by_content(
+        self, replies: Sequence[Clues], named: list[Pool], path: object, is_log: bool
+    ) -> tuple[list[Any], str]:
         pools = self._pools(replies, named, is_log)
         numbers = [next(iter(pool)) if pool and len(pool) == 1 else None for pool in pools]
         # An id that the benchmark lacks may be of another split, whose order and keys prove nothing.
@@ -147,20 +214,7 @@ class Joiner:
         self._settle_by_key(replies, pools, [place for place in unsettled if numbers[place] is None], numbers, path)
         if is_in_order:
             self._settle_by_place(replies, pools, unsettled, numbers, path)
-        return numbers
-
-    def _named(self, replies: Sequence[Clues], is_log: bool) -> list[Pool]:
-        """The items with each reply's id. Numbers in a log count only if its prompts and keys bear them out."""
-        named = [self._by_id.get(reply.ids[0], {}) if reply.ids else {} for reply in replies]
-        if not (is_log and any(named) and all(reply.ids and reply.ids[0].isdigit() for reply in replies)):
-            return named
-        unnamed: list[Pool] = [{}] * len(replies)
-        pools = self._pools(replies, unnamed, is_log)
-        n_borne_out = sum(
-            any(self._fits(reply, pool, number) for number in by_id)
-            for reply, pool, by_id in zip(replies, pools, named, strict=True)
-        )
-        return named if n_borne_out >= MIN_CONFIRMED_SHARE * len(replies) else unnamed
+        return numbers, "audio or question" + (", and else by key or order" if unsettled else "")
 
     def _pools(self, replies: Sequence[Clues], named: list[Pool], is_log: bool) -> list[Pool | None]:
         """The items that fit each reply; None where it gives no clue."""
@@ -191,7 +245,7 @@ class Joiner:
         for tail in _tails(reply.audio[0]) if reply.audio else ():
             pool = self._by_audio.get((tail, ""), {})
             if pool:
-                has_starts = bool(self._items[next(iter(pool))].start)
+                has_starts = bool(self.items[next(iter(pool))].start)
                 return self._by_audio.get((tail, reply.start), {}) if has_starts else pool
         return {}
 
@@ -200,15 +254,15 @@ class Joiner:
         keys = _keys(reply)
         if not (reply.text and keys):
             return pool
-        items = self._items
+        items = self.items
         return {number: None for number in pool if not items[number].text or keys & _keys(items[number])}
 
     def _fits(self, reply: Clues, pool: Pool | None, number: int | None) -> bool:
         """Whether nothing that a reply says speaks against an item."""
-        if number is None or not 0 <= number < len(self._items) or not (pool is None or number in pool):
+        if number is None or not 0 <= number < len(self.items) or not (pool is None or number in pool):
             return False
         keys = _keys(reply)
-        return not keys or not keys.isdisjoint(_keys(self._items[number]))
+        return not keys or not keys.isdisjoint(_keys(self.items[number]))
 
     def _is_in_order(self, replies: Sequence[Clues], pools: list[Pool | None]) -> bool:
         """Whether the replies fit the items at their positions. A check that passes one place on has shown nothing."""
@@ -220,7 +274,7 @@ class Joiner:
         n_fitting = sum(self._fits(*entry) for entry in placed)
         if n_fitting < MIN_CONFIRMED_SHARE * len(replies):
             return False
-        n_items = len(self._items)
+        n_items = len(self.items)
         n_shifted = sum(self._fits(reply, pool, (position + 1) % n_items) for reply, pool, position in placed)
         return n_items == 1 or n_fitting > n_shifted
 
@@ -233,12 +287,12 @@ class Joiner:
         path: object,
     ) -> None:
         """Items that are alike in question, options and key give the same score, so they are taken in their order."""
-        taken, everything = set(numbers), dict.fromkeys(range(len(self._items)))
+        taken, everything = set(numbers), dict.fromkeys(range(len(self.items)))
         queues: dict[Hashable, dict[str, list[int]]] = {}
         n_doubtful = 0
         for place in unsettled:
             pool, keys = pools[place], _keys(replies[place])
-            if not keys or (pool is None and self._items[0].options):  # a letter alone is no clue
+            if not keys or (pool is None and self.items[0].options):  # a letter alone is no clue
                 continue
             if id(pool) not in queues:
                 queues[id(pool)] = self._by_key(
@@ -254,18 +308,18 @@ class Joiner:
                     taken.add(numbers[place])
                     break
         if n_doubtful:
-            warn(
+            caveat(
                 f"{path}: {n_doubtful:,} replies fit several items with the same question and key, and were given to "
                 "them in order. Scores hold, but differences between systems may pair other clips; add an id column"
             )
 
     def _by_key(self, pool: Pool, is_free: Callable[[int], bool]) -> dict[str, list[int]]:
         """The free items under each key, last first; none if their options differ, as their scores would."""
-        if len({frozenset(map(words_of, self._items[number].options)) for number in pool}) > 1:
+        if len({frozenset(map(words_of, self.items[number].options)) for number in pool}) > 1:
             return {}
         queues = defaultdict(list)
         for number in filter(is_free, reversed(pool)):
-            for key in _keys(self._items[number]):
+            for key in _keys(self.items[number]):
                 queues[key].append(number)
         return queues
 
@@ -278,7 +332,7 @@ class Joiner:
         path: object,
     ) -> None:
         """In a file that is in the benchmark's order, a row that differs only in its key has been corrected."""
-        free = set(range(len(self._items))) - set(numbers)
+        free = set(range(len(self.items))) - set(numbers)
         corrected = []
         for place in unsettled:
             pool, position = pools[place], replies[place].position
@@ -286,7 +340,7 @@ class Joiner:
                 numbers[place] = position
                 corrected.append(place)
         if corrected:
-            warn(
+            caveat(
                 f"{path}: {len(corrected):,} replies have another key than the item in their place, and were joined "
                 f"by the order of the rest; the first is reply {corrected[0] + 1}"
             )

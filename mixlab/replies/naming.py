@@ -6,6 +6,7 @@ The files of one system's controls are one system.
 
 import glob
 import os
+import re
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Mapping, Sequence
 from fnmatch import fnmatch
@@ -15,7 +16,7 @@ from typing import Any, NamedTuple, Protocol, TypeAlias
 import pandas as pd
 
 from mixlab.io.cells import FILE_SUFFIXES, suffix_of
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.files import PathLike
 
 ORIGINAL = "original"
@@ -24,6 +25,7 @@ UNNAMED = "system"
 _CONDITIONS_IN_NAMES = (ORIGINAL, "no-audio", "silence", "noise", "swap", "rotated", "given-sources", "stem")
 REPLY_SUFFIXES = tuple(suffix for suffix in FILE_SUFFIXES if suffix != ".txt")  # in a folder, those are notes
 _SAVED_DATASET = ("state.json", "dataset_dict.json")
+_NEARLY_ALL = 0.8
 
 RunName = tuple[str, str]  # system and condition
 
@@ -122,7 +124,7 @@ def _stem(path: Path) -> str:
 
 
 def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
-    path = Path(entry)
+    path = Path(entry).expanduser()
     if path.is_dir() and not any((path / name).is_file() for name in _SAVED_DATASET):
         return _in_folder(path, suffixes, nested, pattern)
     if path.exists():
@@ -181,13 +183,17 @@ def _with_controls(sets: list[ReplySet]) -> list[ReplySet]:
     return renamed
 
 
-def name_runs(sets: Sequence[ReplySet], stated: Sequence[Sequence[Stated]]) -> list[list[RunName]]:
-    """The system and the condition of every row of every set, from what the rows state."""
+def name_runs(sets: Sequence[ReplySet], stated: Sequence[Sequence[Stated]], n_items: int = 0) -> list[list[RunName]]:
+    """The system and the condition of every row of every set, from what the rows state.
+
+    `n_items` is the size of the benchmark, where that is known apart from the replies.
+    """
     stated = [
         [row if row.condition else Stated(row.system, part.condition or ORIGINAL, row.item) for row in rows]
         for part, rows in zip(sets, stated, strict=True)
     ]
-    sets = _with_parts([_without_condition(part, rows) for part, rows in zip(sets, stated, strict=True)], stated)
+    sets = [_without_condition(part, rows) for part, rows in zip(sets, stated, strict=True)]
+    sets = _with_parts(sets, stated, n_items)
     shared = _shared_names(sets, stated)
     runs = []
     for part, rows in zip(sets, stated, strict=True):
@@ -212,21 +218,25 @@ def _without_condition(part: ReplySet, rows: Sequence[Stated]) -> ReplySet:
     return part
 
 
-def _with_parts(sets: list[ReplySet], stated: Sequence[Sequence[Stated]]) -> list[ReplySet]:
-    """The files of one folder that share no item under any condition are the parts of one system."""
+def _are_parts(folder: Path, items: Mapping[str, set[Hashable]], n_items: int) -> bool:
+    """Whether a folder's files are one run. Several systems' samples of a benchmark may share no item either."""
+    names = [Path(name).name for name in items]
+    if len(names) == 1:  # as in qwen2/qwen2_GS_key.jsonl
+        return names[0].startswith(f"{folder.resolve().name}_")
+    n_rows = sum(map(len, items.values()))
+    are_numbered = len({re.sub(r"\d+", "", name) for name in names}) == 1
+    return n_rows == len(set().union(*items.values())) and (are_numbered or n_rows >= _NEARLY_ALL * n_items)
+
+
+def _with_parts(sets: list[ReplySet], stated: Sequence[Sequence[Stated]], n_items: int) -> list[ReplySet]:
+    """The parts of one run are named after their folder."""
     folders: dict[Path, dict[str, set[Hashable]]] = defaultdict(lambda: defaultdict(set))
     members = {}
     for number, (part, rows) in enumerate(zip(sets, stated, strict=True)):
         if part.folder is not None and rows and not part.is_named:
             members[number] = part.content.parent
             folders[part.content.parent][part.name].update((row.condition, row.item) for row in rows)
-    whole = {
-        folder
-        for folder, items in folders.items()
-        if sum(map(len, items.values())) == len(set().union(*items.values()))
-        # A lone file keeps its name, unless that is the folder's and a task's, as in qwen2/qwen2_GS_key.jsonl.
-        and (len(items) > 1 or Path(next(iter(items))).name.startswith(f"{folder.resolve().name}_"))
-    }
+    whole = {folder for folder, items in folders.items() if _are_parts(folder, items, n_items)}
     # Two folders of one name are still two systems.
     names = {members[number]: str(sets[number].folder) for number in members if members[number] in whole}
     n_folders = Counter(names.values())
@@ -253,6 +263,6 @@ def _shared_names(sets: Sequence[ReplySet], stated: Sequence[Sequence[Stated]]) 
                     f"a second run of {system} under {row.condition}, in {' and '.join(dict.fromkeys(where))}; "
                     "give each run a system name of its own"
                 )
-            warn(f"{' and '.join(where)} both call their system {excerpt(system)}, so each is named after its file")
+            caveat(f"{' and '.join(where)} both call their system {excerpt(system)}, so each is named after its file")
             shared.add(system)
     return shared

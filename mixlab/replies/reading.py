@@ -1,141 +1,277 @@
-"""Reading saved replies as rows, for multiple choice and open answers alike."""
+"""The one reader of saved replies: from files, runs and tables to what each row says."""
 
 import math
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from pathlib import Path
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from mixlab.io import limits
 from mixlab.io.cells import Row, header_of, id_of, list_of, rows_of, suffix_of, text_of
 from mixlab.io.columns import Roles, present
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, caveat
+from mixlab.io.spreadsheets import column_key
 from mixlab.replies.harnesses import LOG_COLUMNS, as_replies, read_inspect_archive
+from mixlab.replies.joining import Clues
 from mixlab.replies.naming import REPLY_SUFFIXES, ReplySet, reply_sets
 
+Item = dict[str, Any]
+
 INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status column that mixlab run writes
-SHARED_ROLES = {
-    "condition": ("condition",),
-    "status": ("status",),
-    "audio_from": ("audio_from",),
-    "prompt_fingerprint": ("prompt_fingerprint",),
-    "seconds": ("seconds",),
-    "harness_score": ("harness_score",),
-}
+
+_RAW = ("reply", "model_output", "raw_model_outputs", "response", "model_response", "generation", "completion")
+_EXTRACTED = ("answer_prediction", "model_prediction", "prediction")  # what benchmarks' own scorers read
+_FURTHER = ("model_answer", "pred", "hypothesis", "ranking", "caption_predicted", "predicted_caption")
+_KEYS = ("reference", "references", "correct_answer", "true_answer", "answer_gt", "ground_truth", "gold")
+TWO_WAY_NAMES = ("output", "caption", "answer")  # some files keep the reply under these, and others the key
+ROLES = Roles(
+    {
+        "id": ("id", "eid", "question_id", "qid", "item_id", "item", "uuid", "file_name"),
+        "reply": (*_RAW, *_EXTRACTED, *_FURTHER, *TWO_WAY_NAMES),
+        "reference": (*_KEYS, "answer", "target", "labels", "label", "relevant", "output"),
+        "key_letter": ("true_letter", "correct_letter", "answer_letter", "gold_letter"),
+        "prompt": ("prompt", "question", "instruction", "query"),
+        "options": ("options", "choices"),
+        "audio": ("audio_path", "audio", "audio_id", "audio_file"),
+        "clip": ("clip", "youtube_id", "ytid"),
+        "start": ("audio_start",),
+        "end": ("audio_end",),
+        "system": ("system", "model", "experiment"),
+        "trial": ("trial", "rotation", "run"),
+        "file_letter": ("predicted_letters", "parsed_letter"),
+        **{name: (name,) for name in ("condition", "status", "audio_from", "prompt_fingerprint")},
+        **{name: (name,) for name in ("seconds", "harness_score", "mixlab_run", "n_asked")},
+    },
+    "--reply-columns",
+)
+_TEXTS = ("audio_from", "prompt_fingerprint", "mixlab_run")
+_NUMBERS = ("seconds", "harness_score", "n_asked")
+# What an answer has beside its item's columns. The first five are always there.
+REPLY_COLUMNS = ("system", "condition", "trial", "reply", "ending", "extracted", "file_letter", *_TEXTS, *_NUMBERS)
 
 _NOT_JSON = "-overall.json"  # UltraEval-Audio prints its totals into this file
 
 
+@dataclass(slots=True)
+class Reply:
+    """One reply, with what its row shows of the item."""
+
+    row: Row
+    clues: Clues
+    cells: dict[str, Any]  # its `REPLY_COLUMNS`
+    item: Item | None = None  # the whole item, where the row carries it
+
+
 class ReplyFile(NamedTuple):
-    """The rows of one set of replies."""
+    """One file of replies, or rows in memory."""
 
     origin: ReplySet
-    rows: list[Row]
-    harness: str  # that wrote them, or ""
+    harness: str  # that wrote it, or ""
+    columns: dict[str, str]  # of each role
+    replies: list[Reply]  # one for each row
+    could_be_key: bool = False  # whether the column of replies was a guess that might have hit the key
+
+    @property
+    def path(self) -> object:
+        """What messages call it."""
+        return self.origin.content if self.origin.is_file else "the table of replies"
 
 
-def read_reply_files(
-    source: Any,
-    expected: Sequence[str],
-    reply_names: Sequence[str],
-    *,
-    pattern: str = "*",
-    companions: tuple[str, ...] = (),
-    read_log: Callable[[Path], list[Row]] | None = None,
-    adapt: Callable[[list[Row]], list[Row]] = lambda rows: rows,
-) -> list[ReplyFile]:
-    """Read what `reply_sets` lists, leaving out a folder's files that have none of the columns `reply_names`.
+def plain_rows(origin: ReplySet, expected: Sequence[str]) -> list[Row]:
+    """The rows of a table, a JSON file or an Inspect log."""
+    if origin.is_file and suffix_of(origin.content) == ".eval":
+        return read_inspect_archive(origin.content)
+    return rows_of(origin.content, expected, "the table of replies")
 
-    `companions` are the names of files that belong beside replies, and are left out with no warning. For
-    benchmarks' own logs, `read_log` reads a ``.log`` file (no rows if it is no such log), and `adapt` adds cells.
-    """
+
+class ReplyForm(NamedTuple):
+    """What a family knows about its saved replies."""
+
+    clues: Callable[[Item], Clues]  # by which an item is recognised
+    # Sets the `item` of the replies that carry theirs. The flag says that there are no other items.
+    find_items: Callable[[ReplyFile, bool], None] = lambda _file, _is_needed: None
+    as_shown: Callable[[Item, Reply, ReplyFile], Item] = lambda item, _reply, _file: item
+    rows: Callable[[ReplySet, Sequence[str]], list[Row] | None] = plain_rows  # None for a file that is to be passed over
+    columns: Mapping[str, str] = {}  # that the user named
+    columns_if_present: Mapping[str, str] = {}  # named for the replies and the benchmark at once
+    suffixes: Sequence[str] = REPLY_SUFFIXES
+    pattern: str = "*"
+    nested: bool = True
+    lists_are_trials: bool = False
+
+
+def read_replies(source: Any, form: ReplyForm) -> list[ReplyFile]:
+    """Read what `reply_sets` lists, each file once. A folder's files that hold no replies are left out."""
+    ROLES.check(form.columns)
+    expected = [*form.columns.values(), *form.columns_if_present.values(), *ROLES.usual(), *LOG_COLUMNS]
+    reply_names = [form.columns["reply"]] if "reply" in form.columns else ROLES.usual("reply")
+    sets = reply_sets(source, form.suffixes, nested=form.nested, pattern=form.pattern)
     files = []
-    sets = reply_sets(source, (*REPLY_SUFFIXES, ".log") if read_log else REPLY_SUFFIXES, pattern=pattern)
     for origin in sets:
-        if origin.folder is not None and origin.content.name.endswith((_NOT_JSON, *companions)):
+        is_found = origin.folder is not None  # in a folder, and so not asked for by name
+        rows = None if is_found and origin.content.name.endswith(_NOT_JSON) else form.rows(origin, expected)
+        if not rows:
+            files += [] if rows is None else [ReplyFile(origin, "", {}, [])]
             continue
-        is_log = origin.is_file and suffix_of(origin.content) == ".log"
-        if is_log and read_log and (logged := read_log(Path(origin.content))):
-            rows = logged
-        elif is_log and origin.folder is not None:
-            continue
-        elif origin.is_file and suffix_of(origin.content) == ".eval":
-            rows = read_inspect_archive(origin.content)
-        else:
-            rows = rows_of(origin.content, [*expected, *LOG_COLUMNS], "the table of replies")
-        harness, rows = as_replies(adapt(rows))
-        if origin.folder is not None and not present(header_of(rows), reply_names):
-            warn(f"{origin.content} was skipped: it has no column of replies")
+        harness, rows = as_replies(rows)
+        header = header_of(rows)
+        if is_found and not present(header, reply_names):
+            caveat(f"{origin.content} was skipped: it has no column of replies")
         elif harness == "OpenAI batch" and len(sets) > 1 and not any(row.get("system") for row in rows):
-            warn(f"{origin.content} was skipped: its requests failed, and name no model; they count as missing")
+            caveat(f"{origin.content} was skipped: its requests failed, and name no model; they count as missing")
         else:
-            files.append(ReplyFile(origin, rows, harness))
+            files.append(_parse(origin, harness, rows, header, form))
     if not files:
         raise InputError("no file of replies was found", sets[0].content.parent if sets[0].folder else None)
     return files
 
 
-def reply_cells(rows: list[Row], columns: Sequence[str], roles: Roles) -> tuple[list[Any], list[str]]:
-    """Each row's reply, and its column. `columns` are those that could hold replies, best first.
+def _find_columns(header: list[str], harness: str, form: ReplyForm, path: object) -> dict[str, str]:
+    chosen = {role: name for role, name in form.columns_if_present.items() if present(header, [name])}
+    chosen |= form.columns
+    # Beside a key under another name, "output" is the raw text, which outranks an answer extracted from it.
+    has_raw_output = present(header, ["output"]) and present(header, [*_KEYS, "answer"]) and not present(header, _RAW)
+    if has_raw_output and not harness and "output" not in map(column_key, chosen.values()):
+        chosen.setdefault("reply", "output")
+    columns = ROLES.find(header, chosen, path)
+    if "reply" not in columns:
+        raise ROLES.missing("reply", header, path)
+    return columns
 
-    Files that were joined together have their replies under several names. A column that differs from a better one
-    in some row holds something else, such as a parsed guess, and is never read.
+
+def _parse(origin: ReplySet, harness: str, rows: list[Row], header: list[str], form: ReplyForm) -> ReplyFile:
+    columns = _find_columns(header, harness, form, rows[0].path)
+
+    def cells_of(name: str | None) -> list[Any]:
+        key = column_key(name) if name else None
+        return [row.cells.get(key) for row in rows] if key else [None] * len(rows)
+
+    def column(role: str, convert: Callable[[Any], Any]) -> list[Any]:
+        return list(map(convert, cells_of(columns[role]))) if role in columns else [convert(None)] * len(rows)
+
+    is_guessed = not harness and "reply" not in form.columns
+    unused = [name for name in header if name not in columns.values()] if is_guessed else []
+    rivals = {name: cells_of(name) for name in present(unused, [*_RAW, *_EXTRACTED, *_FURTHER])}
+    texts = _with_gaps_filled(cells_of(columns["reply"]), rivals, columns["reply"], rows[0].path)
+    table = {role: column(role, _stripped) for role in ("system", "condition", "trial")}
+    table |= {"reply": texts, "ending": column("status", ending_of)}
+    table |= {"extracted": rivals[name] for name in present(rivals, _EXTRACTED)[:1]}
+    table |= {role: column(role, lambda cell: id_of(cell) or None) for role in _TEXTS if role in columns}
+    table |= {role: column(role, number_of) for role in _NUMBERS if role in columns}
+    table |= {"file_letter": cells_of(columns["file_letter"])} if "file_letter" in columns else {}
+    if any(table["system"]) and not all(table["system"]):
+        raise rows[table["system"].index("")].error(f"{columns['system']!r} is empty, though other rows name a system")
+
+    passes = list(zip(table["system"], table["condition"], table["trial"], strict=True))
+    clues = map(
+        Clues,
+        column("id", lambda cell: (name,) if (name := id_of(cell)) else ()),
+        column("prompt", text_of),
+        [()] * len(rows),
+        column("audio" if "audio" in columns else "clip", paths_of),
+        column("start", id_of),
+        column("reference", keys_of),
+        _positions(passes, cells_of("position" if harness else None)),
+    )
+    cells = (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True))
+    is_two_way = bool(present([columns["reply"]], TWO_WAY_NAMES))
+    has_rival = column_key(columns["reply"]) != "reply" and any(other != texts for other in rivals.values())
+    return ReplyFile(origin, harness, columns, list(map(Reply, rows, clues, cells)), is_guessed and (is_two_way or has_rival))
+
+
+def _positions(passes: Sequence[tuple[str, ...]], stated: Sequence[Any]) -> list[int]:
+    """Each row's place in its pass over the benchmark, unless a harness has numbered it."""
+    n_so_far: Counter[tuple[str, ...]] = Counter()
+    positions = []
+    for this_pass, cell in zip(passes, stated, strict=True):
+        number = "" if cell is None else id_of(cell)
+        positions.append(int(number) if number.isdecimal() and len(number) < 12 else n_so_far[this_pass])
+        n_so_far[this_pass] += 1
+    return positions
+
+
+def _with_gaps_filled(cells: list[Any], rivals: Mapping[str, list[Any]], name: str, path: object) -> list[Any]:
+    """Files that were joined together have their replies under several names.
+
+    A column that differs from the best one in some row holds something else, such as a parsed guess, and is never read.
     """
-    cells, sources = [row.get(columns[0]) for row in rows], [columns[0]] * len(rows)
-    is_blank = [not text_of(cell).strip() for cell in cells]
-    for column in columns[1:] if any(is_blank) else ():
-        others = [row.get(column) for row in rows]
-        filled = [number for number, cell in enumerate(others) if text_of(cell).strip()]
-        gaps = [number for number in filled if is_blank[number]]
-        is_same_kind = all(is_blank[n] or text_of(others[n]) == text_of(cells[n]) for n in filled)
+    for rival, others in rivals.items():
+        is_blank = [not _stripped(cell) for cell in cells]
+        filled = [number for number, cell in enumerate(others) if _stripped(cell)]
+        gaps = {number for number in filled if is_blank[number]}
+        is_same_kind = all(is_blank[number] or text_of(others[number]) == text_of(cells[number]) for number in filled)
         if is_same_kind and not all(is_blank):
-            for number in gaps:
-                cells[number], sources[number], is_blank[number] = others[number], column, False
+            cells = [others[number] if number in gaps else cell for number, cell in enumerate(cells)]
         elif gaps:
-            warn(
-                f"{rows[0].path}: {len(gaps):,} row(s) have nothing under {columns[0]!r}, and their {column!r} was not "
-                f"read; choose with {roles.flag} reply=NAME"
+            caveat(
+                f"{path}: {len(gaps):,} row(s) have nothing under {name!r}, and their {rival!r} was not read; "
+                f"choose with {ROLES.flag} reply=NAME"
             )
-    return cells, sources
+    return cells
+
+
+def trials_of(reply: Reply, form: ReplyForm) -> list[Reply]:
+    """The reply as text, or None. For some families a list is one reply; for others it holds several."""
+    text = reply.cells["reply"]
+    if not (form.lists_are_trials and isinstance(text, list)):
+        return [_with_text(reply, form)]
+    trials = []
+    for number in range(max(len(text), 1)):
+        cells = {name: _nth(cell, number) if isinstance(cell, list) else cell for name, cell in reply.cells.items()}
+        cells["trial"] += f".{number}" if number else ""
+        trials.append(_with_text(replace(reply, cells=cells), form))
+    return trials
+
+
+def _nth(cells: list[Any], number: int) -> Any:
+    return cells[number] if number < len(cells) else None
+
+
+def _with_text(reply: Reply, form: ReplyForm) -> Reply:
+    text = reply.cells["reply"] = plain_cell(reply.cells["reply"])
+    is_too_long = isinstance(text, str | list) and len(text_of(text)) > limits.MAX_ANSWER_CHARS
+    if is_too_long or (form.lists_are_trials and isinstance(text, list | dict)):
+        raise reply.row.error(f"a reply must be text of at most {limits.MAX_ANSWER_CHARS:,} characters")
+    return reply
+
+
+def plain_cell(cell: Any) -> Any:
+    """Lists and objects stay as they are, a null is None, and all else becomes text."""
+    if cell is None or isinstance(cell, str | list | dict):
+        return cell
+    cell = cell.tolist() if hasattr(cell, "tolist") else cell
+    if isinstance(cell, list | tuple | set):
+        return list(cell)
+    return text_of(cell) or None
+
+
+def _stripped(cell: Any) -> str:
+    return text_of(cell).strip()
+
+
+def keys_of(cell: Any) -> tuple[str, ...]:
+    """The ways in which a cell writes a key: whole, and each part of a list."""
+    text = _stripped(cell)
+    return (text, *(list_of(cell) or ())) if text else ()
 
 
 def ending_of(status: Any) -> str | None:
     """How a reply failed to end well, or None."""
-    ending = text_of(status).strip().lower()
+    ending = _stripped(status).lower()
     return ending if ending in INCOMPLETE_ENDINGS else None
 
 
 def number_of(cell: Any) -> float:
-    """A cell as a number, which may have a decimal comma; NaN for anything else."""
+    """A cell as a finite number, which may have a decimal comma; NaN for anything else."""
     try:
-        return float(text_of(cell).replace(",", "."))
+        number = float(text_of(cell).replace(",", "."))
     except ValueError:
         return math.nan
-
-
-def further_cells(row: Row, columns: Mapping[str, str]) -> dict[str, Any]:
-    """Those of ``audio_from``, ``prompt_fingerprint``, ``seconds`` and ``harness_score`` that a row has."""
-    cells: dict[str, Any] = {}
-    for role in ("audio_from", "prompt_fingerprint"):
-        if role in columns and (text := id_of(row.get(columns[role]))):
-            cells[role] = text
-    for role in ("seconds", "harness_score"):
-        if role in columns and math.isfinite(number := number_of(row.get(columns[role]))):
-            cells[role] = number
-    return cells
+    return number if math.isfinite(number) else math.nan
 
 
 def paths_of(cell: Any) -> tuple[str, ...]:
     """The paths in a cell: one, a list, or the audio object of a Hugging Face dataset."""
     cell = cell.get("path") if isinstance(cell, dict) else cell
-    return tuple(filter(None, listed if (listed := list_of(cell)) is not None else [id_of(cell)]))
-
-
-def passes_of(rows: list[Row], columns: Mapping[str, str], harness: str) -> list[dict[int, int]]:
-    """Split rows into passes over the benchmark. Each maps its rows' numbers to the positions that they suggest."""
-    passes: dict[Hashable, dict[int, int]] = defaultdict(dict)
-    labels = [columns[role] for role in ("system", "condition", "trial") if role in columns]
-    for number, row in enumerate(rows):
-        positions = passes[tuple(text_of(row.get(column)) for column in labels)]
-        stated = id_of(row.get("position")) if harness else ""
-        positions[number] = int(stated) if stated.isdecimal() and len(stated) < 12 else len(positions)
-    return list(passes.values())
+    listed = list_of(cell)
+    return tuple(filter(None, [id_of(cell)] if listed is None else listed))
