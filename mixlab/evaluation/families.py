@@ -267,7 +267,8 @@ def _load_answers(
     items = request.sampled(everything) if len(everything) else everything
 
     def read(replies: Any) -> pd.DataFrame:
-        pair = partial(paired_answers, columns=columns, split=split, pattern=record.reply_files if record else "*")
+        pattern = record.reply_files if record and not _are_in_a_result(replies) else "*"
+        pair = partial(paired_answers, columns=columns, split=split, pattern=pattern)
         if len(items) < len(everything):
             answers = pair(replies, items)
             return answers.merge(items[["id", *items.columns.difference(answers.columns)]], "left", on="id")
@@ -282,6 +283,12 @@ def _load_answers(
         warn(record.caveat)
     benchmark = Benchmark(request.name, items, task or "", metric)
     return answer_benchmark(benchmark, request.files(), read=read, **settings)
+
+
+def _are_in_a_result(replies: Any) -> bool:
+    """A result's replies are named after its systems, and not as the benchmark's owners name theirs."""
+    places = replies if isinstance(replies, list) else [replies]
+    return all(isinstance(place, str | os.PathLike) and Path(place, "../result.json").is_file() for place in places)
 
 
 _TASK_SETTINGS = dict.fromkeys(setting for task in TASKS.values() for setting in task.settings)

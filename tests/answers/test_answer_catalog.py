@@ -175,7 +175,7 @@ BASS = {
     "attributes": [
         ("multiple choice question", "Warm", ["warm", "Dark", "warm", "Fast"], 1, 1),
         ("multiple choice question", "Warm", "Dark or warm", 1, 0),
-        ("multiple choice question (easy)", "Fast", "3", 1, 1),
+        ("multiple choice question (easy)", "Fast", "3", 1, 0),
         ("pair selection", ["Dark", "Loud"], "['loud', 'dark']", 1, 1),
         ("pair selection", ["Dark", "Loud"], "Loud, dark and fast", 0, 0),
         ("ranking_genes", MOODS, "dark < warm < fast < loud", 1, 1),
@@ -218,12 +218,27 @@ def test_bass_by_its_owners_rule_and_by_ours(part, tmp_path):
     assert len(result.tables["official_differences"]) == sum(row[3] != row[4] for row in BASS[part])
 
 
-def test_bass_is_asked_with_its_choices(tmp_path):
-    row = bass_rows("attributes")[1] | {"answer_choices_with_descriptions": dict.fromkeys(MOODS, "very")}
-    write_jsonl(tmp_path / "test.jsonl", [{name: cell for name, cell in row.items() if name != "prediction"}])
-    write_audio(tmp_path / "1.mp3.wav", np.full(800, 0.1), 8_000)
-    result = mixlab.evaluate("bass/attributes", lambda prompt, *_: prompt.splitlines()[3], data=tmp_path / "test.jsonl")
-    assert result.items[["reply", "score"]].to_numpy().tolist() == [["Warm: very", 1]]
+def test_bass_shuffles_the_choices_of_which_the_hub_lists_the_key_first(tmp_path):
+    row = {"task": "Single-Gene Detection", "question": "Which?", "answer": "Dark", "answer_choices": str(MOODS)}
+    row["answer_choices_with_descriptions"] = str([str(dict.fromkeys(MOODS, "very"))])
+    rows = [row | {"youtube_url": f"['https://example.org/{n}']"} for n in range(200)]
+    write_jsonl(tmp_path / "test.jsonl", [row | {"audio": f"{n}.wav"} for n, row in enumerate(rows)])
+    items = mixlab.load_benchmark("bass/attributes", data=tmp_path / "test.jsonl").items
+    places = pd.Series([question.splitlines()[2:].index("Dark: very") for question in items["question"]])
+    assert stats.chisquare(places.value_counts().reindex(range(4))).pvalue > 0.001
+    # The owners' results leave the audio out, and add the names that their scorers read.
+    added = {"bass_task": row["task"], "task": "multiple choice question", "gt": "Dark", "prompt": "Which?"}
+    results = [row | added | {"prediction": ["Dark" if n < 50 else "1"] * 4} for n, row in enumerate(rows)]
+    for data in (None, tmp_path / "test.jsonl"):
+        assert scores_of("bass/attributes", results, data=data)["accuracy"] == [1] * 50 + [0] * 150
+
+
+@pytest.mark.parametrize(("name", "file", "size"), [("cmi/lyrics", "DSing", 482), ("cmi/sdd", "SDD", 1106)])
+def test_cmi_bench_asks_every_row_of_its_question_file(name, file, size, cmi):
+    benchmark = mixlab.load_benchmark(name, data=cmi / f"questions/CMI_{file}.jsonl")
+    answers = benchmark.family.read(cmi / "results/qwen2")
+    theirs = json.loads((cmi / f"results/qwen2/qwen2_{file}.jsonl").read_text())
+    assert len(benchmark.items) == size and answers["reply"].tolist() == [row["response"] for row in theirs]
 
 
 @pytest.fixture

@@ -127,6 +127,7 @@ def test_a_hub_id_downloads_only_its_split(tmp_path, suffix):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         environment = os.environ | {
             "HF_HUB_OFFLINE": "0",
+            "MIXLAB_OFFLINE": "0",
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
             "HF_HOME": str(tmp_path),
         }

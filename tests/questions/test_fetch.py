@@ -1,71 +1,30 @@
 import hashlib
-import io
 import json
 import socket
-import tarfile
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
-import huggingface_hub.constants
 import pandas as pd
 import pytest
 import requests
 
+import mixlab
 from mixlab.cli.main import main
 from mixlab.evaluation.catalog import SOURCES
 from mixlab.io import downloads
+from mixlab.io.errors import InputError
+from tests.data_mirror import COMMIT, on_hub, serving, tar_of
 
 BODY = b'[{"question": "Q", "choices": ["a", "b"], "answer": "a"}]'
 MMAU = "/raw.githubusercontent.com/Sakshi113/MMAU/110127f/mmau-test-mini.json"
-COMMIT = "c" * 40
 REPLIES = "/github.com/qiuxins/SonicBench/archive/d9f621e.tar.gz"
-
-
-class Handler(BaseHTTPRequestHandler):
-    def do_HEAD(self):
-        body = self.server.files.get(self.path.partition("?")[0])
-        self.server.tokens.add(self.headers["Authorization"])
-        if body is None:
-            return self.send_error(404)
-        self.send_response(200)
-        hub_headers = {"X-Repo-Commit": COMMIT, "ETag": hashlib.sha1(body).hexdigest()}
-        for name, value in {"Content-Length": len(body), **hub_headers, **self.server.headers}.items():
-            self.send_header(name, str(value))
-        self.end_headers()
-        return body
-
-    def do_GET(self):
-        self.server.asked.append(self.path)
-        self.wfile.write(self.do_HEAD() or b"")
-
-    def log_message(self, *_):
-        pass
 
 
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """A loopback mirror, with ``fetch(name)`` running the command against it."""
-    resolve = socket.getaddrinfo
-
-    def loopback_only(host, *arguments, **options):
-        if host != "127.0.0.1":
-            pytest.fail(f"the test asked for {host}")
-        return resolve(host, *arguments, **options)
-
-    monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setenv("HF_TOKEN", "for-the-hub-alone")
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_DISABLE_TELEMETRY", True)
-    files = {"mmau-test-mini.json": hashlib.sha256(BODY).hexdigest()}
-    monkeypatch.setitem(SOURCES, "mmau", SOURCES["mmau"]._replace(files=files))
-    with HTTPServer(("127.0.0.1", 0), Handler) as mirror:
-        mirror.files, mirror.headers, mirror.asked, mirror.tokens = {}, {}, [], set()
-        flags = ["--out", str(tmp_path / "data"), "--mirror", f"http://127.0.0.1:{mirror.server_port}"]
-        mirror.fetch = lambda name: main(["fetch", name, *flags])
-        threading.Thread(target=mirror.serve_forever, args=(0.01,), daemon=True).start()
+    monkeypatch.setitem(SOURCES["mmau"].files, "mmau-test-mini.json", hashlib.sha256(BODY).hexdigest())
+    with serving(monkeypatch) as mirror:
+        mirror.fetch = lambda name: main(["fetch", name, "--out", str(tmp_path / "data"), "--mirror", mirror.url])
         yield mirror
-        mirror.shutdown()
 
 
 def written(tmp_path):
@@ -73,17 +32,7 @@ def written(tmp_path):
 
 
 def archive(*names, link=None):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w:gz") as tar:
-        for name in names:
-            entry = tarfile.TarInfo(name)
-            entry.size = len(BODY)
-            tar.addfile(entry, io.BytesIO(BODY))
-        if link:
-            entry = tarfile.TarInfo(link)
-            entry.type, entry.linkname = tarfile.SYMTYPE, "elsewhere"
-            tar.addfile(entry)
-    return buffer.getvalue()
+    return tar_of(dict.fromkeys(names, BODY), link)
 
 
 def test_a_set_arrives_once_with_licence_and_credit(server, tmp_path, capsys):
@@ -146,20 +95,58 @@ def test_an_entry_cannot_leave_its_folder(server, tmp_path):
     assert written(tmp_path)[1:] == ["data/sonicbench-replies/Results/x/c.jsonl"]
 
 
-def list_on_hub(server, name, paths):
-    """Serve a hub data set's description and tree, and return the addresses of its files."""
-    tree = [{"type": "file", "path": path, "size": len(BODY), "oid": hashlib.sha1(BODY).hexdigest()} for path in paths]
-    about = json.dumps({"id": name, "sha": COMMIT, "siblings": [{"rfilename": path} for path in paths]}).encode()
-    api = f"/huggingface.co/api/datasets/{name}"
-    server.files |= {api: about, f"{api}/revision/{COMMIT}": about, f"{api}/tree/{COMMIT}": json.dumps(tree).encode()}
-    return [f"/huggingface.co/datasets/{name}/resolve/{COMMIT}/{path}" for path in paths]
+def test_two_paths_with_one_local_name_are_refused(server, tmp_path, capsys):
+    server.files[REPLIES] = archive("top/Results/x/a.jsonl", "top/old/Results/x/a.jsonl")
+    server.files |= on_hub("GM77/WildScore", {"new/all.csv": BODY, "old/all.csv": BODY})
+    assert server.fetch("sonicbench-replies") == server.fetch("wildscore") == 1 and written(tmp_path) == []
+    printed = capsys.readouterr().err
+    assert "both top/Results/x/a.jsonl and top/old/Results/x/a.jsonl" in printed and "both new/all.csv and" in printed
 
 
-def test_a_hub_set_is_read_at_the_commit_that_was_listed(server, tmp_path):
-    server.files[list_on_hub(server, "GM77/WildScore", ["README.md", "csv/all.csv"])[1]] = BODY
+def test_a_hub_set_says_its_size_and_is_read_at_the_commit_that_was_listed(server, tmp_path, capsys):
+    server.files = on_hub("GM77/WildScore", {"README.md": bytes(10**6), "csv/all.csv": bytes(2_500_000)})
     assert server.fetch("wildscore") == 0 and written(tmp_path)[1:] == ["data/wildscore/all.csv"]
     assert json.loads((tmp_path / "data/wildscore/.fetched.json").read_text())["revision"] == COMMIT
-    assert server.tokens == {None}
+    assert server.tokens == {None} and "1 file(s) of 2.5 MB" in capsys.readouterr().err
+
+
+def test_offline_nothing_is_asked(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("MIXLAB_OFFLINE", "1")
+    monkeypatch.setenv("MIXLAB_MIRROR", server.url)
+    monkeypatch.setattr(socket, "getaddrinfo", lambda *_, **__: pytest.fail("a server was asked"))
+    for name in ("mmau", "wildscore", "sonicbench-replies"):
+        assert server.fetch(name) == 1 and "MIXLAB_OFFLINE is set" in capsys.readouterr().err
+    with pytest.raises(mixlab.MixlabError, match="MIXLAB_OFFLINE is set"):
+        mixlab.load_benchmark("mmar")
+    for load in (mixlab.load_benchmark, mixlab.load_questions):
+        with pytest.raises(InputError, match=r"^qa/mmau: no such file or folder"):
+            load("qa/mmau")
+
+
+def test_reproduce_fails_unless_there_was_no_network(server, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("mixlab.report.reproduction.reproduce", lambda *_, **__: pd.DataFrame(columns=["notebook"]))
+    monkeypatch.setattr("mixlab.evaluation.atlas.PINS", {"mmau": "", "mmar": ""})
+    command, get = ["reproduce", "--fetch", "--out", str(tmp_path / "reports")], requests.get
+
+    def no_such_host(*_, **__):
+        raise socket.gaierror
+
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "getaddrinfo", no_such_host)
+        assert main(command) == 0 and "Left out: the atlas" in capsys.readouterr().out
+        patch.setenv("MIXLAB_MIRROR", server.url)
+        assert main(command) == 1
+
+    def lost_after_one_file(url, **options):
+        if "MMAR" in url:
+            monkeypatch.setattr(socket, "getaddrinfo", no_such_host)
+        return get(url.replace("https:/", server.url), **options)
+
+    monkeypatch.setattr(requests, "get", lost_after_one_file)
+    assert main(command) == 1 and "the server answered 404" in capsys.readouterr().err
+    server.files[MMAU] = BODY
+    assert main(command) == 1 and "MMAR-meta.jsonl" in capsys.readouterr().err
 
 
 def test_the_checksums_are_those_of_the_real_files(shared):
@@ -171,8 +158,9 @@ def test_the_checksums_are_those_of_the_real_files(shared):
 
 def test_sonicbench_arrives_with_its_audio_and_splits_and_resumes(server, tmp_path):
     names = ["json/pitch_recog.json", "pitch/task_recog/pitch_single_000.wav", "probe_json/pitch_recog/eval.json"]
-    urls = list_on_hub(server, "YirongSun/SonicBench", [*names, "README.md"])
-    server.files |= dict.fromkeys(urls[:2], BODY)
+    server.files = on_hub("YirongSun/SonicBench", dict.fromkeys([*names, "README.md"], BODY))
+    urls = [f"/huggingface.co/datasets/YirongSun/SonicBench/resolve/{COMMIT}/{name}" for name in names]
+    del server.files[urls[2]]
     assert server.fetch("sonicbench-audio") == 1 and not (tmp_path / "data/sonicbench-audio").exists()
     server.files[urls[2]] = BODY
     assert server.fetch("sonicbench-audio") == 0 and server.asked.count(urls[1]) == 1
@@ -190,7 +178,7 @@ def test_reproduce_fetches_pinned_replies_and_recomputes_the_atlas(server, share
         for file in source.files:
             address = source.url.removeprefix("https:/") + (source.paths or {}).get(file, file)
             server.files[address] = (shared / "data/qa" / folder / file).read_bytes()
-    monkeypatch.setenv("MIXLAB_MIRROR", f"http://127.0.0.1:{server.server_port}")
+    monkeypatch.setenv("MIXLAB_MIRROR", server.url)
     out = tmp_path / "reports"
     command = ["reproduce", "--fetch", "--only", "atlas", "--out", str(out), "-p", "resamples", "200"]
 
@@ -206,5 +194,5 @@ def test_reproduce_fetches_pinned_replies_and_recomputes_the_atlas(server, share
 
     replies = tmp_path / "mixlab-cache/atlas/mmar-replies/qwen2.5-omni.jsonl"
     replies.write_bytes(replies.read_bytes()[:-10])
-    assert main(command) == 0 and "its checksum is not that" in capsys.readouterr().out
+    assert main(command) == 1 and "its checksum is not that" in capsys.readouterr().err
     assert pd.read_csv(out / "atlas/who-listens.recomputed.csv").set_index("system").equals(table)
