@@ -1,7 +1,8 @@
 """Request rate of mixlab run against a loopback server with a fixed latency, as a share of the ideal rate.
 
 The server runs in its own process and reads every request. Beside mixlab, in the same run, the official client is
-called in the usual way from a thread pool, encoding the clip for each request.
+called in the usual way from a thread pool, encoding the clip for each request. mixlab checks and hashes every file
+before its first request, so its rate is also given from that request on.
 """
 
 import argparse
@@ -84,7 +85,7 @@ def main():
     multiprocessing.Process(target=serve, args=(arguments.latency, ports), daemon=True).start()
     url, ideal = f"http://127.0.0.1:{ports.get()}/v1", arguments.workers / arguments.latency
     encoded, encode = [], media.encode_part
-    media.encode_part = lambda clip: encoded.append(clip.key) or encode(clip)
+    media.encode_part = lambda clip: encoded.append(time.perf_counter()) or encode(clip)
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         scenes = write_scenes(folder, arguments.scenes, arguments.rate)
@@ -94,11 +95,11 @@ def main():
             "plain client": lambda: plain_client(url, sorted(folder.glob("*.wav")), arguments.workers),
         }
         for label, way in ways.items():
-            wall, cpu = time.perf_counter(), time.process_time()
+            start, cpu = time.perf_counter(), time.process_time()
             n = way()
-            wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
-            share, cost = n / wall / ideal, 1000 * cpu / n
-            print(f"{label}: {n} requests, {n / wall:.1f} a second, {share:.1%} of the ideal, {cost:.1f} CPU ms each")
+            end, cost = time.perf_counter(), 1000 * (time.process_time() - cpu) / n
+            share, steady = (n / (end - since) / ideal for since in (start, max(start, encoded[0])))
+            print(f"{label}: {share:.1%} of the ideal, {steady:.1%} from the first, {cost:.1f} CPU ms each")
     print(f"mixlab encoded {len(encoded)} times for {arguments.scenes} clips; load average {os.getloadavg()[0]:.1f}")
 
 

@@ -26,6 +26,7 @@ MAX_CHANNELS = 64
 MAX_RATE = 768_000
 
 _SHORT_DATA = re.compile(r"(?:data|SSND) : (\d+) \(should be (\d+)\)")
+_PLAIN_WAV = re.compile(rb"RIFF....WAVEfmt \x10\0\0\0\x01\0.{12}\x10\0data(....)", re.S)
 _PLACEHOLDER_BYTES = 999_999_999  # programs that write to a pipe put a size from here up in the header
 _UNKNOWN_FRAMES = 2**63 - 1
 _MP3_PADDING_FRAMES = 4 * 1_152  # the most that an encoder's delay and padding add
@@ -100,6 +101,9 @@ def require_limits(info: AudioInfo, name: object) -> None:
 
 def plain_format(data: bytes, name: object = None) -> tuple[str, str] | None:
     """A file's format and subtype in libsndfile's words, or None if a server that uses libsndfile would misread it."""
+    # Threads queue for libsndfile's one lock, so the commonest header is known by sight.
+    if (header := _PLAIN_WAV.match(data)) and int.from_bytes(header[1], "little") == len(data) - header.end() > 0:
+        return "WAV", "PCM_16"
     with _opened(data, name) as file:
         return None if file is None else (file.format, file.subtype)
 
