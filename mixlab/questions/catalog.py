@@ -419,9 +419,9 @@ _RECORDS = (
             dict.fromkeys(("stimuli/*.wav", "stimuli/Intermediate/*.wav", "stimuli/combined/*.wav", "LICENSE_DATA.md")),
             "audio for non-commercial research only",
             "B. Carone et al.",
-            "over 400 MB",
+            "about 700 MB or more",
         ),
-        checked="checked against its origin, but for the largest clips",
+        checked="origin not checked; its logs and the names of its clips",
         layouts=(Layout(("muse_task",), {"categories": "task"}),),
         extras={
             "replies": Source(
