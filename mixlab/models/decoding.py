@@ -4,6 +4,8 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
+from jinja2 import TemplateError
+
 from mixlab.io.errors import MixlabError
 from mixlab.models.chat import Reply, Request, as_reply
 from mixlab.models.loading import quiet_transformers
@@ -54,6 +56,13 @@ class Decoder:
             replies.update(zip(numbers, self._finish([_Draft(batch[n]) for n in numbers]), strict=True))
         return [replies[number] for number in range(len(batch))]
 
+    def first_logits(self, request: Request) -> bytes:
+        """The scores of a reply's first token, which show a change that is too small to change the text."""
+        logits = []
+        with self.network.get_output_embeddings().register_forward_hook(lambda *call: logits.append(call[-1][0, -1])):
+            self._generate([_Draft({**request, "max_tokens": 1})])
+        return bytes(logits[0].float().cpu().numpy())
+
     def _kind(self, request: Request) -> Hashable:
         """What requests must share to be decoded together. Some processors refuse audio for only part of a batch."""
         media = media_of(request)
@@ -70,7 +79,7 @@ class Decoder:
             longer, prompt_lengths = self._generate(drafts)
         except MixlabError:
             raise
-        except (RuntimeError, MemoryError, IndexError, ValueError) as error:  # or a prompt past the model's length
+        except (RuntimeError, MemoryError, IndexError, ValueError, TemplateError) as error:  # or too long a prompt
             cause = f"{type(error).__name__}: {str(error)[:300]}"
         if cause:  # handled out here, since the traceback holds the tensors that filled the memory
             if len(drafts) == 1:

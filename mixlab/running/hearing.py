@@ -50,5 +50,7 @@ def is_cut(system: System, jobs: Sequence[Job]) -> bool:
     """Whether any of the jobs has more audio than the model hears."""
     if not system.hearing.max_seconds:
         return False
-    lengths = (sum(clip.seconds + GAP_SECONDS for clip in media_of(job.request, "audio")) for job in jobs)
-    return max(lengths, default=0) - GAP_SECONDS > system.hearing.max_seconds + 1e-6
+    lengths = ([clip.seconds for clip in media_of(job.request, "audio")] for job in jobs)
+    if system.hearing.joins_clips:
+        lengths = ([sum(seconds) + GAP_SECONDS * (len(seconds) - 1)] for seconds in lengths)
+    return any(length > system.hearing.max_seconds + 1e-6 for seconds in lengths for length in seconds)

@@ -1,22 +1,27 @@
 """Tiny checkpoints of each family's real classes, trained for a moment to tell a low tone from a high one.
 
 They are fixtures, and say nothing of any real model. The chat template is made up. Processors lack their image and
-video parts, which need torchvision.
+video parts. `shrunken` instead keeps a real checkpoint's files, and makes only its weights up.
 """
 
 import base64
 import json
 import re
+import shutil
+import tarfile
+import tempfile
+from pathlib import Path
 
 import numpy as np
 import tokenizers
 import torch
 import transformers as t
+from safetensors.torch import load_file, save_file
 from sklearn.linear_model import Ridge
 
-from mixlab.models import local
 from mixlab.models.families import FAMILIES
 from mixlab.models.media import as_wav
+from mixlab.questions.benchmark import QUESTION_TEMPLATE
 
 TONES = {"low": range(100, 1000, 50), "high": range(2000, 6000, 200)}  # their partials, in Hz
 ROLES = {"audio": 2, "audio_bos": 3, "audio_eos": 4, "image": 5, "video": 6, "vision_bos": 7, "vision_eos": 8}
@@ -26,6 +31,7 @@ TEMPLATE = (
     "{% for m in messages %}{% for p in m['content'] %}"
     "{% if p['type'] == 'audio' %}AUDIO{% else %}{{ p['text'] }}{% endif %} {% endfor %}{% endfor %}<reply>"
 )
+QUESTION = QUESTION_TEMPLATE.format(question="Is tone 7 very deep?", options="(A) low\n(B) high")
 BARE, FRAMED = TEMPLATE.replace("AUDIO", "<a>"), TEMPLATE.replace("AUDIO", "<a_in><a><a_out>")
 TEXT = {"vocab_size": 64, "hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
 TEXT |= {"num_attention_heads": 2, "num_key_value_heads": 2, "tie_word_embeddings": False}
@@ -197,32 +203,25 @@ BUILDERS += [gemma3n, gemma4, gemma4_unified, inkling_mm_model, dots3_note]
 
 def trained(build, folder, monkeypatch):
     """Save a trained checkpoint in `folder`, and return its network."""
-    family = FAMILIES[build.__name__]
-    torch.manual_seed(0)
-    if "torchvision" in family.needs:
-        _do_without_vision(monkeypatch)
-    whole, processor = build(folder)
-    _train(getattr(whole, "thinker", whole), processor, family)
-    whole.save_pretrained(folder)
-    if "torchvision" in family.needs:
-        load = local.load_pretrained
-        monkeypatch.setattr(local, "load_pretrained", lambda n, *a, **k: processor if "Proc" in n else load(n, *a, **k))
-    else:
-        processor.save_pretrained(folder)
-    return whole
+    family, from_config = FAMILIES[build.__name__], t.AutoModel.from_config
 
-
-def _do_without_vision(monkeypatch):
-    versions, from_config = local.versions, t.AutoModel.from_config
-
-    def tower(config, **options):
+    def tower(config, **options):  # Gemma 3n's needs timm
         return torch.nn.Identity() if config.model_type == "gemma3n_vision" else from_config(config, **options)
 
-    monkeypatch.setattr(
-        local, "versions", lambda name: {name: "0"} if name in ("torchvision", "timm") else versions(name)
-    )
-    monkeypatch.setattr(t.ProcessorMixin, "check_argument_for_proper_class", lambda *_: None)
-    monkeypatch.setattr(t.AutoModel, "from_config", tower)
+    if "timm" in family.needs:
+        monkeypatch.setattr(t.AutoModel, "from_config", tower)
+        monkeypatch.setitem(FAMILIES, build.__name__, family._replace(needs=()))
+    torch.manual_seed(0)
+    with monkeypatch.context() as patch:
+        patch.setattr(t.ProcessorMixin, "check_argument_for_proper_class", lambda *_: None)
+        whole, processor = build(folder)
+    _train(getattr(whole, "thinker", whole), processor, family)
+    whole.save_pretrained(folder)
+    parts = [name for name in processor.get_attributes() if getattr(processor, name) is not None]
+    with monkeypatch.context() as patch:
+        patch.setattr(type(processor), "get_attributes", classmethod(lambda _: parts))
+        processor.save_pretrained(folder)
+    return whole
 
 
 def _train(network, processor, family):
@@ -238,7 +237,10 @@ def _train(network, processor, family):
             audio = (
                 {"audio": tone} if family.takes_arrays else {"base64": base64.b64encode(as_wav(tone, 16_000)).decode()}
             )
-            content = [{"type": "audio", **audio}, {"type": "text", "text": "so " * n_words}]
+            content = [
+                {"type": "audio", **audio},
+                {"type": "text", "text": QUESTION if number % 2 else "so " * n_words},
+            ]
             conversations.append([{"role": "user", "content": content}])
             answers.append(processor.tokenizer.encode(word, add_special_tokens=False))
     padding = {"text_kwargs": {"padding": True, "padding_side": "left"}}
@@ -264,3 +266,45 @@ def _train(network, processor, family):
     wanted = 10.0 * torch.nn.functional.one_hot(targets.flatten(), head.out_features)
     fit = Ridge(alpha=0.1, fit_intercept=False).fit(states[0].flatten(0, 1), wanted)
     head.weight.data = torch.tensor(fit.coef_, dtype=torch.float32).contiguous()
+
+
+OMNI, QWEN2_AUDIO = "Qwen2.5-Omni-7B", "Qwen2-Audio-7B-Instruct"
+
+
+def real_files(shared, name, folder):
+    """All that a real checkpoint holds but its weights."""
+    with tarfile.open(shared / "data/checkpoints/qwen.tar.xz") as archive, tempfile.TemporaryDirectory() as unpacked:
+        archive.extractall(unpacked, filter="data")
+        for part in ("qwen-bpe", name):
+            shutil.copytree(Path(unpacked, part), folder, dirs_exist_ok=True)
+    return folder
+
+
+def shrunken(shared, name, folder):
+    """A real checkpoint with one narrow layer of random weights in each part, under the real weights' names."""
+    config = json.loads((real_files(shared, name, folder) / "config.json").read_text())
+    inner = config.get("thinker_config", config)
+    inner["text_config"] |= {key: size for key, size in TEXT.items() if key != "vocab_size"}
+    inner["audio_config"] |= WHISPER
+    if name == OMNI:
+        inner["text_config"]["rope_scaling"]["mrope_section"] = [2, 3, 3]
+        inner["audio_config"] |= {"output_dim": 32, "num_hidden_layers": 1}
+        inner["vision_config"] |= {"depth": 1, "hidden_size": 16, "intermediate_size": 16, "num_heads": 2}
+        inner["vision_config"] |= {"out_hidden_size": 32}
+    (folder / "config.json").write_text(json.dumps(config))
+    loaded = t.AutoConfig.from_pretrained(folder)
+    torch.manual_seed(0)
+    network = getattr(t, FAMILIES[config["model_type"]].class_name)(getattr(loaded, "thinker_config", loaded))
+    with tempfile.TemporaryDirectory() as saved:
+        network.to(torch.bfloat16).save_pretrained(saved)
+        prefix = "thinker." if name == OMNI else ""
+        weights = {prefix + key: value for key, value in load_file(Path(saved, "model.safetensors")).items()}
+    index = folder / "model.safetensors.index.json"
+    shard_of = json.loads(index.read_text())["weight_map"]
+    weights |= {key: torch.zeros(1) for key in shard_of if key.startswith(("talker.", "token2wav."))}
+    shard_of = {key: shard_of[key] for key in weights}  # fails at a name that the real checkpoint lacks
+    for shard in set(shard_of.values()):
+        save_file({key: value for key, value in weights.items() if shard_of[key] == shard}, folder / shard)
+    size = sum(value.nbytes for value in weights.values())
+    index.write_text(json.dumps({"metadata": {"total_size": size}, "weight_map": shard_of}))
+    return folder

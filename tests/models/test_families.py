@@ -1,4 +1,4 @@
-"""The audio reaches each family: a checkpoint that has learnt two tones listens, and not once its audio path is cut."""
+"""The audio reaches each family: a checkpoint that has learnt two tones listens, and is refused once it is deaf."""
 
 import pytest
 import soundfile
@@ -60,12 +60,17 @@ def test_the_audio_arrives(build, questions, tmp_path, monkeypatch):
         return mixlab.evaluate(questions, folder, controls=["swap"], max_tokens=3).summary.iloc[0]
 
     assert mixlab.load_model(folder).batch_size > 1
+    clip = {"type": "text", "text": "so"}, open_media(questions.parent / "0.wav")
+    plain, told = ([*turn, {"role": "user", "content": clip}] for turn in ([], [{"role": "system", "content": "a b"}]))
+    replies = mixlab.load_model(folder).complete([{"messages": turns, "max_tokens": 1} for turns in (plain, told)])
+    assert 0 < replies[0].input_tokens < replies[1].input_tokens
     assert summary()[["score", "verdict"]].tolist() == [1, "listens"]
     for name, weights in network.named_parameters():
         if "audio" in name:
             weights.data.zero_()
     network.save_pretrained(folder)
-    assert summary()["verdict"] != "listens"
+    with pytest.raises(mixlab.ModelError, match="the audio does not reach"):
+        summary()
 
 
 def check_batches(decoder, clips):

@@ -1,13 +1,22 @@
 """Decoding in batches, the stores of the released loaders, and vLLM in this process."""
 
 import base64
+import hashlib
+import io
 import json
 import shutil
+import socket
 import sys
+import threading
+import time
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
+import huggingface_hub.constants
+import psutil
 import pytest
+import soundfile
 import torch
 import transformers as t
 from huggingface_hub.errors import GatedRepoError
@@ -16,7 +25,8 @@ import mixlab
 from mixlab import ModelError, load_model
 from mixlab.models import cascade, decoding, local, vllm_engine
 from mixlab.models.chat import Reply, System, ask_all
-from mixlab.models.loading import loading
+from mixlab.models.loading import download_weights, loading
+from mixlab.models.media import open_media, text_of
 from mixlab.models.store import ReplyStore
 from tests.models.checkpoints import tokenizer
 from tests.running.benchmarks import write_questions, write_rows
@@ -122,6 +132,7 @@ def test_the_replies_of_both_released_loaders_are_found(is_one_file, tmp_path, m
         monkeypatch.setattr(module, "model_revision", revisions.get)
     monkeypatch.setattr(local, "best_device", lambda: "cpu")
     monkeypatch.setattr(local, "model_file", lambda *_: {"model_type": "llama"})
+    monkeypatch.setattr(local, "check_memory", lambda *_: None)
     monkeypatch.setattr(local, "_load_text_model", lambda *_: pytest.fail("asked again"))
     monkeypatch.setattr(cascade, "transcriber", lambda _: None)
     store = tmp_path / "store.jsonl" if is_one_file else None
@@ -139,23 +150,106 @@ def test_the_replies_of_both_released_loaders_are_found(is_one_file, tmp_path, m
     assert ask_all(judge, [request("Name a drum.", 4)], ReplyStore(judge.identity, store))[0].text == "A drum is a"
 
 
+@pytest.mark.parametrize("turn", ["", "{{ raise_exception('System role not supported') }}"])
+def test_a_system_prompt_that_the_template_drops_or_refuses_stops_the_run(tmp_path, turn):
+    folder = tiny_model(tmp_path / "model")
+    template = "{% for m in messages %}{% if m.role == 'user' %}{{ m.content }}{% else %}TURN{% endif %}{% endfor %}"
+    (folder / "chat_template.jinja").write_text(template.replace("TURN", turn))
+    system, asked = load_model(folder), request("w1", 1)
+    assert system.complete([asked])[0].input_tokens == 1
+    with pytest.raises(ModelError, match="takes no system prompt"):
+        system.complete([asked | {"messages": [{"role": "system", "content": "w2"}, *asked["messages"]]}])
+
+
+@pytest.fixture
+def hub(tmp_path, monkeypatch):
+    """A loopback hub with a tiny model in shards. It gives the names of the files whose bodies were asked for."""
+    folder, fetched = tiny_model(tmp_path / "origin"), []
+    t.GPT2LMHeadModel.from_pretrained(folder).save_pretrained(folder, max_shard_size="10KB")
+    (folder / "model.safetensors").unlink(missing_ok=True)
+
+    def loopback_only(host, *arguments, resolve=socket.getaddrinfo, **options):
+        return resolve(host, *arguments, **options) if host == "127.0.0.1" else pytest.fail(f"asked for {host}")
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_HEAD(self):
+            file = folder / self.path.rpartition("/")[2]
+            body = file.read_bytes() if "/resolve/" in self.path and file.is_file() else b""
+            self.send_response(200 if body else 404)
+            headers = {"X-Repo-Commit": "c" * 40, "ETag": hashlib.sha1(body).hexdigest(), "Content-Length": len(body)}
+            for name, value in (headers | ({} if body else {"X-Error-Code": "EntryNotFound"})).items():
+                self.send_header(name, str(value))
+            self.end_headers()
+            return body
+
+        def do_GET(self):
+            fetched.append(self.path.rpartition("/")[2])
+            body = self.do_HEAD()
+            time.sleep(2.1 * fetched[-1].startswith("model-00001"))  # a bar shows after two seconds
+            self.wfile.write(body)
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        url = f"http://127.0.0.1:{server.server_port}"
+        settings = {"ENDPOINT": url, "HUGGINGFACE_CO_URL_TEMPLATE": url + "/{repo_id}/resolve/{revision}/{filename}"}
+        settings |= {"HF_HUB_CACHE": str(tmp_path / "hub"), "HF_HUB_OFFLINE": False, "HF_HUB_DISABLE_TELEMETRY": True}
+        for name, value in settings.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+        monkeypatch.setattr(socket, "getaddrinfo", loopback_only)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield fetched
+        server.shutdown()
+
+
+def test_weights_are_fetched_last_and_with_their_size_and_progress(hub, tmp_path, monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        patch.setattr(psutil, "virtual_memory", lambda: SimpleNamespace(total=1000))
+        with pytest.raises(ModelError, match="of memory in float32"):
+            mixlab.run(write_questions(tmp_path, 1), "org/tiny")
+    with pytest.raises(mixlab.InputError, match="did you mean mmau"):
+        mixlab.evaluate("mmauu", "org/tiny")
+    assert not [name for name in hub if name.endswith(".safetensors")]
+    capsys.readouterr()
+    download_weights("org/tiny")
+    shards, said = list((tmp_path / "origin").glob("*.safetensors")), capsys.readouterr().err
+    assert f"({sum(shard.stat().st_size for shard in shards) / 1e3:.0f} kB)" in said and "model-00001" in said
+    download_weights("org/tiny")
+    assert sum(name.endswith(".safetensors") for name in hub) == len(shards) > 1 and not capsys.readouterr().err
+
+
+class VLLMValidationError(Exception):
+    """As in vLLM 0.36, it is no ValueError."""
+
+
 @pytest.fixture
 def vllm(monkeypatch):
-    """A stand-in, since vLLM needs a GPU. It answers with the size of the audio, and refuses a long prompt."""
+    """A stand-in, since vLLM needs a GPU. It answers with the seconds of each clip, and refuses a long prompt."""
 
-    def answer(messages):
-        content = messages[-1]["content"]
-        if len(content) > 99:
-            raise ValueError("The decoder prompt is longer than the maximum model length")
-        text = "" if isinstance(content, str) else str(len(base64.b64decode(content[0]["input_audio"]["data"])))
-        output = SimpleNamespace(text=text, finish_reason="stop", token_ids=[5])
-        return SimpleNamespace(outputs=[output], prompt_token_ids=[1, 2])
+    def result(text, clips):
+        if len(text) > 199:
+            raise VLLMValidationError("The decoder prompt is longer than the maximum model length")
+        module.prompt, seconds = text, " ".join(f"{len(samples) / rate:g}" for samples, rate in clips)
+        likelihood = -module.gain * sum(abs(samples).mean() for samples, _ in clips)
+        output = SimpleNamespace(text=seconds, finish_reason="stop", token_ids=[5], cumulative_logprob=likelihood)
+        return SimpleNamespace(outputs=[output], prompt_token_ids=text.split())
+
+    def chat(conversations, settings, use_tqdm):
+        for messages in conversations:
+            parts = [part for part in messages[-1]["content"] if isinstance(part, dict) and "input_audio" in part]
+            clips = [soundfile.read(io.BytesIO(base64.b64decode(part["input_audio"]["data"]))) for part in parts]
+            yield result(" ".join(map(text_of, messages)), clips)
+
+    def generate(prompts, settings, use_tqdm):
+        return [result(prompt["prompt"], prompt.get("multi_modal_data", {}).values()) for prompt in prompts]
 
     def engine(**options):
         module.options = options
-        return SimpleNamespace(chat=lambda conversations, settings, use_tqdm: list(map(answer, conversations)))
+        return SimpleNamespace(chat=lambda *given, **named: list(chat(*given, **named)), generate=generate)
 
-    module = SimpleNamespace(SamplingParams=dict, LLM=engine)
+    module = SimpleNamespace(SamplingParams=dict, LLM=engine, gain=1)
     monkeypatch.setitem(sys.modules, "vllm", module)
     monkeypatch.setattr(vllm_engine, "versions", lambda name: {name: "0"})
     return module
@@ -167,17 +261,39 @@ def configured(folder, **config):
     return folder
 
 
-def test_vllm_gets_the_audio_of_a_run(vllm, tmp_path):
-    system = load_model(configured(tmp_path / "model", model_type="qwen2_audio"), "vllm")
-    run = mixlab.run(write_questions(tmp_path, 2), system)
-    assert [row["reply"] for row in run.rows["original"]] == [str((tmp_path / "tone0.wav").stat().st_size)] * 2
-    assert system.hearing.max_seconds == 30 and run.summary["input_tokens"][0] == 4
+def test_vllm_gets_the_audio_of_a_run_or_stops(vllm, tmp_path):
+    folder, questions = configured(tmp_path / "model", model_type="qwen2_audio"), write_questions(tmp_path, 2)
+    run = mixlab.run(questions, load_model(folder, "vllm"))
+    assert [float(row["reply"]) for row in run.rows["original"]] == [
+        soundfile.info(tmp_path / "tone0.wav").duration
+    ] * 2
+    vllm.gain = 0
+    with pytest.raises(ModelError, match="the audio does not reach"):
+        mixlab.run(questions, load_model(folder, "vllm", revision="deaf"))
+
+
+@pytest.mark.parametrize(
+    ("config", "heard", "start"),
+    [
+        ({"model_type": "qwen2_audio"}, "2 2", "Listen. Which?"),
+        ({"model_type": "audioflamingo3"}, "5", "Listen. Which?"),
+        ({"model_type": "voxtral"}, "5", "Listen.\n\nWhich?"),
+        ({"architectures": ["MoonshotKimiaForCausalLM"]}, "5", "<|im_kimia_user_msg_start|>Listen.\n\nWhich?\n<|im_"),
+    ],
+)
+def test_vllm_gets_two_clips_and_a_system_prompt_as_each_model_takes_them(vllm, tmp_path, config, heard, start):
+    soundfile.write(tmp_path / "clip.wav", [0.1] * 16_000, 8_000)
+    content = [*[open_media(tmp_path / "clip.wav")] * 2, {"type": "text", "text": "Which?"}]
+    messages = [{"role": "system", "content": "Listen."}, {"role": "user", "content": content}]
+    system = load_model(configured(tmp_path / "model", **config), "vllm")
+    assert system.complete([{"messages": messages, "max_tokens": 4}])[0].text == heard
+    assert vllm.prompt.startswith(start)
 
 
 @pytest.mark.parametrize(("context", "cap"), [(131_072, 16_384), (8_192, None)])
 def test_vllm_caps_a_text_models_context_and_loses_only_what_is_too_long(vllm, tmp_path, context, cap):
     system = load_model(configured(tmp_path / "model", max_position_embeddings=context), "vllm")
-    replies = system.complete([request("a"), request("b" * 100), request("c")])
+    replies = system.complete([request("a"), request("b" * 200), request("c")])
     assert [reply.status for reply in replies] == ["empty", "failed", "empty"]
     assert vllm.options.get("max_model_len") == cap and system.hearing.rate == 0
 
