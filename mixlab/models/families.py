@@ -4,7 +4,9 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from mixlab.models.chat import Hearing
+from mixlab.io.audio import AudioInfo
+from mixlab.models.chat import Hearing, Request
+from mixlab.models.media import Media, as_wav, joined, media_of
 
 AUDIO_RATE = 16_000  # of every family below; checked against the model's own extractor on loading
 
@@ -55,6 +57,11 @@ class Family(NamedTuple):
         """What reaches a model of this family."""
         return Hearing(AUDIO_RATE, True, self.max_seconds, self.joins_clips)
 
+    @property
+    def served_hearing(self) -> Hearing:
+        """The same under vLLM, which keeps the clips of two more families apart."""
+        return self.hearing._replace(joins_clips=self.joins_clips and self.served_as not in ("voxtral", "glmasr"))
+
 
 # An Omni model's Thinker has an ordinary generate: it neither speaks, nor returns a tuple, nor ignores max_new_tokens.
 # A shorter clip would get no token, and so be dropped without a word.
@@ -103,7 +110,20 @@ def plain_name(model: str) -> str:
 def hearing_by_name(model: str) -> Hearing:
     """What a served model hears, as far as its name tells. A server does not say."""
     families = (*FAMILIES.values(), KIMI_AUDIO, Family("", "gemini", None))
-    return next((family.hearing for family in families if family.served_as in plain_name(model)), Hearing())
+    return next((family.served_hearing for family in families if family.served_as in plain_name(model)), Hearing())
+
+
+def with_one_clip(request: Request) -> Request:
+    """A request with its clips joined, for a model that takes only one."""
+    clips = media_of(request, "audio")
+    if len(clips) < 2:
+        return request
+    samples, rate = joined(clips, mono=True)
+    identity, info = {"joined": [clip.key for clip in clips]}, AudioInfo(len(samples), rate, 1)
+    *earlier, last = request["messages"]
+    others = [part for part in last["content"] if part["type"] != "audio"]
+    whole = Media(identity, lambda: as_wav(samples, rate), info, clips[0].name)
+    return {**request, "messages": [*earlier, {**last, "content": [whole, *others]}]}
 
 
 def family_of(model: str, config: Mapping[str, Any]) -> Family | None:

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
-from mixlab.io.audio import AudioInfo
 from mixlab.io.errors import InputError, MixlabError, ModelError
 from mixlab.models.chat import Hearing, Reply, Request, System, as_reply, check_batch_size
 from mixlab.models.checks import check_audio_arrives, heeding_system_turns
-from mixlab.models.families import AUDIO_RATE, KIMI_AUDIO, family_of, hearing_by_name, takes_audio
+from mixlab.models.families import AUDIO_RATE, KIMI_AUDIO, family_of, hearing_by_name, takes_audio, with_one_clip
 from mixlab.models.loading import download_weights, loading, model_file, model_revision, versions
-from mixlab.models.media import Media, as_wav, encode_part, joined, media_of, text_of
+from mixlab.models.media import Media, encode_part, joined, media_of, text_of
 
 MAX_TEXT_CONTEXT = 16_384  # tokens, as in the official scorer; a longer context may not fit in the GPU's memory
 # What vLLM raises at a bad request. By name, since its versions differ in which exist and in what they derive from.
@@ -33,7 +32,7 @@ def vllm_chat(model: str, *, batch_size: int = 256) -> System:
     options: dict[str, Any] = {"model": model, "revision": None if os.path.isdir(model) else revision}
     family = family_of(model, config)
     if family or takes_audio(config) or hearing_by_name(model).rate:
-        hearing = family.hearing if family else hearing_by_name(model)
+        hearing = family.served_hearing if family else hearing_by_name(model)
     else:
         hearing = Hearing(0)
         # vLLM refuses a context longer than the model's own.
@@ -47,7 +46,8 @@ def vllm_chat(model: str, *, batch_size: int = 256) -> System:
         settings = [vllm.SamplingParams(temperature=0, max_tokens=asked["max_tokens"], **sampling) for asked in batch]
         if family is KIMI_AUDIO:
             return engine.generate(list(map(_kimi_prompt, batch)), settings, use_tqdm=False)
-        conversations = [[_encoded(message, hearing.joins_clips) for message in asked["messages"]] for asked in batch]
+        requests = map(with_one_clip, batch) if hearing.joins_clips else batch
+        conversations = [[_encoded(message) for message in request["messages"]] for request in requests]
         return engine.chat(conversations, settings, use_tqdm=False)
 
     @cache
@@ -84,16 +84,12 @@ def vllm_chat(model: str, *, batch_size: int = 256) -> System:
     return System(identity, checked, batch_size=batch_size, hearing=hearing)
 
 
-def _encoded(message: Any, joins_clips: bool) -> Any:
+def _encoded(message: Any) -> Any:
     """`LLM.chat` takes the same content parts as vLLM's server."""
     if isinstance(message["content"], str):
         return message
-    parts, clips = message["content"], media_of({"messages": [message]}, "audio")
-    if joins_clips and len(clips) > 1:
-        samples, rate = joined(clips, mono=True)
-        whole = Media({}, lambda: as_wav(samples, rate), AudioInfo(len(samples), rate, 1), clips[0].name)
-        parts = [whole, *(part for part in parts if part["type"] != "audio")]
-    return {**message, "content": [encode_part(part) if isinstance(part, Media) else part for part in parts]}
+    parts = [encode_part(part) if isinstance(part, Media) else part for part in message["content"]]
+    return {**message, "content": parts}
 
 
 def _kimi_prompt(request: Request) -> dict[str, Any]:

@@ -277,7 +277,7 @@ def test_vllm_gets_the_audio_of_a_run_or_stops(vllm, tmp_path):
     [
         ({"model_type": "qwen2_audio"}, "2 2", "Listen. Which?"),
         ({"model_type": "audioflamingo3"}, "5", "Listen. Which?"),
-        ({"model_type": "voxtral"}, "5", "Listen.\n\nWhich?"),
+        ({"model_type": "voxtral"}, "2 2", "Listen.\n\nWhich?"),
         ({"architectures": ["MoonshotKimiaForCausalLM"]}, "5", "<|im_kimia_user_msg_start|>Listen.\n\nWhich?\n<|im_"),
     ],
 )

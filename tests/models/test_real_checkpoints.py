@@ -58,6 +58,7 @@ def questions(folder, *clips):
 
 
 def test_omni_gets_the_features_of_full_padding_without_it_and_loads_in_silence(folders, given, tmp_path, caplog):
+    t.logging.warning_once.cache_clear()  # building the checkpoint has used the warnings up
     logging.getLogger("transformers").addHandler(caplog.handler)
     clips = [clip(tmp_path, seconds) for seconds in (2.9999, 0.5)]
     mixlab.load_model(folders[OMNI]).complete([request(path) for path in clips])
