@@ -130,14 +130,20 @@ def _check_agreement(match: _Matched, joiner: Joiner) -> None:
     # A column with a name that can mean either may hold the answer that someone read out of the reply.
     is_surely_key = file.harness or not present([file.columns.get("reference", "")], (*TWO_WAY_NAMES, "label"))
     if is_surely_key and len(other_keys) > max(_MANY_OTHER_KEYS * len(file.replies), 1):
-        cause = f"{len(other_keys):,} of {len(file.replies):,} rows have another key than the item that they were joined to"
-        raise InputError(f"{cause} ({some_ids(other_keys)}); is it another benchmark, or numbered otherwise?", file.path)
+        cause = (
+            f"{len(other_keys):,} of {len(file.replies):,} rows have another key than the item that they were joined to"
+        )
+        raise InputError(
+            f"{cause} ({some_ids(other_keys)}); is it another benchmark, or numbered otherwise?", file.path
+        )
     if other_keys:
         cause = f"{len(other_keys):,} row(s) have another key in the replies than in the benchmark"
         caveat(f"{file.path}: {cause}, which decides except under an official rule: {some_ids(other_keys)}")
     # Where no prompt holds its question, the harness has worded or spoken them otherwise.
     if other_questions and (len(other_questions) < len(file.replies) / 2 or file.columns.get("prompt") == "question"):
-        cause = f"{len(other_questions):,} row(s) show another question than the benchmark's, perhaps of another edition"
+        cause = (
+            f"{len(other_questions):,} row(s) show another question than the benchmark's, perhaps of another edition"
+        )
         caveat(f"{file.path}: {cause}: {some_ids(other_questions)}")
 
 
@@ -203,7 +209,9 @@ def _refuse_key_as_reply(file: ReplyFile, n_keys: int) -> None:
     others = [name for name in header if name not in file.columns.values()]
     if n_keys >= (_NEARLY_ALL if others else 1) * len(file.replies):
         column = file.columns["reply"]
-        cause = f"{column!r} equals the key in {n_keys:,} of {len(file.replies):,} rows, so it is not taken for the reply"
+        cause = (
+            f"{column!r} equals the key in {n_keys:,} of {len(file.replies):,} rows, so it is not taken for the reply"
+        )
         remedy = f"name the replies' column as in {ROLES.flag} reply={(others or [column])[-1]}"
         raise InputError(f"{cause}; {remedy}. The columns are {excerpt(header, 300)}", file.path)
 

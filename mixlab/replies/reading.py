@@ -91,7 +91,9 @@ class ReplyForm(NamedTuple):
     # Sets the `item` of the replies that carry theirs. The flag says that there are no other items.
     find_items: Callable[[ReplyFile, bool], None] = lambda _file, _is_needed: None
     as_shown: Callable[[Item, Reply, ReplyFile], Item] = lambda item, _reply, _file: item
-    rows: Callable[[ReplySet, Sequence[str]], list[Row] | None] = plain_rows  # None for a file that is to be passed over
+    rows: Callable[[ReplySet, Sequence[str]], list[Row] | None] = (
+        plain_rows  # None for a file that is to be passed over
+    )
     columns: Mapping[str, str] = {}  # that the user named
     columns_if_present: Mapping[str, str] = {}  # named for the replies and the benchmark at once
     suffixes: Sequence[str] = REPLY_SUFFIXES
@@ -176,7 +178,9 @@ def _parse(origin: ReplySet, harness: str, rows: list[Row], header: list[str], f
     cells = (dict(zip(table, values, strict=True)) for values in zip(*table.values(), strict=True))
     is_two_way = bool(present([columns["reply"]], TWO_WAY_NAMES))
     has_rival = column_key(columns["reply"]) != "reply" and any(other != texts for other in rivals.values())
-    return ReplyFile(origin, harness, columns, list(map(Reply, rows, clues, cells)), is_guessed and (is_two_way or has_rival))
+    return ReplyFile(
+        origin, harness, columns, list(map(Reply, rows, clues, cells)), is_guessed and (is_two_way or has_rival)
+    )
 
 
 def _positions(passes: Sequence[tuple[str, ...]], stated: Sequence[Any]) -> list[int]:
