@@ -1,6 +1,5 @@
 """Multiple-choice questions as a `Benchmark`. SonicBench is one of these."""
 
-import warnings
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
@@ -8,47 +7,73 @@ from typing import Any
 import pandas as pd
 
 from mixlab.choice.baselines import deaf_systems
-from mixlab.choice.differences import harness_tables, rule_tables
-from mixlab.choice.grading import RULES, Grades, graded_items, grades_of, read_choices
-from mixlab.choice.likelihood import choosing_by_likelihood
-from mixlab.choice.records import RECORDS
-from mixlab.choice.replies import REPLY_COLUMNS, read_replies
-from mixlab.choice.second_reader import HOW, SecondReader, name_of
-from mixlab.choice.table import category_columns, plain
+from mixlab.choice.differences import reading_differences, rule_tables
+from mixlab.choice.grading import RULES, chance_table, position_table, read_choices, score_choices, with_letters_checked
+from mixlab.choice.layouts import Columns
+from mixlab.choice.loading import is_question_table, load_questions
+from mixlab.choice.records import RECORDS, media_paths
+from mixlab.choice.replies import reply_form
+from mixlab.choice.table import category_columns, with_one_spelling
 from mixlab.io.cells import LETTERS, text_of
-from mixlab.io.errors import InputError, MixlabWarning, require_choice, some_ids, warn
-from mixlab.io.files import digest
-from mixlab.models.chat import Job
-from mixlab.running.asking import Asking, Item, Row, filling, user_says, without_notation
-from mixlab.running.benchmark import Benchmark, Family
-from mixlab.running.media_files import MediaFiles
-from mixlab.running.stimuli import medium_of_all
-from mixlab.stats.bootstrap import Bootstrap
-from mixlab.stats.summary import score_rows
+from mixlab.io.errors import InputError, caveat, hypothetically, require_choice, some_ids
+from mixlab.io.files import PathLike, digest
+from mixlab.models.chat import Job, System
+from mixlab.replies.other_scores import OFFICIAL_TABLES
+from mixlab.replies.reading import REPLY_COLUMNS
+from mixlab.running.asking import Asking, Item, Row, filling, medium_of_all, user_says, without_notation
+from mixlab.running.benchmark import Benchmark, Family, Scored, Wanted
 
 QUESTION_TEMPLATE = "{question}\n\n{options}\n\nAnswer with the letter of the best option."
+OPTIONS = (
+    "rule",
+    "template",
+    "columns",
+    "details",
+    "reply_columns",
+    "exclude_unkeyed",
+    "judge",
+    "judge_url",
+    "judge_api_key_env",
+)
 
 _TASK_COLUMNS = ("attribute", "task", "modality")  # a swap stays within these
-_READ_COLUMNS = ("choice", "how", "status", "correct", "chance")
-_ADDED_COLUMNS = ("kind", "prompt", "reference", "reading", "reading_tolerantly", "grading")
+_ADDED_COLUMNS = (
+    *("kind", "prompt", "choice", "how", "correct", "reading", "reference"),
+    *("reading_tolerantly", "reference_tolerantly", "carried_answer", "has_other_options"),
+)
 
 
-def question_benchmark(
-    name: str,
-    questions: pd.DataFrame | Callable[[], pd.DataFrame],
-    files: MediaFiles,
+def load(
+    wanted: Wanted,
     *,
     rule: str = "tolerant",
     template: str | None = None,
+    columns: Columns | None = None,
+    details: PathLike | None = None,
     reply_columns: Mapping[str, str] | None = None,
-    second_reader: SecondReader | None = None,
+    exclude_unkeyed: bool = False,
+    judge: Any = None,
+    judge_url: str | None = None,
+    judge_api_key_env: str | None = None,
 ) -> Benchmark:
-    """`questions` is a question table, or a function that gets one for replies that do not carry their own."""
+    """The benchmark that is `wanted`. `mixlab.load_benchmark` describes the options."""
     require_choice("the rule", rule, RULES)
-    if second_reader is not None and rule != "tolerant":
-        raise InputError("an official rule allows no judge as a second reader; use the default rule")
-    items = pd.DataFrame() if callable(questions) else _with_kind(questions)
-    record = RECORDS.get(name if items.empty else items["benchmark"].iloc[0] if "benchmark" in items else "")
+    note, read_again = f"Replies are read by the {rule} rule.", None
+    if judge is not None or judge_url:
+        from mixlab.choice.second_reader import load_reader, name_of, with_second_reading
+
+        if rule != "tolerant":
+            raise InputError("an official rule allows no judge as a second reader; use the default rule")
+        reader: Any = load_reader(judge, judge_url, judge_api_key_env)
+        note, read_again = f"{note[:-1]}, then by {name_of(reader)}.", partial(with_second_reading, reader=reader)
+
+    def items_in(source: Any) -> pd.DataFrame:
+        if not is_question_table(source):
+            source = load_questions(source, columns=columns, split=wanted.split, details=details)
+        return _with_kind(wanted.sampled(source))
+
+    items = pd.DataFrame() if wanted.data is None else items_in(wanted.data)
+    record = wanted.record or RECORDS.get(items["benchmark"].iloc[0] if len(items) else "")
     own_prompt = record and (record.prompt or (record.official_prompt if rule == "official" else None))
     lists_options = "{options}" in (own_prompt or QUESTION_TEMPLATE)
     if template is not None and not ("{question}" in template and "{options}" in template):
@@ -56,30 +81,34 @@ def question_benchmark(
     if template is not None and not lists_options:
         raise InputError(f"--template would have no effect: {record and record.title}'s prompts are sent as they are")
     wording = template or own_prompt or QUESTION_TEMPLATE
-    note = f"Replies are read by the {rule} rule" + (f", then by {name_of(second_reader)}." if second_reader else ".")
     wants_likelihood = rule == "official" and record is not None and record.official_by_likelihood
 
     family = Family(
         "questions",
         ask=partial(_ask, wording),
-        read=partial(_read, cache(questions) if callable(questions) else questions, rule, reply_columns, second_reader),
-        score=partial(_score, rule),
-        deaf=partial(_deaf, rule),
-        details=partial(_details, rule),
-        files=files,
+        form=reply_form(reply_columns, columns if wanted.data is None else None),
+        read=partial(_read, rule, wanted.record.name if wanted.record else "", exclude_unkeyed, read_again),
+        score=score_choices,
+        deaf=_deaf,
         show=_show,
         categories=_categories,
+        tables=partial(_tables, rule),
+        about=lambda: {"rule": rule, "note": note},
+        files=wanted.files(other_paths=media_paths),
+        get_items=wanted.later(items_in),
         unit="questions",
         medium=medium_of_all(items, record.medium if record else "audio"),
-        # An official rule can refuse every right reply, which says nothing about hearing.
-        evidence=("accuracy" if rule == "tolerant" else "tolerant_accuracy",),
         offers=frozenset({"options"} if lists_options else ()),
         fingerprint=digest(wording if lists_options else QUESTION_TEMPLATE)[:12],
-        tables=partial(_tables, rule),
-        as_asked=choosing_by_likelihood if wants_likelihood else lambda system: system,
-        about=lambda: {"rule": rule, "note": note},
+        as_asked=_by_likelihood if wants_likelihood else lambda system: system,
     )
-    return Benchmark(name, items, "choices", "accuracy", family=family)
+    return Benchmark(wanted.name, items, "choices", "accuracy", family=family)
+
+
+def _by_likelihood(system: System) -> System:
+    from mixlab.choice.likelihood import choosing_by_likelihood
+
+    return choosing_by_likelihood(system)
 
 
 def question_prompt(question: str, options: Sequence[str], template: str) -> str:
@@ -89,8 +118,7 @@ def question_prompt(question: str, options: Sequence[str], template: str) -> str
 
 
 def _with_kind(questions: pd.DataFrame) -> pd.DataFrame:
-    questions = questions.rename(columns={name: f"{name}_" for name in _ADDED_COLUMNS})
-    tasks = [questions[name].map(text_of) for name in _TASK_COLUMNS if name in questions]
+    tasks = [map(text_of, questions[name].tolist()) for name in _TASK_COLUMNS if name in questions]
     return questions.assign(kind=list(map("/".join, zip(*tasks, strict=True))) if tasks else "")
 
 
@@ -113,111 +141,82 @@ def _as_released(item: Item) -> Row:
 
 
 def _read(
-    questions: pd.DataFrame | Callable[[], pd.DataFrame],
     rule: str,
-    columns: Mapping[str, str] | None,
-    second_reader: SecondReader | None,
-    source: Any,
+    name: str,
+    exclude_unkeyed: bool,
+    read_again: Callable[[pd.DataFrame], pd.DataFrame] | None,
+    answers: pd.DataFrame,
 ) -> pd.DataFrame:
-    replies = read_replies(source, columns=columns, prefer_extracted=rule != "tolerant")
-    if callable(questions):
-        questions = None if all(reply["own"] for reply in replies) else questions()
-    answers = as_answers(graded_items(replies, questions, rule, second_reader=second_reader)[0], rule)
+    answers = answers.drop(columns="caption", errors="ignore").astype({"answer": int, "shuffled": bool})
+    if name and (answers["benchmark"] == "").all() and answers["id"].nunique() == RECORDS[name].size:
+        answers["benchmark"] = name
+    unkeyed = list(dict.fromkeys(answers.loc[answers["answer"] < 0, "id"]))
+    if len(unkeyed) == answers["id"].nunique():
+        raise InputError("no question has a usable key; if a column holds them, name it as in --columns answer=NAME")
+    if unkeyed:
+        fate = "are left out" if exclude_unkeyed else "count as wrong, unless --exclude-unkeyed leaves them out"
+        caveat(f"{len(unkeyed):,} question(s) have no usable key and {fate}: {some_ids(unkeyed)}")
+        answers = answers[~answers["id"].isin(unkeyed if exclude_unkeyed else ())].reset_index(drop=True)
+    if "has_other_options" in answers:
+        ids = list(dict.fromkeys(answers.loc[answers["has_other_options"].notna(), "id"]))
+        cause = f"{len(ids):,} question(s) were asked with other options than the benchmark has"
+        caveat(f"{cause}, and are scored as asked: {some_ids(ids)}")
 
-    def under(other_rule: str) -> pd.DataFrame:
-        """Another rule may read another column of the files, and the key that stands beside it."""
-        again = read_replies(source, columns=columns, prefer_extracted=other_rule != "tolerant")
-        items = _with_missing(graded_items(again, questions, other_rule)[0])
-        if not items["id"].equals(answers["id"]):
-            raise InputError("the replies have changed since they were scored; evaluate them again")
-        return items
-
-    # Only the comparison of rules needs a second grading, so each row keeps the way to its own.
-    return answers.assign(grading=[(under, row) for row in range(len(answers))])
-
-
-def as_answers(items: pd.DataFrame, rule: str) -> pd.DataFrame:
-    """The answers table of graded items. A reading is the chosen option's text, so that it can move to another item."""
-    items = _with_kind(_with_missing(items))
-    tolerant = items
-    if rule != "tolerant":
-        with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # the first reading has given them
-            tolerant = read_choices(items.drop(columns=list(_READ_COLUMNS)), "tolerant")
-    shown = items[["question", "options", *({"notation"} & {*items})]].to_dict("records")
-    keys = zip(items["options"], items["answer"], strict=True)
-    return items.assign(
-        prompt=["\n".join([without_notation(item), *item["options"]]) for item in shown],
-        reference=pd.Series([plain(options[key]) if key >= 0 else None for options, key in keys], dtype=object),
-        reading=_chosen(items),
-        reading_tolerantly=_chosen(tolerant),
-        ending=items["ending"].mask(items["ending"].isna() & items["reply"].isna(), "missing"),
-    )
+    answers = _with_kind(with_one_spelling(answers, _categories(answers)))
+    shown = zip(answers["question"], answers.get("notation", [""] * len(answers)), answers["options"], strict=True)
+    answers["prompt"] = pd.Series([_prompt(*parts) for parts in shown], dtype=object)
+    tolerant = with_letters_checked(read_choices(answers, "tolerant"))
+    if rule == "tolerant":
+        return read_again(tolerant) if read_again else tolerant
+    official = read_choices(answers, name if rule == "official" and name else rule)
+    kept = {f"{column}_tolerantly": tolerant[column] for column in ("reading", "reference")}
+    return tolerant.assign(**official[["choice", "how", "correct", "reading", "reference"]], **kept)
 
 
-def _chosen(items: pd.DataFrame) -> pd.Series:
-    choices = zip(items["options"], items["choice"], strict=True)
-    return pd.Series([plain(options[choice]) if choice >= 0 else None for options, choice in choices], dtype=object)
+def _prompt(question: str, notation: str, options: Sequence[str]) -> str:
+    return "\n".join([without_notation({"question": question, "notation": notation}), *options])
 
 
-def _with_missing(items: pd.DataFrame) -> pd.DataFrame:
-    """Where replies carry their own questions, a system owes all that any was asked, or it could skip the hard ones."""
-    original = items[items["condition"] == "original"]
-    owed, tables = original.drop_duplicates("id"), [items]
-    for system, answered in original.groupby("system", sort=False):
-        if len(missing := owed[~owed["id"].isin(answered["id"])]):
-            warn(f"{system} lacks {len(missing)} replies, which count as wrong: {some_ids(list(missing['id']))}")
-            blank = {"reply": None, "ending": None, "choice": -1, "how": "missing", "status": "missing"}
-            tables.append(missing.assign(system=system, correct=False, **blank))
-    return pd.concat(tables, ignore_index=True)
-
-
-def _score(rule: str, answers: pd.DataFrame) -> pd.DataFrame:
-    """One row per question and metric, so that a question weighs the same however often it was asked."""
-    is_keyed = answers["reference"].notna()
-    values = {"accuracy": is_keyed & (answers["reading"] == answers["reference"])}
-    if rule != "tolerant":
-        values["tolerant_accuracy"] = is_keyed & (answers["reading_tolerantly"] == answers["reference"])
-    if (answers["how"] == HOW).any():
-        values["accuracy_by_rules"] = values["accuracy"] & (answers["how"] != HOW)
-    values["unparsed"] = answers["reading_tolerantly"].isna()
-    keys = ["system", "condition", "id", "clip"]
-    means = answers[keys].assign(**values).groupby(keys, sort=False).mean().reset_index()
-    return score_rows(means, {metric: means[metric] for metric in values})
-
-
-def _deaf(rule: str, answers: pd.DataFrame, seed: int) -> pd.DataFrame:
-    scores = deaf_systems(answers.drop_duplicates(["id", "prompt"]), seed=seed)
-    return scores if rule == "tolerant" else pd.concat([scores, scores.assign(metric="tolerant_accuracy")])
+def _deaf(answers: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
+    questions = answers.drop_duplicates(["id", "prompt"])
+    scores = deaf_systems(questions, seed=seed)
+    if "reading_tolerantly" not in answers:
+        return [scores]
+    return [pd.concat([scores, scores[scores["metric"] == "accuracy"].assign(metric="tolerant_accuracy")])]
 
 
 def _categories(answers: pd.DataFrame) -> list[str]:
-    return [name for name in category_columns(answers) if name not in (*REPLY_COLUMNS, *_READ_COLUMNS, *_ADDED_COLUMNS)]
+    return [name for name in category_columns(answers) if name not in (*REPLY_COLUMNS, *_ADDED_COLUMNS)]
 
 
-def _details(rule: str, answers: pd.DataFrame, bootstrap: Bootstrap) -> Grades:
-    items = answers.drop(columns=list(_ADDED_COLUMNS)).assign(ending=answers["ending"].mask(lambda e: e == "missing"))
-    return grades_of(items.reset_index(drop=True), _categories(answers), {"rule": rule}, bootstrap)
+def _tables(rule: str, scored: Scored) -> dict[str, Callable[[], pd.DataFrame]]:
+    answers, bootstrap = scored.answers, scored.bootstrap
+    tables = {
+        "chance": partial(chance_table, answers, bootstrap),
+        "positions": partial(position_table, answers, bootstrap),
+    }
+    if "file_letter" in answers:
+        tables["letter_differences"] = partial(reading_differences, answers)
 
+    @cache
+    def under_both_rules() -> dict[str, pd.DataFrame]:
+        with hypothetically():
+            ours = answers if rule == "tolerant" else read_choices(answers, "tolerant")
+            return rule_tables(ours, read_choices(answers, rule if rule in RECORDS else "official"), bootstrap)
 
-def _tables(rule: str, answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
-    """Our score beside another harness's and beside the official one, with the replies on which they differ."""
-    tables = harness_tables(answers, _score(rule, answers), "accuracy", bootstrap)
     records = [RECORDS.get(name) for name in answers["benchmark"].unique()]
     if rule in RECORDS or all(record and record.official for record in records):
-        under, rows = answers["grading"].iloc[0][0], [row for _, row in answers["grading"]]
-        with warnings.catch_warnings(action="ignore", category=MixlabWarning):
-            ours = answers if rule == "tolerant" else under("tolerant").iloc[rows]
-            official = under("official").iloc[rows] if rule == "tolerant" else answers
-        names = {"system": answers["system"].to_numpy(), "condition": "original"}
-        tables |= rule_tables(ours.assign(**names), official.assign(**names), bootstrap)
-    return tables
+        return tables | {name: partial(lambda name: under_both_rules()[name], name) for name in OFFICIAL_TABLES}
+    return dict(tables)
 
 
 def _show(answers: pd.DataFrame) -> pd.DataFrame:
-    def lettered(column: str) -> list[str | None]:
-        places = zip(answers["options"], answers[column], strict=True)
-        return [f"({LETTERS[place]}) {options[place]}" if place >= 0 else None for options, place in places]
+    def lettered(places: pd.Series) -> list[str | None]:
+        pairs = zip(answers["options"].tolist(), places.tolist(), strict=True)
+        return [f"({LETTERS[place]}) {options[place]}" if place >= 0 else None for options, place in pairs]
 
-    questions = zip(answers["question"], answers["options"], strict=True)
-    asked = [question_prompt(text, options, "{question}\n{options}") for text, options in questions]
-    return answers.assign(question=asked, reading=lettered("choice"), reference=lettered("answer"))
+    asked = map(
+        cache(partial(question_prompt, template="{question}\n{options}")), answers["question"], answers["options"]
+    )
+    texts = {"question": list(asked), "reading": lettered(answers["choice"]), "reference": lettered(answers["answer"])}
+    return answers[["reply", "how"]].assign(**texts)

@@ -19,8 +19,8 @@ _USUAL_NAMES = {
     "options": ("choices_list", "options", "choices"),
     "distractors": ("distractors",),
     "answer_index": ("answer_index",),
-    "answer_letter": ("true_letter", "answer_letter"),
-    "answer": ("answer", "correct_answer", "true_answer", "key"),
+    "answer_letter": ("true_letter", "answer_letter", "correct_letter"),
+    "answer": ("answer", "correct_answer", "true_answer", "key", "answer_gt", "ground_truth", "gold", "reference"),
     "audio": ("audio", "audio_path", "audio_id", "audio_file"),
     "clip": ("clip", "clip_id"),
 }

@@ -18,6 +18,7 @@ from mixlab.io.cells import (
     header_of,
     id_of,
     list_of,
+    of_split,
     options_of,
     read_rows,
     rows_of,
@@ -25,8 +26,9 @@ from mixlab.io.cells import (
     suffix_of,
     text_of,
 )
-from mixlab.io.errors import InputError, excerpt, some_ids, warn
+from mixlab.io.errors import InputError, caveat, excerpt, some_ids
 from mixlab.io.files import PathLike, digest, write_json, write_jsonl
+from mixlab.io.spreadsheets import column_key
 
 MAX_TEXT_CHARS = 100_000  # a question with its options
 REPEAT_MARK = "#repeat"
@@ -35,6 +37,7 @@ _NEARLY_ALL = 0.9
 _LETTER_KEY = re.compile(r"\(?([A-Za-z])(?:[.):](?:\s.*)?)?", re.DOTALL)
 # Names that the tables of replies, scores and audits use for themselves.
 _TAKEN = {*COLUMNS, *OPTIONAL_COLUMNS, "system", "condition", "item", "cluster", "metric", "reply", "choice", "status"}
+_TAKEN |= {"ending", "extracted", "seconds", "kind", "prompt", "reference", "reading", "file_letter"}
 _TAKEN |= {"trial", "how", "correct", "chance", "score", "low", "high", "numerator", "denominator", "n", "value"}
 
 
@@ -57,7 +60,7 @@ def load_questions(
         ``audio``, ``clip``, ``categories``, and one of ``answer`` (text or letter), ``answer_text``,
         ``answer_letter``, ``answer_index`` (from 0) and ``answer_number`` (from 1).
     split : str, optional
-        The split of a folder or a hub data set.
+        The split of a folder or a hub data set, or a value of the file's column ``split``.
     details : path-like, optional
         A benchmark with the same ids from which to take clips and categories: MuChoMusic for RUL-MuChoMusic.
 
@@ -68,18 +71,30 @@ def load_questions(
         ``answer_text``, ``shuffled``, ``audio``, ``clip``, ``benchmark``, and a column per category.
     """
     expected = [*names_in(columns), *EXPECTED_COLUMNS]
-    rows = _rows(source, expected, split)
+    rows = of_split(_rows(source, expected, split), split)
     source = "the table" if isinstance(source, pd.DataFrame) else source
-    parsed = parse_questions(rows, columns)
+    benchmark, rows, roles = recognise(rows, columns)
+    if not roles.keys() & KEY_ROLES and roles.keys() & {"options", "distractors"}:
+        caveat(f"{source}: no column holds a key; if one does, name it as in --columns answer=NAME")
+    parsed = parse_questions(benchmark, rows, roles)
     if left_out := [question["id"] for question in parsed if not question["options"]]:
-        warn(f"{source}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
+        caveat(f"{source}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
     if len(left_out) == len(parsed):
         raise InputError("it holds no multiple-choice question", source)
     questions = as_table([question for question in parsed if question["options"]])
     questions = with_one_spelling(questions, category_columns(questions))
     for problem, group in question_problems(questions).groupby("problem", sort=False):
-        warn(f"{source}: {problem} in {len(group)} question(s): {some_ids(group['id'].tolist())}")
-    return questions if details is None else _with_details(questions, details)
+        caveat(f"{source}: {problem} in {len(group)} question(s): {some_ids(group['id'].tolist())}")
+    questions = questions if details is None else _with_details(questions, details)
+    questions.attrs["key_column"] = next(
+        (
+            rows[0].spelling.get(column_key(roles[role][0]), roles[role][0])
+            for role in reversed(KEY_ROLES)
+            if role in roles
+        ),
+        None,
+    )
+    return questions
 
 
 def as_questions(questions: PathLike | pd.DataFrame) -> pd.DataFrame:
@@ -96,15 +111,15 @@ def _rows(source: PathLike | pd.DataFrame, expected: Sequence[str], split: str |
     """Some benchmarks are a folder that only their record can read."""
     if isinstance(source, pd.DataFrame):
         return rows_of(source, expected, "the table")
-    for record in RECORDS.values() if Path(source).is_dir() else ():
-        if record.read_folder and (rows := record.read_folder(Path(source))):
+    folder = Path(source).expanduser()
+    for record in RECORDS.values() if folder.is_dir() else ():
+        if record.read_folder and (rows := record.read_folder(folder)):
             return rows
     return read_rows(source, expected, split=split)
 
 
-def parse_questions(rows: list[Row], columns: Columns | None = None) -> list[dict[str, Any]]:
-    """A question for each row. An open question of MMAU-Pro has no options."""
-    benchmark, rows, roles = recognise(rows, columns)
+def parse_questions(benchmark: str, rows: list[Row], roles: dict[str, list[str]]) -> list[dict[str, Any]]:
+    """A question for each row, from what `recognise` gives. An open question has no options."""
     if "question" in roles and not {"options", "distractors"} & roles.keys():
         rows, roles = _with_options_apart(rows, roles)
     if "question" not in roles or not {"options", "distractors"} & roles.keys():
@@ -136,6 +151,9 @@ def parse_questions(rows: list[Row], columns: Columns | None = None) -> list[dic
         question = {"id": name, "question": text, "options": tuple(own), "answer": answer}
         question |= {"answer_text": own[answer] if answer >= 0 else key, "shuffled": "distractors" in roles}
         questions.append(question | _context(row, roles, name, benchmark))
+    pattern = RECORDS[benchmark].ids if benchmark else ""
+    if pattern and 2 * sum(bool(re.fullmatch(pattern, question["id"])) for question in questions) < len(questions):
+        return [question | {"benchmark": "", "layout": benchmark} for question in questions]
     return questions
 
 
@@ -166,7 +184,7 @@ def _options(row: Row, roles: dict[str, list[str]], key: str, benchmark: str) ->
     if "distractors" in roles:
         options = [option for option in (key, *options) if option.strip()]
     is_open = RECORDS[benchmark].is_open if benchmark else None
-    if is_open and is_open(row, options):
+    if (is_open and is_open(row, options)) or (len(names) == 1 and list_of(first) == [] and "distractors" not in roles):
         return []
     if not 2 <= len(options) <= len(LETTERS):
         raise row.error(
@@ -277,7 +295,7 @@ def question_problems(questions: pd.DataFrame) -> pd.DataFrame:
 
 def _with_details(questions: pd.DataFrame, source: PathLike) -> pd.DataFrame:
     rows = _rows(source, EXPECTED_COLUMNS, None)
-    other = as_table(parse_questions(rows)).set_index("id")
+    other = as_table(parse_questions(*recognise(rows))).set_index("id")
     texts = other["question"].map(plain).reindex(questions["id"]).tolist()
     pairs = zip(questions["id"], questions["question"], texts, strict=True)
     if strangers := [name for name, own, theirs in pairs if plain(own) != theirs]:

@@ -5,19 +5,17 @@ is asked and how its owners read a reply. `layouts` applies the columns, `offici
 the code for files that a mapping of columns cannot describe.
 """
 
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 from mixlab.catalog.downloads import Source
+from mixlab.catalog.record import Record, sources_of
 from mixlab.choice import muse, official, quirks
 from mixlab.choice.official import Rule
 from mixlab.choice.quirks import Question
 from mixlab.io.cells import Row
-from mixlab.io.errors import InputError, warn
-from mixlab.io.files import PathLike
+from mixlab.io.errors import InputError, caveat
 
 # role -> its column, or its columns
 Columns = Mapping[str, str | Sequence[str]]
@@ -31,33 +29,6 @@ class Layout:
     roles: Columns = field(default_factory=dict)  # those that the usual names do not settle
     derive: Callable[[Row, int], dict[str, Any]] | None = None  # a row and its number -> further cells, by name
     is_log: bool = False  # `derive` also gives the cells of a reply: ``reply``, ``condition``
-
-
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    """All that mixlab knows of one benchmark."""
-
-    name: str
-    title: str
-    size: int | None  # questions
-    origin: Source
-    checked: str  # whether against the origin's own files, and if not, what the record rests on
-    layouts: tuple[Layout, ...]
-    extras: Mapping[str, Source] = field(default_factory=dict)  # fetched as NAME-KEY; "audio" has its clips or images
-    audio_has_questions: bool = False  # so a run needs that extra alone
-    read_folder: Callable[[Path], list[Row]] | None = None  # where it is a folder; no rows if the folder is not it
-    logs: tuple[re.Pattern[str], Callable[[PathLike], list[Row]]] | None = None  # their names, and their reader
-    is_open: Callable[[Row, list[str]], bool] | None = None  # a row and its options -> whether to leave it out
-    medium: Literal["audio", "image", "text"] = "audio"  # what a control withholds or swaps
-    media: str  # where its audio or images lie, for a person to read
-    other_paths: Callable[[Question, str], list[str]] | None = None  # where else a file may lie than as written
-    prompt: str | None = None  # a template with {question} and {options}; None for mixlab's usual one
-    official: Rule | None = None
-    official_prompt: str | None = None  # a template for the kind of reply that the official rule can read
-    official_wants_words: bool = False  # the rule cannot read a letter
-    official_by_likelihood: bool = False  # a model does not write a reply; its likeliest letter is taken
-    official_note: str  # what the rule does, or why mixlab has none
-    official_caveat: str = ""  # given as a warning whenever the rule is used
 
 
 def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: str) -> Source:
@@ -197,6 +168,7 @@ _RECORDS = (
     ),
     Record(
         name="mmar",
+        ids=r".+_(\d+-\d+.*|multi_segment.*)",
         title="MMAR",
         size=1000,
         origin=Source(
@@ -235,6 +207,7 @@ _RECORDS = (
     ),
     Record(
         name="mmau",
+        ids=r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
         title="MMAU test-mini",
         size=1000,
         origin=Source(
@@ -518,11 +491,7 @@ _RECORDS = (
 
 RECORDS: dict[str, Record] = {record.name: record for record in _RECORDS}
 RULES: dict[str, Rule] = {record.name: record.official for record in _RECORDS if record.official}
-SOURCES: dict[str, Source] = {
-    f"{record.name}-{key}" if key else record.name: source
-    for record in _RECORDS
-    for key, source in {"": record.origin, **record.extras}.items()
-}
+SOURCES = sources_of(_RECORDS)
 
 
 def official_rule(benchmark: str) -> Rule:
@@ -533,7 +502,7 @@ def official_rule(benchmark: str) -> Rule:
         cause = record.official_note if record else unknown
         raise InputError(f"{cause}; use the default rule, or name one of {', '.join(RULES)}")
     if record.official_caveat:
-        warn(record.official_caveat)
+        caveat(record.official_caveat)
     return record.official
 
 

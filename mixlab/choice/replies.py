@@ -1,163 +1,145 @@
-"""Reading files of replies, and pairing each reply with its question as it was shown."""
+"""Saved replies to questions: the questions that they carry, and the options in the order that was shown."""
 
-from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
-import pandas as pd
-
-from mixlab.choice.layouts import EXPECTED_COLUMNS, KEY_ROLES, read_log, recognise, with_logged_replies
+from mixlab.choice.choices import explain_choice
+from mixlab.choice.layouts import EXPECTED_COLUMNS, KEY_ROLES, Columns, read_log, recognise, with_logged_replies
 from mixlab.choice.loading import REPEAT_MARK, parse_questions, position_of
 from mixlab.choice.table import plain
-from mixlab.io import limits
-from mixlab.io.cells import LETTERS, Row, header_of, id_of, options_of, read_rows, split_options, text_of
-from mixlab.io.columns import Roles, present
-from mixlab.io.errors import InputError, excerpt, some_ids, warn
+from mixlab.io.cells import LETTERS, Row, options_of, read_rows, split_options, suffix_of, text_of
+from mixlab.io.columns import present
+from mixlab.io.errors import InputError, caveat, excerpt, some_ids
 from mixlab.io.files import digest
-from mixlab.io.records import paused_gc
-from mixlab.replies.joining import Clues, Joiner, words_of
-from mixlab.replies.naming import SavedReplies, Stated, name_runs
-from mixlab.replies.reading import (
-    SHARED_ROLES,
-    ReplyFile,
-    ending_of,
-    further_cells,
-    passes_of,
-    paths_of,
-    read_reply_files,
-    reply_cells,
-)
+from mixlab.io.spreadsheets import column_key
+from mixlab.replies.joining import Clues, words_of
+from mixlab.replies.naming import REPLY_SUFFIXES, ReplySet
+from mixlab.replies.reading import TWO_WAY_NAMES, Item, Reply, ReplyFile, ReplyForm, plain_rows
 
-Replies: TypeAlias = SavedReplies
-Reply: TypeAlias = dict[str, Any]
-Question: TypeAlias = dict[str, Any]
-
-MAX_PASSES = 1_000  # over one question, by one system under one condition
-
-_ALWAYS = ("system", "condition", "trial", "reply", "file_letter", "ending")
-_OPTIONAL = ("audio_from", "prompt_fingerprint", "seconds", "harness_score")  # of the replies that have them
-REPLY_COLUMNS = (*_ALWAYS, *_OPTIONAL)
-
-_RAW = ("reply", "model_output", "raw_model_outputs", "response", "output")
-_EXTRACTED = ("answer_prediction", "model_prediction", "prediction")
-_NAMES = {
-    "id": ("id", "question_id", "qid", "item_id", "item"),
-    "system": ("system", "model", "experiment"),
-    "trial": ("trial", "rotation", "run"),
-    "options": ("options", "choices"),
-    "file_letter": ("predicted_letters", "parsed_letter"),
-    "prompt": ("prompt", "question", "instruction"),
-    "reference": ("reference", "correct_answer", "true_answer", "answer", "target"),
-    "audio": ("audio", "audio_path", "audio_id", "audio_file"),
-    **SHARED_ROLES,
-}
-_OTHER_KEY = "have another key in the replies than in the question file,"
-_OTHER_OPTIONS = "were asked with other options than the question file has, and are graded as asked"
 _ASKED_FILE = "questions_as_asked.jsonl"
+_split_options = lru_cache(maxsize=1 << 14)(split_options)
 
 
-@paused_gc()
-def read_replies(
-    source: Replies, *, columns: Mapping[str, str] | None = None, prefer_extracted: bool = False
-) -> list[Reply]:
-    """Each reply with its ``system``, ``condition``, ``trial``, ``id``, ``row``, and its ``own`` question or None."""
-    reply_names = (*_EXTRACTED, *_RAW) if prefer_extracted else (*_RAW, *_EXTRACTED)
-    roles, chosen = Roles({"reply": reply_names, **_NAMES}, "--reply-columns"), dict(columns or {})
-    roles.check(chosen)
-    expected = [*chosen.values(), *roles.usual(), *EXPECTED_COLUMNS]
-    wanted = [chosen["reply"]] if "reply" in chosen else reply_names
-    files = read_reply_files(
-        source, expected, wanted, companions=(_ASKED_FILE,), read_log=read_log, adapt=with_logged_replies
+def reply_form(reply_columns: Mapping[str, str] | None = None, columns: Columns | None = None) -> ReplyForm:
+    """How replies to questions are saved. `columns` are those of the questions that the rows carry."""
+    return ReplyForm(
+        _clues,
+        partial(_find_questions, columns or {}, {}),
+        _as_shown,
+        _rows,
+        columns=reply_columns or {},
+        suffixes=(*REPLY_SUFFIXES, ".log"),
+        lists_are_trials=True,
     )
-    parsed = [_parse(file._replace(rows=_as_asked(file, expected)), roles, chosen) for file in files]
-    stated = [[Stated(reply["system"], reply["condition"], _identity(reply)) for reply in file] for file in parsed]
-    for replies, names in zip(parsed, name_runs([file.origin for file in files], stated), strict=True):
-        for reply, name in zip(replies, names, strict=True):
-            reply["system"], reply["condition"] = name
-    return [reply for replies in parsed for reply in replies]
 
 
-def _identity(reply: Reply) -> tuple[Any, ...]:
-    """What two replies of one run cannot share. Shards of a harness's run differ in their positions."""
-    clues = reply["clues"]
-    return reply["id"] or clues.position, reply["trial"], clues.options
+def _clues(question: Item) -> Clues:
+    ids = tuple(dict.fromkeys([question["id"], question["id"].partition(REPEAT_MARK)[0]]))
+    keys = [question["answer_text"]]
+    if question["answer"] >= 0 and not question["shuffled"]:
+        keys += [LETTERS[question["answer"]], f"{LETTERS[question['answer']]} {question['answer_text']}"]
+    return Clues(ids, question["question"], tuple(question["options"]), tuple(question["audio"]), "", tuple(keys))
 
 
-def _as_asked(file: ReplyFile, expected: Sequence[str]) -> list[Row]:
-    """One public collection keeps the options as shown, and ids of its own, in a file beside the replies."""
-    rows = file.rows
-    if not file.origin.is_file or rows[0].get("raw_model_outputs") is None:
+def _rows(origin: ReplySet, expected: Sequence[str]) -> list[Row] | None:
+    """Some benchmarks' runners write logs of their own."""
+    is_found = origin.folder is not None
+    if is_found and origin.content.name == _ASKED_FILE:
+        return None
+    if origin.is_file and suffix_of(origin.content) == ".log":
+        logged = read_log(Path(origin.content))
+        if logged or is_found:
+            return logged or None
+    expected = [*expected, *EXPECTED_COLUMNS]
+    rows = with_logged_replies(plain_rows(origin, expected))
+    if not origin.is_file or rows[0].get("raw_model_outputs") is None:
         return rows
-    path = Path(file.origin.content).with_name(_ASKED_FILE)
-    asked = {text_of(row.get("id")): row.cells for row in read_rows(path, expected)} if path.is_file() else {}
-    if not all(text_of(row.get("id")) in asked for row in rows):
-        return rows
-    return [row._replace(cells=asked[text_of(row.get("id"))] | row.cells) for row in rows]
+    # One public collection keeps the options as shown, and ids of its own, in a file beside the replies.
+    path = Path(origin.content).with_name(_ASKED_FILE)
+    asked = {text_of(row.get("id")): row for row in read_rows(path, expected)} if path.is_file() else {}
+    beside = [asked.get(text_of(row.get("id"))) for row in rows]
+    joined = [row._replace(cells=other.cells | row.cells) for row, other in zip(rows, beside, strict=True) if other]
+    return joined if len(joined) == len(rows) else rows
 
 
-def _parse(file: ReplyFile, roles: Roles, chosen: dict[str, str]) -> list[Reply]:
-    rows, header = file.rows, header_of(file.rows)
-    question_roles = recognise(rows)[2]
-    carries_questions = bool(
-        "question" in question_roles
-        and {"options", "distractors"} & question_roles.keys()
-        and question_roles.keys() & KEY_ROLES
-    )
-    if file.harness and present(header, ["reply"]):
-        chosen = {"reply": "reply"} | chosen
-    elif not carries_questions and "reply" not in chosen and not present(header, roles.usual("reply")):
-        chosen = chosen | ({"reply": "answer"} if present(header, ["answer"]) else {})
-    columns = roles.find(header, chosen, rows[0].path)
-    if "reply" not in columns:
-        raise roles.missing("reply", header, rows[0].path)
-    if not (carries_questions or file.harness or {"id", "prompt", "audio"} & columns.keys()):
-        raise roles.missing("id", header, rows[0].path)
-    candidates = [columns["reply"]] if "reply" in chosen else present(header, roles.usual("reply"))
-    cells, sources = reply_cells(rows, candidates, roles)
-    entries = [_entry(row, columns, carries_questions) for row in rows]
-    if carries_questions:
-        mapping: dict[str, str] = {role: chosen[role] for role in ("id", "options") if role in chosen}
-        for entry, question in zip(entries, parse_questions(rows, mapping), strict=True):
-            entry |= {"own": question, "id": question["id"], "has_id": "id" in question_roles or "id" in chosen}
-    passes = passes_of(rows, columns, file.harness)
-    if not carries_questions:
-        _add_prompted_questions(entries, passes)
-    for positions in passes:
-        this_pass = object()
-        for place, position in positions.items():
-            entry = entries[place]
-            entry |= {"harness": file.harness, "pass": this_pass, "clues": _reply_clues(entry, position)}
-    return [
-        reply
-        for entry, cell, column in zip(entries, cells, sources, strict=True)
-        for reply in _trials(entry | {"column": column}, cell, columns)
-    ]
+def _find_questions(columns: Columns, parsed: dict[str, list[Item]], file: ReplyFile, is_needed: bool) -> None:
+    """`parsed` keeps each file's questions, since every system's file repeats them."""
+    chosen = {"id": file.columns["id"]} if _has_own_ids(file) else {}
+    benchmark, rows, roles = recognise([reply.row for reply in file.replies], {**chosen, **columns})
+    if not ("question" in roles and {"options", "distractors"} & roles.keys() and roles.keys() & KEY_ROLES):
+        _find_in_prompts(file, is_needed)
+        return
+    keys = [column_key(name) for names in roles.values() for name in names]
+    content = repr([benchmark, roles, [[row.cells.get(key) for key in keys] for row in rows]])
+    if content not in parsed:
+        parsed[content] = parse_questions(benchmark, rows, roles)
+    for reply, question in zip(file.replies, parsed[content], strict=True):
+        reply.item = question
+        ids, key = (question["id"],) * ("id" in roles), question["answer_text"]
+        shown = question["question"], question["options"], question["audio"]
+        reply.clues = Clues(ids, *shown, "", (key,) * bool(key), reply.clues.position)
+    if unanswerable := [question["id"] for question in parsed[content] if not question["options"]]:
+        caveat(f"{file.path}: left out {len(unanswerable)} open question(s), with no options: {some_ids(unanswerable)}")
+        file.replies[:] = [reply for reply in file.replies if reply.clues.options]
 
 
-def _entry(row: Row, columns: Mapping[str, str], carries_questions: bool) -> Reply:
-    """All that a row says but its reply. Options in the prompt are ``prompted``, and those in a column ``shown``."""
-    cells = {role: row.get(columns[role]) if role in columns else None for role in _NAMES}
-    entry: Reply = {role: text_of(cells[role]).strip() for role in ("system", "condition", "trial", "reference")}
-    entry |= {"id": id_of(cells["id"]), "row": row, "own": None, "shown": None, "prompted": None}
-    entry |= {"has_id": bool(entry["id"]), "prompt": text_of(cells["prompt"]), "audio": paths_of(cells["audio"])}
-    entry |= {"ending": ending_of(cells["status"]), "is_keyed_by_row": carries_questions} | further_cells(row, columns)
-    if not carries_questions:
-        if text_of(cells["options"]):
-            entry["shown"] = options_of(cells["options"])
-            if entry["shown"] is None:
-                raise row.error(f"the options are not a list: {excerpt(cells['options'])}")
-        entry["question"], entry["prompted"] = split_options(entry["prompt"]) or (entry["prompt"], None)
-    return entry
+def _has_own_ids(file: ReplyFile) -> bool:
+    """Whether the reader of replies knows a column of ids that the reader of questions would miss."""
+    return "id" in file.columns and not present([file.columns["id"]], EXPECTED_COLUMNS)
 
 
-def _options_seen(entry: Reply) -> list[str] | None:
+def _find_in_prompts(file: ReplyFile, is_needed: bool) -> None:
+    """Where every row has a prompt, options and a key, they make up its question."""
+    for reply in file.replies if "options" in file.columns else ():
+        cell = reply.row.get(file.columns["options"])
+        options = options_of(cell) if text_of(cell) else []
+        if options is None:
+            raise reply.row.error(f"the options are not a list: {excerpt(cell)}")
+        reply.clues = reply.clues._replace(options=tuple(options))
+    rows = [_question_row(reply) for reply in file.replies]
+    is_whole = all(row.cells["question"].strip() and len(row.cells["options"]) > 1 for row in rows)
+    if not (is_whole and any(row.cells["answer"] for row in rows)):
+        if is_needed:
+            cause = "the replies do not carry their questions, options and keys; name the benchmark with --benchmark"
+            raise InputError(cause, file.path)
+        return
+    repeats: Counter[tuple[str, ...]] = Counter()
+    for reply, row in zip(file.replies, rows, strict=True):
+        if not reply.clues.ids:  # row numbers would pair the wrong questions of two logs that differ in order
+            name = digest([row.cells["question"], sorted(row.cells["options"]), reply.clues.audio])[:12]
+            asking = name, reply.cells["system"], reply.cells["condition"], reply.cells["trial"]
+            repeats[asking] += 1
+            row.cells["id"] = name if repeats[asking] == 1 else f"{name}-{repeats[asking]}"
+    try:
+        questions = parse_questions(*recognise(rows))
+    except InputError:
+        if is_needed:
+            raise
+        return
+    for reply, question in zip(file.replies, questions, strict=True):
+        reply.item = question
+        if question["answer"] >= 0:
+            reply.clues = reply.clues._replace(keys=(question["answer_text"],))
+
+
+def _question_row(reply: Reply) -> Row:
+    clues = reply.clues
+    question = (_split_options(clues.text) or [clues.text])[0]
+    cells: dict[str, Any] = {"id": "".join(clues.ids), "question": question, "options": _options_seen(clues)}
+    cells |= {"audio": clues.audio, "answer": clues.keys[0] if clues.keys else ""}
+    return reply.row._replace(cells=cells | ({"task": reply.row.get("task")} if reply.row.get("task") else {}))
+
+
+def _options_seen(clues: Clues) -> list[str]:
     """A harness may shuffle its data set's options, and then only the prompt has the order that the model saw."""
-    shown, prompted = entry["shown"], entry["prompted"]
-    if shown is None or prompted is None:
-        return shown or prompted
-    in_order = _spelt_as(prompted, shown)
-    return in_order if sorted(in_order) == sorted(shown) else shown
+    listed, parts = list(clues.options), _split_options(clues.text)
+    if parts is None or not listed:
+        return listed or (parts[1] if parts else [])
+    in_order = _spelt_as(parts[1], listed)
+    return in_order if sorted(in_order) == sorted(listed) else listed
 
 
 def _spelt_as(prompted: Sequence[str], options: Sequence[str]) -> list[str]:
@@ -175,183 +157,48 @@ def _spelt_as(prompted: Sequence[str], options: Sequence[str]) -> list[str]:
     return spelt
 
 
-def _add_prompted_questions(entries: list[Reply], passes: list[dict[int, int]]) -> None:
-    """Where every row has a prompt, options and a key, they make up its question."""
-    options = [_options_seen(entry) for entry in entries]
-    is_whole = all(
-        entry["question"].strip() and len(seen or ()) > 1 for entry, seen in zip(entries, options, strict=True)
-    )
-    if not is_whole or not any(entry["reference"] for entry in entries):
-        return
-    rows = [entry["row"] for entry in entries]
-    for positions in passes:
-        repeats: Counter[str] = Counter()
-        for number in positions:
-            entry = entries[number]
-            # Row numbers would pair the wrong questions of two logs that differ in order.
-            name = entry["id"] or digest([entry["question"], sorted(options[number] or ()), entry["audio"]])[:12]
-            repeats[name] += not entry["id"]
-            name += f"-{repeats[name]}" if repeats[name] > 1 else ""
-            cells = {"id": name, "question": entry["question"], "options": options[number], "audio": entry["audio"]}
-            cells |= {"answer": entry["reference"]} | ({"task": task} if (task := entry["row"].get("task")) else {})
-            rows[number] = rows[number]._replace(cells=cells)
-    try:
-        questions = parse_questions(rows)
-    except InputError as error:
-        entries[0]["fault"] = error  # it matters only if no benchmark is given
-        return
-    for entry, question in zip(entries, questions, strict=True):
-        entry |= {"own": question, "id": question["id"]}
-
-
-def _reply_clues(entry: Reply, position: int) -> Clues:
-    ids, question = (entry["id"],) if entry["has_id"] else (), entry["own"]
-    if entry["is_keyed_by_row"]:
-        keys = (question["answer_text"],) if question["answer_text"] else ()
-        return Clues(ids, question["question"], question["options"], question["audio"], "", keys, position)
-    is_keyed = question is not None and question["answer"] >= 0
-    keys = (question["answer_text"] if is_keyed else entry["reference"],) if entry["reference"] else ()
-    return Clues(ids, entry["prompt"], tuple(entry["shown"] or ()), entry["audio"], "", keys, position)
-
-
-def _trials(entry: Reply, cell: Any, columns: Mapping[str, str]) -> Iterator[Reply]:
-    """A cell may list several replies."""
-    row = entry["row"]
-    texts = cell if isinstance(cell, list) else [cell]
-    letters = row.get(columns["file_letter"]) if "file_letter" in columns else None
-    by_trial = dict(enumerate(letters if isinstance(letters, list) else [letters]))
-    for number, text in enumerate(texts or [None]):
-        if isinstance(text, dict | list) or len(text_of(text)) > limits.MAX_ANSWER_CHARS:
-            raise row.error(f"a reply must be text of at most {limits.MAX_ANSWER_CHARS:,} characters")
-        yield entry | {
-            "reply": None if text is None or text != text else text_of(text),
-            "trial": entry["trial"] + (f".{number}" if number else ""),
-            "file_letter": text_of(by_trial.get(number)) if "file_letter" in columns else None,
-        }
-
-
-@paused_gc()
-def pair_replies(replies: list[Reply], questions: pd.DataFrame | None, *, own_keys: bool = False) -> list[Question]:
-    """Join each reply to its question, and add an empty reply wherever one is missing.
-
-    Where a reply carries another key than the question file, `own_keys` takes the reply's, as official scorers do.
-    """
-    table = [] if questions is None else questions.to_dict("records")
-    replies = [reply for reply in replies if not reply["own"] or reply["own"]["options"]]  # MMAU-Pro has open questions
-    runs: dict[tuple[str, str], dict[str, list[Question]]] = defaultdict(lambda: defaultdict(list))
-    changed: dict[str, dict[str, None]] = defaultdict(dict)
-    asked = _own_questions(replies) if questions is None else _joined(replies, table)
-    for reply, question in zip(replies, asked, strict=True):
-        question = question if questions is None else _as_shown(question, reply, changed, own_keys)
-        passes = runs[reply["system"], reply["condition"]][question["id"]]
-        if any((other["trial"], other["options"]) == (reply["trial"], question["options"]) for other in passes):
-            raise reply["row"].error(
-                f"a second reply of {reply['system']} to question {question['id']}; "
-                "tell the two apart with a system, condition or trial column"
-            )
-        if len(passes) >= MAX_PASSES:
-            raise reply["row"].error(f"more than {MAX_PASSES:,} replies to question {question['id']}")
-        passes.append(question | {name: reply[name] for name in REPLY_COLUMNS if name in reply})
-    for difference, ids in changed.items():
-        warn(f"{len(ids)} question(s) {difference}: {some_ids(list(ids))}")
-    return [item for run, answered in runs.items() for item in _completed(run, answered, table)]
-
-
-def _own_questions(replies: list[Reply]) -> list[Question]:
-    for reply in replies:
-        if reply["own"] is None:
-            cause = "the replies do not carry their questions and keys; name the benchmark with --questions"
-            raise reply.get("fault") or reply["row"].error(cause)
-    return [reply["own"] for reply in replies]
-
-
-def _question_clues(question: Question) -> Clues:
-    ids = tuple({question["id"], question["id"].partition(REPEAT_MARK)[0]})
-    keys = [question["answer_text"]]
-    if question["answer"] >= 0 and not question["shuffled"]:
-        keys += [LETTERS[question["answer"]], f"{LETTERS[question['answer']]} {question['answer_text']}"]
-    return Clues(ids, question["question"], tuple(question["options"]), tuple(question["audio"]), "", tuple(keys))
-
-
-def _joined(replies: list[Reply], table: list[Question]) -> list[Question]:
-    joiner = Joiner([_question_clues(question) for question in table])
-    passes = defaultdict(list)
-    for place, reply in enumerate(replies):
-        passes[reply["pass"], reply["trial"]].append(place)
-    numbers: dict[int, int | None] = {}
-    for places in passes.values():
-        first, clues = replies[places[0]], [replies[place]["clues"] for place in places]
-        numbers |= zip(places, joiner.join(clues, first["row"].path, is_log=bool(first["harness"])), strict=True)
-    questions = []
-    for place, reply in enumerate(replies):
-        if (number := numbers[place]) is None:
-            n_unjoined = sum(number is None for number in numbers.values())
-            share = f" ({n_unjoined:,} of {len(replies):,} replies fit no question)" if n_unjoined > 1 else ""
-            raise reply["row"].error(_why_unjoined(reply, table) + share)
-        questions.append(table[number])
-    return questions
-
-
-def _why_unjoined(reply: Reply, table: list[Question]) -> str:
-    if not reply["has_id"]:
-        return (
-            "the reply has no id, its prompt fits no single question, and the order of the file cannot be confirmed; "
-            "was it another version of the benchmark? If a column holds ids, name it as in --reply-columns id=NAME"
-        )
-    is_known = any(reply["id"] in _question_clues(question).ids for question in table)
-    if is_known and reply["harness"]:
-        return f"the prompt is not that of question {excerpt(reply['id'])}, and fits no single other"
-    return f"{'several questions have' if is_known else 'no question has'} the id {excerpt(reply['id'])}"
-
-
-def _as_shown(question: Question, reply: Reply, changed: dict[str, dict[str, None]], own_keys: bool) -> Question:
+def _as_shown(question: Item, reply: Reply, file: ReplyFile) -> Item:
     """A letter means what it meant in the prompt, so options that come with a reply replace the benchmark's."""
-    row, carried_question = reply["row"], reply["own"]
-    if reply["is_keyed_by_row"]:
-        shown = None if carried_question["shuffled"] else carried_question["options"]
-    else:
-        shown = _options_seen(reply)
-        shown = _spelt_as(shown, question["options"]) if shown and reply["shown"] is None else shown
-        # Outside a harness's log, a column named "answer" may well hold the model's.
-        carried_question, own_keys = carried_question if reply["harness"] else None, False
-    if shown is None:
-        _check_order(question, reply)
+    carried = reply.item
+    if carried and (carried["options"], carried["answer"]) == (question["options"], question["answer"]):
+        return question | {"shuffled": carried["shuffled"]}
+    shown = _options_seen(reply.clues) if carried is None else [] if carried["shuffled"] else list(carried["options"])
+    if not shown:
+        _check_order(question, reply, file)
         return question
-    answer = position_of(question["answer_text"], shown)
-    carried = carried_question["answer"] if carried_question else -1
-    if carried >= 0 and (answer < 0 or plain(shown[answer]) == plain(shown[carried])):
-        answer = carried
-    elif carried >= 0:
-        whose = "the replies', as the official scorer does" if own_keys else "the question file's"
-        changed[f"{_OTHER_KEY} and are graded by {whose}"][question["id"]] = None
-        answer = carried if own_keys else answer
+    shown = shown if reply.clues.options else _spelt_as(shown, question["options"])
+    answer, carried_answer = position_of(question["answer_text"], shown), carried["answer"] if carried else -1
+    if carried_answer >= 0 and (answer < 0 or plain(shown[answer]) == plain(shown[carried_answer])):
+        answer = carried_answer
     elif answer < 0 <= question["answer"]:
-        raise row.error(f"the key {excerpt(question['answer_text'])} is not among the options that were shown")
-    if not set(map(plain, shown)) <= set(map(plain, question["options"])):
-        changed[_OTHER_OPTIONS][question["id"]] = None
+        raise reply.row.error(f"the key {excerpt(question['answer_text'])} is not among the options that were shown")
+    stated = position_of(text_of(reply.row.get(file.columns.get("key_letter", ""))), shown, "answer_letter")
+    if carried is None and stated >= 0 <= answer and plain(shown[stated]) != plain(shown[answer]):
+        raise reply.row.error(f"the key's letter is {LETTERS[stated]}, so the options were shown in another order")
     key = shown[answer] if answer >= 0 else question["answer_text"]
-    return {**question, "options": tuple(shown), "answer": answer, "answer_text": key, "shuffled": False}
+    changed = {"options": tuple(shown), "answer": answer, "answer_text": key, "shuffled": False}
+    if carried_answer not in (answer, -1):
+        changed["carried_answer"] = carried_answer
+    if not set(map(plain, shown)) <= set(map(plain, question["options"])):
+        changed["has_other_options"] = True
+    return question | changed
 
 
-def _check_order(question: Question, reply: Reply) -> None:
-    """Where the options as shown are unknown, the letter of the key tells whether they were in the file's order."""
-    letter = text_of(reply["row"].get("true_letter"))
-    if reply["harness"] and position_of(reply["reference"], question["options"]) < 0:
-        letter = reply["reference"]
-    stated = position_of(letter, question["options"], "answer_letter")
-    if stated >= 0 and plain(question["options"][stated]) != plain(question["answer_text"]):
-        cause = f"the key {excerpt(letter)} is not the question file's, so the options were shown in another order"
-        raise reply["row"].error(cause)
-
-
-def _completed(run: tuple[str, str], answered: dict[str, list[Question]], table: list[Question]) -> Iterator[Question]:
-    """Every question is owed as many passes as any other with its number of options got."""
-    questions = table or [passes[0] for passes in answered.values()]
-    owed: dict[int, int] = defaultdict(lambda: 1)
-    for question in questions:
-        owed[len(question["options"])] = max(owed[len(question["options"])], len(answered[question["id"]]))
-    for question in questions:
-        passes = answered[question["id"]]
-        asked = {name: cell for name, cell in (passes[0] if passes else question).items() if name not in _OPTIONAL}
-        absent = asked | dict.fromkeys(_ALWAYS) | {"system": run[0], "condition": run[1], "trial": ""}
-        yield from passes + [absent] * (owed[len(question["options"])] - len(passes))
+def _check_order(question: Item, reply: Reply, file: ReplyFile) -> None:
+    """Where the options as shown are unknown, the letter of the key tells whether they were in the benchmark's order."""
+    options, column = question["options"], file.columns.get("key_letter") or file.columns.get("reference", "")
+    letter = text_of(reply.row.get(column))
+    stated = position_of(letter, options, "answer_letter")
+    if stated < 0 or plain(options[stated]) == plain(question["answer_text"]):
+        return
+    if "key_letter" not in file.columns and position_of(letter, options) >= 0:  # an option that looks like a letter
+        return
+    could_be_reading = not file.harness and present([column], (*TWO_WAY_NAMES, "label"))
+    if could_be_reading and explain_choice(text_of(reply.cells["reply"]), options).choice in (stated, None):
+        caveat(
+            f"{file.path}: the letters under {column!r} are not the benchmark's keys, and are taken for the model's own. "
+            "If they are keys, the options were shown in another order and this score is wrong; add an options column"
+        )
+        return
+    cause = f"the key {excerpt(letter)} is not the benchmark's, so the options were shown in another order"
+    raise reply.row.error(f"{cause}; add an options column with the order shown")

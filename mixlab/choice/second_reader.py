@@ -7,7 +7,7 @@ from typing import TypeAlias
 import pandas as pd
 
 from mixlab.choice.choices import read_choice
-from mixlab.choice.table import right_options
+from mixlab.choice.grading import SECOND_READER, with_choices
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError, ModelError, excerpt
 from mixlab.io.thinking import without_thinking
@@ -19,7 +19,6 @@ from mixlab.models.store import ReplyStore
 # A function like `read_choice`, its place as ``file.py:name``, a chat model's name, or what `load_model` returns.
 SecondReader: TypeAlias = Callable[[str, Sequence[str]], int | None] | System | str
 
-HOW = "second reader"
 MAX_SHOWN_CHARS = 4_000  # from the end of a reply
 
 # A reader that is shown a refusal, or no answer at all, may answer the question itself.
@@ -60,7 +59,7 @@ def _loaded(name: str) -> Callable[..., int | None] | System:
 
 
 def with_second_reading(items: pd.DataFrame, reader: SecondReader) -> pd.DataFrame:
-    """Graded items in which `reader` has read what it could of the rest. Their ``how`` is ``second reader``."""
+    """Answers in which `reader` has read what it could of the rest. Their ``how`` is ``second reader``."""
     unread = items[items["how"].isin(_OPEN_TO_READING)]
     askings = list(zip(unread["question"], unread["reply"], unread["options"], strict=True))
     reader = _loaded(reader) if isinstance(reader, str) else reader
@@ -68,12 +67,9 @@ def with_second_reading(items: pd.DataFrame, reader: SecondReader) -> pd.DataFra
         choices = _ask_model(reader, askings)
     else:
         choices = [_checked(reader(reply, options), options) for _, reply, options in askings]
-    items = items.copy()
-    for label, choice, options, answer in zip(unread.index, choices, unread["options"], unread["answer"], strict=True):
-        if choice is not None:
-            is_correct = choice in right_options(options, answer)
-            items.loc[label, ["choice", "how", "status", "correct"]] = [choice, HOW, "parsed", is_correct]
-    return items
+    read = pd.Series(choices, unread.index, dtype=float).reindex(items.index)
+    items = items.assign(how=items["how"].mask(read.notna(), SECOND_READER))
+    return with_choices(items, read.fillna(items["choice"]).astype(int).tolist())
 
 
 def _checked(choice: object, options: Sequence[str]) -> int | None:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import PurePosixPath
 from typing import Any, NamedTuple
 
@@ -43,10 +44,15 @@ def parse_sonic_row(audio: Any, turns: Any = None, prompt: Any = None, key: Any 
     path = (list_of(audio) or [text_of(audio or None)])[0]
     if not path:
         raise InputError("an item needs 'voice', and 'conversations' with turns from 'human' and 'gpt'")
-    parts = PurePosixPath(path.replace("\\", "/")).parts[-3:]
-    return SonicRow(PurePosixPath(*parts), text_of(prompt).replace("<audio>", "").strip(), text_of(key).strip().upper())
+    return SonicRow(_from_attribute(path), text_of(prompt).replace("<audio>", "").strip(), text_of(key).strip().upper())
 
 
+@lru_cache(maxsize=1 << 14)
+def _from_attribute(path: str) -> PurePosixPath:
+    return PurePosixPath(*PurePosixPath(path.replace("\\", "/")).parts[-3:])
+
+
+@lru_cache(maxsize=1 << 14)
 def option_words(prompt: str, attribute: str) -> tuple[str, ...]:
     """What A and B stand for in a recognition item."""
     listed = _LISTED_WORDS.search(prompt)

@@ -14,7 +14,9 @@ One row per question:
     A tuple of the media paths as written, and the recording that they are cut from. Questions about one recording
     resample together.
 ``benchmark``
-    The recognised layout, which decides the official rule.
+    The benchmark that it is recognised as, which decides the official rule.
+``layout``
+    Optional: the benchmark whose columns it has, where its ids show that it is another.
 ``released_index``
     Optional: the perceptual index that the benchmark's authors give.
 ``caption``
@@ -30,15 +32,16 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Sequence
+from functools import lru_cache
 
 import pandas as pd
 
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.files import PathLike, shuffled, to_plain
 from mixlab.io.tables import write_csv
 
 COLUMNS = ("id", "question", "options", "answer", "answer_text", "shuffled", "audio", "clip", "benchmark")
-OPTIONAL_COLUMNS = ("released_index", "caption", "notation")
+OPTIONAL_COLUMNS = ("released_index", "caption", "notation", "layout")
 
 # Notes, chords, intervals and Roman numerals, whose case is their meaning: CM7 is not Cm7.
 _NOTATION = re.compile(r"(?:[A-Ga-g][#b♯♭]?)?[mM]?\d*|[#b♯♭]?[ivIV]+\d*")
@@ -49,6 +52,7 @@ def category_columns(questions: pd.DataFrame) -> list[str]:
     return [name for name in questions if name not in (*COLUMNS, *OPTIONAL_COLUMNS)]
 
 
+@lru_cache(maxsize=1 << 16)
 def plain(text: str) -> str:
     """An option without what no reader would call a difference: spacing and a final full stop."""
     return " ".join(unicodedata.normalize("NFC", text).split()).removesuffix(".")
@@ -68,7 +72,7 @@ def with_one_spelling(table: pd.DataFrame, categories: Sequence[str]) -> pd.Data
                 renamed[value] = usual
         if renamed:
             pairs = "; ".join(f"{value!r} as {usual!r}" for value, usual in renamed.items())
-            warn(f"the column {category} spells a value in several ways; counted {excerpt(pairs, 300)}")
+            caveat(f"the column {category} spells a value in several ways; counted {excerpt(pairs, 300)}")
             respelled = [_respelled(cell, renamed) for cell in cells]
             table = table.assign(**{category: pd.Series(respelled, table.index, dtype=object)})
     return table

@@ -243,3 +243,14 @@ def _without_letters(options: list[str]) -> list[str]:
         if 1 < len(options) == len(marks) and all(map(str.startswith, options, marks)):
             return [option[len(mark) :] for option, mark in zip(options, marks, strict=True)]
     return options
+
+
+def of_split(rows: list[Row], split: str | None) -> list[Row]:
+    """The rows whose column ``split`` names this one, if that column tells several apart."""
+    splits = [list_of(row.get("split")) or [text_of(row.get("split")).strip()] for row in rows]
+    known = {name for names in splits for name in names}
+    if split is None or len(known) < 2:
+        return rows
+    if split not in known:
+        raise InputError(f"no split {split!r}; it has {excerpt(sorted(known))}", rows[0].path)
+    return [row for row, names in zip(rows, splits, strict=True) if split in names]

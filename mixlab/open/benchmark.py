@@ -1,104 +1,133 @@
-"""Open answers as a `Benchmark`: a task of `mixlab answers`, or a user's own items and scoring function."""
+"""Open answers as a `Benchmark`: a named task, or a user's own items and scoring function."""
 
 import math
-import warnings
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
-from functools import partial
+from functools import cache, partial
 from numbers import Real
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from mixlab.choice.differences import harness_tables
 from mixlab.io.cells import id_of, list_of, text_of
-from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
+from mixlab.io.errors import InputError, caveat, excerpt, hypothetically, require_choice
 from mixlab.io.files import digest
 from mixlab.io.thinking import without_thinking
 from mixlab.models.chat import Job
+from mixlab.open.captioning import DEFAULT_METRICS, rubric_judge
 from mixlab.open.deaf import deaf_systems
-from mixlab.open.official import Official, official_tables, tolerant_only, with_tolerant
-from mixlab.open.pairing import read_answers
+from mixlab.open.labels import read_vocabulary
+from mixlab.open.official import Official, rule_tables, tolerant_only, with_tolerant
+from mixlab.open.pairing import read_references, reply_form, with_blanks
 from mixlab.open.tasks import TASKS, Task
-from mixlab.running.asking import Asking, Item, Row, filling, user_says, without_notation
-from mixlab.running.benchmark import MARGIN, Benchmark, Family, Scorer
-from mixlab.running.media_files import MediaFiles
-from mixlab.running.stimuli import medium_of_all
-from mixlab.stats.bootstrap import Bootstrap
+from mixlab.replies.other_scores import OFFICIAL_TABLES
+from mixlab.replies.reading import REPLY_COLUMNS, plain_cell
+from mixlab.running.asking import Asking, Item, Row, filling, medium_of_all, user_says, without_notation
+from mixlab.running.benchmark import MARGIN, Benchmark, Family, Scored, Scorer, Wanted
 from mixlab.stats.classes import per_class, summarize_classes
+from mixlab.stats.deaf import with_deaf
 from mixlab.stats.summary import score_rows
 
-_ITEM_COLUMNS = ("id", "question", "reference", "audio", "clip", "kind", "seconds", "start", "notation", "choices")
-_REPLY_COLUMNS = (
-    *("system", "condition", "reply", "ending", "prompt", "source", "place"),
-    *("audio_from", "harness_score", "prompt_fingerprint"),
+OPTIONS = (
+    *("task", "columns", "reply_columns", "rule", "judge", "judge_url", "judge_api_key_env", "judged_controls"),
+    *dict.fromkeys(setting for task in TASKS.values() for setting in task.settings),
 )
 
+_ITEM_COLUMNS = ("id", "question", "reference", "audio", "clip", "kind", "seconds", "start", "notation", "choices")
+_NO_CATEGORIES = (*_ITEM_COLUMNS, *REPLY_COLUMNS, "prompt", "source", "place")
 
-def answer_benchmark(
-    benchmark: Benchmark,
-    files: MediaFiles,
+
+def load(
+    wanted: Wanted,
     *,
-    read: Callable[[Any], pd.DataFrame] | None = None,
-    official: Official | None = None,
+    task: str | Task | None = None,
+    columns: Mapping[str, str] | None = None,
+    reply_columns: Mapping[str, str] | None = None,
     rule: str = "tolerant",
-    medium: str = "audio",
+    judge: Any = None,
+    judge_url: str | None = None,
+    judge_api_key_env: str | None = None,
+    judged_controls: bool = False,
     **settings: Any,
 ) -> Benchmark:
-    """Give a benchmark its family.
-
-    `read` turns replies into a table as from `read_answers`; by default they are joined to the items by id. `settings`
-    go to the task's scorer, such as ``vocabulary``. `official` is the owners' rule, which `rule` may choose.
-    """
+    """The benchmark that is `wanted`. `mixlab.load_benchmark` describes the options."""
     require_choice("the rule", rule, ("tolerant", "official"))
-    if rule == "official" and official is None:
-        raise InputError("mixlab has no official rule for these open answers; leave it out", benchmark.name)
-    items = benchmark.items if benchmark.items.empty and read else _as_items(benchmark.items)
-    if callable(benchmark.score):
-        name, metric = None, benchmark.metric or "score"
-        task = Task(partial(_score_each, benchmark.score, metric), metric)
-    else:
-        require_choice("the task", benchmark.score, tuple(TASKS))
-        name, task = benchmark.score, TASKS[benchmark.score]
-    if unused := [setting for setting in settings if setting not in task.settings]:
-        raise InputError(f"{unused[0]} is no setting of the task {name or 'with its own function'}")
-    score = partial(task.score, **settings)
-    # The deaf systems and the free swap write replies of their own, which a judge that costs money is spared.
-    free_metrics = [metric for metric in settings.get("metrics", ()) if isinstance(metric, str)]
-    free_score = partial(score, metrics=free_metrics) if "metrics" in settings and free_metrics else score
-    metric = benchmark.metric or task.metric
+    record = wanted.record if wanted.record and task in (None, wanted.record.task) else None
+    layout = wanted.record.layout if wanted.record else None
 
+    def items_in(source: Any) -> pd.DataFrame:
+        return wanted.sampled(_as_items(read_references(source, columns, wanted.split or "test", layout)))
+
+    if isinstance(wanted.data, Benchmark):
+        benchmark, items = wanted.data, wanted.sampled(_as_items(wanted.data.items))
+        if not callable(benchmark.score):  # a user's function gets each reference as the object that it is
+            items["reference"] = items["reference"].map(plain_cell)
+    else:
+        items = pd.DataFrame() if wanted.data is None else items_in(wanted.data)
+        benchmark = Benchmark(wanted.name, items, record.task if record else str(task), record.metric if record else "")
+    official: Official | None = record.official if record else None
+    if rule == "official" and official is None:
+        raise InputError("mixlab has no official rule for these open answers; leave it out", wanted.name)
+
+    name, row = ("captions", task) if isinstance(task, Task) else _task_of(benchmark)
+    settings = {**(record.settings if record else {}), **settings}
+    if isinstance(settings.get("vocabulary"), str | os.PathLike):
+        settings["vocabulary"] = read_vocabulary(settings["vocabulary"])
+    if judge is not None:
+        rubric = judge if callable(judge) else rubric_judge(judge, base_url=judge_url, api_key_env=judge_api_key_env)
+        settings["metrics"] = [*settings.get("metrics", DEFAULT_METRICS), rubric]
+    if unused := [setting for setting in settings if setting not in row.settings]:
+        raise InputError(f"{unused[0]} is no setting of the task {name or 'with its own function'}")
+    score = partial(row.score, **settings)
+    # The deaf systems and the free swap write replies of their own, which a judge that costs money is spared.
+    named = [metric for metric in settings.get("metrics", ()) if isinstance(metric, str)]
+    is_spared = bool(named) and len(named) < len(settings["metrics"]) and not judged_controls
+    free_score = partial(score, metrics=named) if is_spared else score
+    if is_spared:
+        caveat("the judge's marks have no deaf score and no swap, to spare its cost; --judged-controls gives them")
+    usual = row.metric if row.metric in named or not named else named[0]
+    metric = benchmark.metric or usual
+
+    form = reply_form(columns, items, pattern=wanted.record.reply_files if wanted.record else "*", layout=layout)
     family = Family(
         "answers",
         ask=_ask,
-        read=partial(_read, read or partial(_join, items, keep_references=name is None)),
+        form=form._replace(columns={**form.columns, **(reply_columns or {})}),
+        read=_read,
         score=score,
         deaf=partial(_deaf, free_score, name, benchmark.deaf),
-        details=partial(_details, score),
-        files=files,
         show=_show,
-        categories=lambda answers: [name for name in answers if name not in (*_ITEM_COLUMNS, *_REPLY_COLUMNS)],
-        medium=medium_of_all(items, medium),
-        evidence=(task.metric,) if benchmark.metric.startswith("judge_") else (),
-        score_swaps=free_score,
-        max_dealt=task.max_dealt,
-        fingerprint=digest(sorted(set(items.get("question", ()))))[:12],
-        tables=partial(_tables, task, free_score, metric, official, settings),
+        categories=lambda answers: [name for name in answers if name not in _NO_CATEGORIES],
+        tables=partial(_tables, row, free_score, official, settings),
         about=lambda: {"rule": rule, "note": f"Replies are read by the {rule} rule." if official else ""},
+        files=wanted.files(folder=benchmark.folder if benchmark is wanted.data else None),
+        get_items=wanted.later(items_in),
+        medium=medium_of_all(items, record.medium if record else "audio"),
+        evidence=(usual,) if is_spared else (),
+        score_swaps=free_score,
+        max_dealt=row.max_dealt,
+        fingerprint=digest(sorted(set(items.get("question", ()))))[:12],
     )
     if official and rule == "official":
-        # An official rule can refuse every right reply, which says nothing about hearing.
         family = family._replace(
             score=partial(with_tolerant, official.score, score, metric),
             deaf=partial(_deaf, partial(with_tolerant, official.score, free_score, metric), name, benchmark.deaf),
-            details=partial(_details, official.score),
             score_swaps=partial(tolerant_only, free_score, metric),
-            evidence=(f"tolerant_{metric}",),
+            evidence=(metric,),
         )
         metric = official.metric
-    margin = task.margin if benchmark.margin == MARGIN else benchmark.margin
+    margin = row.margin if benchmark.margin == MARGIN else benchmark.margin
     return replace(benchmark, items=items, metric=metric, margin=margin, family=family)
+
+
+def _task_of(benchmark: Benchmark) -> tuple[str | None, Task]:
+    if callable(benchmark.score):
+        metric = benchmark.metric or "score"
+        return None, Task(partial(_score_each, benchmark.score, metric), metric)
+    require_choice("the task", benchmark.score, tuple(TASKS))
+    return benchmark.score, TASKS[benchmark.score]
 
 
 def _as_items(items: pd.DataFrame) -> pd.DataFrame:
@@ -106,7 +135,7 @@ def _as_items(items: pd.DataFrame) -> pd.DataFrame:
         raise InputError(f"the items lack the column {absent[0]}; they have {excerpt(list(items), 200)}")
     if items.empty:
         raise InputError("the benchmark has no items")
-    if taken := [name for name in _REPLY_COLUMNS if name in items and name not in ("source", "place")]:
+    if taken := [name for name in (*REPLY_COLUMNS, "prompt") if name in items and name != "seconds"]:
         raise InputError(f"the items have a column {taken[0]}, which tables of replies use; rename it")
     items = items.reset_index(drop=True)
     ids = items["id"].map(id_of) if "id" in items else (items.index.to_series() + 1).astype(str)
@@ -130,22 +159,14 @@ def _ask(item: Item, asking: Asking) -> tuple[list[Row], list[Job]]:
     return [row], [filling(row, "reply", asking.request(user_says(asking.question(item))))]
 
 
-def _join(items: pd.DataFrame, replies: Any, *, keep_references: bool) -> pd.DataFrame:
-    """A user's function gets each reference as the object that the items hold, and a task gets it as read."""
-    answers = read_answers(replies, items[["id"]].assign(reference="-" if keep_references else items["reference"]))
-    kept = [name for name in answers if name in _REPLY_COLUMNS and name not in items]
-    kept += ["id"] if keep_references else ["id", "reference"]
-    joined = answers[kept].merge(items if keep_references else items.drop(columns="reference"), on="id", how="left")
-    return joined.assign(seconds=answers["seconds"]) if "seconds" in answers and "seconds" not in items else joined
-
-
-def _read(read: Callable[[Any], pd.DataFrame], replies: Any) -> pd.DataFrame:
-    answers = read(replies)
+def _read(answers: pd.DataFrame) -> pd.DataFrame:
     is_blank = answers["reply"].map(lambda reply: isinstance(reply, str) and not reply.strip())
     endings = answers["ending"].mask(answers["ending"].isna() & is_blank, "empty")
     kinds = answers["task"].map(text_of) if "task" in answers else ""
     prompts = answers[["question", *({"notation"} & {*answers})]].fillna("").to_dict("records")
-    return answers.assign(prompt=list(map(without_notation, prompts)), kind=kinds, ending=endings)
+    if "source" not in answers:  # for the messages about a user's own references
+        answers = answers.assign(source="the items", place="item " + answers["id"])
+    return with_blanks(answers).assign(prompt=list(map(without_notation, prompts)), kind=kinds, ending=endings)
 
 
 def _score_each(score: Callable[[Any, str], float | None], metric: str, answers: pd.DataFrame) -> pd.DataFrame:
@@ -169,44 +190,39 @@ def _score_each(score: Callable[[Any, str], float | None], metric: str, answers:
 
 def _deaf(
     score: Scorer, task: str | None, constants: Mapping[str, str], answers: pd.DataFrame, seed: int
-) -> pd.DataFrame:
+) -> list[pd.DataFrame]:
     items = answers.drop_duplicates("id").reset_index(drop=True)
     given = [score(items.assign(system=name, reply=reply)).assign(fitted=False) for name, reply in constants.items()]
-    return pd.concat([deaf_systems(answers, score, task, seed=seed), *given], ignore_index=True)
-
-
-def _details(score: Scorer, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
-    """Every metric, and where there are classes their macro average and each class."""
-    scores = score(answers)
-    tables = [summarize_classes(scores, bootstrap=bootstrap)]
-    if "label" in scores:
-        tables.append(per_class(scores, bootstrap=bootstrap))
-    return pd.concat(tables, ignore_index=True)
+    return [pd.concat([deaf_systems(answers, score, task, seed=seed), *given], ignore_index=True)]
 
 
 def _tables(
-    task: Task,
-    score: Scorer,
-    metric: str,
-    official: Official | None,
-    settings: Mapping[str, Any],
-    answers: pd.DataFrame,
-    bootstrap: Bootstrap,
-) -> dict[str, pd.DataFrame]:
-    answers = answers.reset_index(drop=True)
-    tables = task.tables(answers, **settings)
-    if official is None and "harness_score" not in answers:
-        return tables
-    with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # scoring has given them
-        ours, shown = score(answers), _show(answers)
-        tables |= harness_tables(shown, ours, metric, bootstrap)
-        if official:
-            tables |= official_tables(official, answers, ours, official.causes(answers, **settings), bootstrap)
-    return tables
+    task: Task, score: Scorer, official: Official | None, settings: Mapping[str, Any], scored: Scored
+) -> dict[str, Callable[[], pd.DataFrame]]:
+    answers, scores, bootstrap = scored.answers, scored.scores, scored.bootstrap
+    tables = {name: partial(make, scored, **settings) for name, make in task.tables.items()}
+
+    def averages() -> pd.DataFrame:
+        summary = summarize_classes(scores, bootstrap=bootstrap)
+        return with_deaf(summary, scores, scored.deaf()[0], bootstrap=bootstrap).drop(columns="condition")
+
+    if "label" in scores:
+        tables |= {"averages": partial(averages), "classes": partial(per_class, scores, bootstrap=bootstrap)}
+    if official is None:
+        return dict(tables)
+
+    @cache
+    def under_both_rules() -> dict[str, pd.DataFrame]:
+        with hypothetically():
+            return rule_tables(official, answers, score(answers), official.causes(answers, **settings), bootstrap)
+
+    return tables | {name: partial(lambda name: under_both_rules()[name], name) for name in OFFICIAL_TABLES}
 
 
 def _show(answers: pd.DataFrame) -> pd.DataFrame:
     def as_text(cell: Any) -> str:
         return " | ".join(map(text_of, cell)) if isinstance(cell, list | tuple) else text_of(cell)
 
-    return answers.assign(reply=answers["reply"].map(as_text), reference=answers["reference"].map(as_text))
+    replies = answers["reply"].map(as_text)
+    readings = replies.map(lambda reply: without_thinking(reply).strip())
+    return answers[["question"]].assign(reply=replies, reading=readings, reference=answers["reference"].map(as_text))

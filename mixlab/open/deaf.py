@@ -4,14 +4,13 @@ A fitted one answers each fold of the recordings from the references of the othe
 scored against itself.
 """
 
-import warnings
 from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from mixlab.io.errors import require_choice
+from mixlab.io.errors import hypothetically, require_choice
 from mixlab.io.progress import progress
 from mixlab.open.guesses import FITTED, FIXED, Guess, as_reply, mean_rating, typical_captions
 from mixlab.open.pairing import Answers, as_answers
@@ -47,7 +46,7 @@ def deaf_systems(answers: Answers, score: Scorer, task: str | None = None, *, se
         A function from such a table to a score table. It is called on replies that no model gave, so leave out a
         judge that costs money.
     task : str, optional
-        As in ``mixlab answers --task``. Without one, the references of other clips are tried as replies.
+        A row of `TASKS`. Without one, the references of other clips are tried as replies.
     seed : int
         Decides the folds and the sample.
 
@@ -62,7 +61,7 @@ def deaf_systems(answers: Answers, score: Scorer, task: str | None = None, *, se
     items = answers.drop_duplicates("id").sort_values("id", key=lambda ids: ids.astype(str)).reset_index(drop=True)
     items = items.assign(system="deaf", condition="original")
     folds = fold_numbers(items["clip"], seed)
-    with warnings.catch_warnings(action="ignore"):  # they would be about our replies, or repeat the user's warnings
+    with hypothetically():
         systems = [*_unfitted(items, task), *_constants(items, folds, task), *_cross_fitted(items, folds, task)]
         if task in _OPEN_TASKS:
             systems += _best_references(items, folds, score, seed)

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from mixlab.choice.differences import beside, cause_table, item_values
 from mixlab.io.cells import list_of, text_of
 from mixlab.open.rankings import score_rankings
+from mixlab.replies.other_scores import item_values, official_tables
 from mixlab.running.benchmark import Scorer
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.summary import score_rows
@@ -61,23 +61,15 @@ def tolerant_only(ours: Scorer, metric: str, answers: pd.DataFrame) -> pd.DataFr
     return scores[scores["metric"].isin([metric, "unparsed"])].replace({"metric": {metric: f"tolerant_{metric}"}})
 
 
-def official_tables(
+def rule_tables(
     rule: Official, answers: pd.DataFrame, ours: pd.DataFrame, causes: list[str], bootstrap: Bootstrap
 ) -> dict[str, pd.DataFrame]:
-    """Both scores, and the replies that the two rules mark differently. `ours` is our score table of `answers`."""
+    """`official_tables` for some answers. `ours` is our score table of them."""
     theirs = rule.score(answers)
     items = answers[["system", "id", "reply", "reference"]].assign(cause=causes)
     if rule.is_pooled:
-        items = items[items["cause"] != ""]
-    else:
-        values = {
-            name: item_values(scores, rule.metric, items) for name, scores in (("ours", ours), ("official", theirs))
-        }
-        change = values["official"] - values["ours"]
-        effect = change / items.groupby("system")["id"].transform("size")
-        items = items.assign(**values, effect=effect)[abs(change) > 1e-9]
-    return {
-        "official": beside(ours, theirs, "official", bootstrap),
-        "official_causes": cause_table(items),
-        "official_differences": items.sort_values(["system", "cause"], kind="stable", ignore_index=True),
-    }
+        return official_tables(ours, theirs, items[items["cause"] != ""], bootstrap)
+    items = items.assign(ours=item_values(ours, rule.metric, items), official=item_values(theirs, rule.metric, items))
+    change = items["official"] - items["ours"]
+    items["effect"] = change / items.groupby("system")["id"].transform("size")
+    return official_tables(ours, theirs, items[abs(change) > 1e-9], bootstrap)

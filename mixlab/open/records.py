@@ -1,38 +1,15 @@
 """The benchmarks of open answers that mixlab knows, one record each. To add one, add its record here."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
 from pathlib import PurePosixPath
 from typing import Any
 
 from mixlab.catalog.downloads import Source
+from mixlab.catalog.record import Record, sources_of
 from mixlab.io.cells import Row, id_of, list_of, text_of
 from mixlab.io.files import shuffled
 from mixlab.open import bass, cmi, surprisal
 from mixlab.open.music_tasks import NOTES
 from mixlab.open.official import AUDIOCAPBENCH, MUSICRS, Official
-from mixlab.open.pairing import Layout
-
-
-@dataclass(frozen=True, kw_only=True)
-class Record:
-    """All that mixlab knows of one benchmark."""
-
-    name: str
-    title: str
-    size: int | None  # items
-    task: str  # a row of `tasks.TASKS`
-    metric: str = ""  # by default the task's
-    settings: Mapping[str, Any] = field(default_factory=dict)  # of the task
-    origin: Source | None  # None where the data must be got by hand, as `media` then says
-    layout: Layout | None = None  # of its own files and its owners' files of replies, unless the usual names serve
-    medium: str = "audio"  # or "image" or "text": what a control withholds or swaps
-    checked: str  # whether against the origin's own files, and if not, what the record rests on
-    media: str  # where its audio lies, for a person to read
-    reply_files: str = "*"  # the names of its files in a folder that holds the replies to other tasks too
-    official: Official | None = None
-    caveat: str = ""  # given as a warning whenever it is loaded
-
 
 _CMI_RULES = {
     **{"labels": cmi.CLASSES, "tags": cmi.TAGS, "key": cmi.KEY, "beats": cmi.BEATS, "melody": cmi.MELODY},
@@ -325,7 +302,7 @@ _RECORDS = (
     ),
 )
 RECORDS = {record.name: record for record in _RECORDS}
-SOURCES = {record.name: record.origin for record in _RECORDS if record.origin}
+SOURCES = sources_of(_RECORDS)
 
 # The owners' replies of six systems, less the files that our copy of the origin lacks, and so cannot pin.
 _CMI_UNCHECKED = {

@@ -1,6 +1,6 @@
 """The tasks of open answers: how each is scored, and by which metric first."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ class Task(NamedTuple):
     settings: tuple[str, ...] = ()
     margin: float = MARGIN
     max_dealt: int = 20_000  # lower where scoring a reply takes milliseconds
-    tables: Callable[..., dict[str, pd.DataFrame]] = lambda *_, **__: {}  # further ones, called like `score`
+    tables: Mapping[str, Callable[..., pd.DataFrame]] = {}  # further ones, each from a `Scored` and the settings
 
 
 def _music(task: str) -> Callable[..., pd.DataFrame]:
@@ -31,6 +31,11 @@ def _music(task: str) -> Callable[..., pd.DataFrame]:
 
 
 _FRAMES = ("frame_seconds", "first_frame", "level")
+_REPETITION_TEST = {
+    "repetition_test": lambda scored, **settings: surprisal.repetition_test(scored.answers, **settings)[
+        "repetition_test"
+    ]
+}
 TASKS = {
     "captions": Task(score_captions, "meteor", ("metrics",), margin=0.02, max_dealt=3_000),
     "labels": Task(score_labels, "f1", ("vocabulary",)),
@@ -48,6 +53,6 @@ TASKS = {
     "attributes": Task(bass.score_attributes, "accuracy"),
     "sections": Task(bass.score_sections, "iou", max_dealt=5_000),
     "section-lyrics": Task(bass.score_lyrics, "wer", max_dealt=2_000),
-    "repetition": Task(surprisal.score_repetition, "fall", _FRAMES, max_dealt=3_000, tables=surprisal.repetition_test),
+    "repetition": Task(surprisal.score_repetition, "fall", _FRAMES, max_dealt=3_000, tables=_REPETITION_TEST),
     "boundaries": Task(surprisal.score_boundaries, "boundary_f1", _FRAMES, margin=0.02, max_dealt=3_000),
 }

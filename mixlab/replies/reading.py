@@ -157,7 +157,8 @@ def _parse(origin: ReplySet, harness: str, rows: list[Row], header: list[str], f
     texts = _with_gaps_filled(cells_of(columns["reply"]), rivals, columns["reply"], rows[0].path)
     table = {role: column(role, _stripped) for role in ("system", "condition", "trial")}
     table |= {"reply": texts, "ending": column("status", ending_of)}
-    table |= {"extracted": rivals[name] for name in present(rivals, _EXTRACTED)[:1]}
+    if extracted := present(rivals, _EXTRACTED):
+        table["extracted"] = rivals[extracted[0]]
     table |= {role: column(role, lambda cell: id_of(cell) or None) for role in _TEXTS if role in columns}
     table |= {role: column(role, number_of) for role in _NUMBERS if role in columns}
     table |= {"file_letter": cells_of(columns["file_letter"])} if "file_letter" in columns else {}

@@ -4,9 +4,11 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import pandas as pd
+
 from mixlab.io import limits
 from mixlab.models.chat import Job, Reply, Request
-from mixlab.models.media import Media, text_of
+from mixlab.models.media import IMAGE_SUFFIXES, NOTATION_SUFFIXES, Media, text_of
 
 Item = Mapping[str, Any]  # a row of a benchmark's items
 Row = dict[str, Any]  # a line of a run's file
@@ -72,3 +74,17 @@ def asked_entries(rows: Sequence[Row]) -> Iterator[Row]:
     for row in rows:
         listed = (entry for value in row.values() if isinstance(value, list) for entry in value)
         yield from (entry for entry in (row, *listed) if isinstance(entry, dict) and "status" in entry)
+
+
+def medium_of(item: Item) -> str:
+    """``audio``, ``image`` or ``text``: what a control withholds from an item, or swaps. Empty if it names nothing."""
+    names = [name.lower() for name in item["audio"]]
+    if item.get("notation") or any(name.endswith(NOTATION_SUFFIXES) for name in names):
+        return "text"
+    return "image" if any(name.endswith(IMAGE_SUFFIXES) for name in names) else "audio" if names else ""
+
+
+def medium_of_all(items: pd.DataFrame, default: str = "audio") -> str:
+    """The medium of a benchmark; ``mixed`` where its items differ."""
+    media = set(map(medium_of, items[["audio", *({"notation"} & {*items})]].to_dict("records") if len(items) else ()))
+    return "mixed" if len(media - {""}) > 1 else max(media, default="") or default

@@ -5,8 +5,12 @@ Two tables pass between them. **Items** have a row for each thing asked: ``id``,
 have a row for each reply: the item's columns, and ``system``, ``condition``, ``reply``, ``ending`` (None, or why there
 is no whole reply) and ``prompt``, which is equal where the model was shown the same text. A family keeps what it read
 in a reply in columns that begin with ``reading``, so that they move with the reply when it is dealt out.
+
+Under an official rule, a family also scores mixlab's own reading, as ``tolerant_METRIC``. The verdict rests on that,
+since an official rule can refuse every right reply, which says nothing about hearing.
 """
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,9 +18,11 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from mixlab.io.errors import InputError, require_choice
-from mixlab.io.files import PathLike
+from mixlab.catalog.record import Record
+from mixlab.io.errors import Caveat, InputError, caveat, require_choice
+from mixlab.io.files import PathLike, shuffled
 from mixlab.models.chat import Job, System
+from mixlab.replies.reading import ReplyForm
 from mixlab.running.asking import Asking, Item, Row
 from mixlab.running.media_files import MediaFiles
 from mixlab.stats.bootstrap import Bootstrap
@@ -32,13 +38,18 @@ class Family(NamedTuple):
 
     name: str
     ask: Callable[[Item, Asking], tuple[list[Row], list[Job]]]  # an item's rows, and the first jobs that fill them
-    read: Callable[[Any], pd.DataFrame]  # saved replies or a run -> answers
+    form: ReplyForm  # of its saved replies
+    read: Callable[[pd.DataFrame], pd.DataFrame]  # replies beside their items -> answers
     score: Scorer  # answers -> a score table, in which ``unparsed`` marks what could not be read
-    deaf: Callable[[pd.DataFrame, int], pd.DataFrame]  # answers and a seed -> the deaf systems' scores
-    details: Callable[[pd.DataFrame, Bootstrap], Any]  # answers -> the family's own analysis
-    files: MediaFiles
-    show: Callable[[pd.DataFrame], pd.DataFrame]  # answers -> the same with text in place of objects
+    # Answers and a seed -> score tables of deaf systems. One with a column ``against`` is for that system alone.
+    deaf: Callable[[pd.DataFrame, int], list[pd.DataFrame]]
+    show: Callable[[pd.DataFrame], pd.DataFrame]  # answers -> what a result's items have of them, as text
     categories: Callable[[pd.DataFrame], list[str]]  # answers -> the columns by which scores are broken down
+    tables: Callable[["Scored"], Mapping[str, Callable[[], pd.DataFrame]]]  # further ones by name, made on first use
+    about: Callable[[], Mapping[str, Any]]  # the rule or the judge, which this loads; ``note`` is shown
+    files: MediaFiles
+    get_items: Callable[[], pd.DataFrame] | None = None  # where they are needed only if the replies carry none
+    caveats: tuple[Caveat, ...] = ()  # from loading the benchmark
     unit: str = "items"  # what sentences call them
     medium: str = "audio"  # or "image", "text" or "mixed": what a control withholds or swaps
     evidence: tuple[str, ...] = ()  # the metrics that the verdict rests on; by default the main one
@@ -47,10 +58,19 @@ class Family(NamedTuple):
     offers: frozenset[str] = frozenset()  # what some conditions need: options, sources, stems
     fingerprint: str = ""  # of the prompts
     highest_band: tuple[float, str] | None = None  # Hz that a model must hear, and what it loses otherwise
-    tables: Callable[[pd.DataFrame, Bootstrap], Mapping[str, pd.DataFrame]] = lambda *_: {}  # further ones, by name
     as_asked: Callable[[System], System] = lambda system: system  # for a rule that wants no written reply
-    prepare: Callable[[], object] = tuple  # loads what scoring needs, so that it cannot fail after a run is paid for
-    about: Callable[[], Mapping[str, Any]] = dict  # the rule or the judge, once scoring is done; ``note`` is shown
+    scorer: Any = None  # what the family's own views and files need beyond the tables
+
+
+class Scored(NamedTuple):
+    """What a family's further tables are made from: the original condition's answers and their scores."""
+
+    answers: pd.DataFrame
+    scores: pd.DataFrame
+    bootstrap: Bootstrap
+    deaf: Callable[[], list[pd.DataFrame]]  # the deaf systems' scores
+    metrics: Callable[[], pd.DataFrame]  # as in the result, and so are the swaps
+    swaps: Callable[[], pd.DataFrame]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -67,7 +87,7 @@ class Benchmark:
         to send only that excerpt; and ``task``. Scores are broken down by ``task`` and by any further column.
     score : callable or str
         ``score(reference, reply)`` returns a number, higher for a better reply, or None if the reply cannot be read.
-        Or the name of a task of ``mixlab answers``, such as ``"labels"`` or ``"captions"``.
+        Or the name of a task of open answers, such as ``"labels"`` or ``"captions"``.
     metric : str, optional
         The name of the main score. By default ``score``, or the named task's usual one.
     deaf : mapping, optional
@@ -102,3 +122,36 @@ class Benchmark:
     def __repr__(self) -> str:
         size = f"{len(self.items):,} items" if len(self.items) else "the items that the replies carry"
         return f"Benchmark {self.name}: {size}, scored by {self.metric or 'its own function'}"
+
+
+class Wanted(NamedTuple):
+    """What every family's ``load`` gets."""
+
+    name: str
+    data: Any  # a path, a table or a user's `Benchmark`; None where the replies may carry all that is needed
+    record: Record | None = None
+    split: str | None = None
+    audio_root: PathLike | None = None
+    sample: int | None = None
+    seed: int = 0
+    obtain: Callable[[], Path] | None = None  # downloads a benchmark of the catalog
+
+    def files(self, **options: Any) -> MediaFiles:
+        """Where its media are."""
+        source = self.data if isinstance(self.data, str | os.PathLike) else None
+        advice = self.record.media if self.record else ""
+        return MediaFiles(source, split=self.split, audio_root=self.audio_root, advice=advice, **options)
+
+    def sampled(self, items: pd.DataFrame) -> pd.DataFrame:
+        """The items to keep. A larger sample contains a smaller one."""
+        if self.record and self.record.size not in (None, len(items)):
+            caveat(f"this copy of {self.record.title} has {len(items):,} items, and the benchmark {self.record.size:,}")
+        if self.sample is None:
+            return items
+        kept = shuffled(list(items["id"]), "sample", self.seed)[: self.sample]
+        return items[items["id"].isin(kept)].reset_index(drop=True)
+
+    def later(self, items_in: Callable[[Any], pd.DataFrame]) -> Callable[[], pd.DataFrame] | None:
+        """The way to the items, if they are still to be downloaded."""
+        obtain = self.obtain
+        return None if obtain is None or self.data is not None else lambda: items_in(obtain())

@@ -2,28 +2,12 @@
 
 from functools import cache, cached_property
 
-import pandas as pd
-
 from mixlab.io.errors import InputError
-from mixlab.models.media import IMAGE_SUFFIXES, NOTATION_SUFFIXES, Media, excerpt_of, notation_of, open_media
-from mixlab.running.asking import Item
+from mixlab.models.media import Media, excerpt_of, notation_of, open_media
+from mixlab.running.asking import Item, medium_of
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import Condition, Given
 from mixlab.running.dealing import Entry, swap_partners
-
-
-def medium_of(item: Item) -> str:
-    """``audio``, ``image`` or ``text``: what a control withholds from an item, or swaps. Empty if it names nothing."""
-    names = [name.lower() for name in item["audio"]]
-    if item.get("notation") or any(name.endswith(NOTATION_SUFFIXES) for name in names):
-        return "text"
-    return "image" if any(name.endswith(IMAGE_SUFFIXES) for name in names) else "audio" if names else ""
-
-
-def medium_of_all(items: pd.DataFrame, default: str = "audio") -> str:
-    """The medium of a benchmark; ``mixed`` where its items differ."""
-    media = set(map(medium_of, items[["audio", *({"notation"} & {*items})]].to_dict("records") if len(items) else ()))
-    return "mixed" if len(media - {""}) > 1 else max(media, default="") or default
 
 
 class Stimuli:
