@@ -23,7 +23,6 @@ from mixlab.cards.source_errors import LocatedError, locate_source_errors
 from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.errors import require_choice, warn
 from mixlab.io.files import PathLike, write_json
-from mixlab.io.home import expand_home
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.io.tables import write_csv
@@ -201,7 +200,7 @@ class Diagnosis:
 
     def save(self, out: PathLike, *, difference: float = 0.02, verdicts: PathLike | None = None) -> None:
         """Write every table as CSV into a folder, with ``diagnosis.json``, and if asked the verdicts for replay."""
-        out = expand_home(out)
+        out = Path(out).expanduser()
         check_outputs([verdicts, *saved_files(out)], folders=[out])
         tables = {name: getattr(self, name) for name in (*_TABLES, "deaf", *_OPTIONAL_TABLES)}
         tables["snr"] = None if self.snr.empty else self.snr

@@ -4,7 +4,6 @@ from pathlib import Path
 
 from mixlab.evaluation.assessment import Assessment
 from mixlab.io.files import PathLike
-from mixlab.io.home import expand_home
 from mixlab.result.folder import write_result
 from mixlab.result.summary import summary_html, summary_text
 
@@ -40,7 +39,7 @@ class Result(Assessment):
         footer : bool
             False draws the figures without the line on their provenance, for a caption of your own to give.
         """
-        write_result(self, Path(expand_home(out)), footer=footer)
+        write_result(self, Path(out).expanduser(), footer=footer)
 
     def __repr__(self) -> str:
         return summary_text(self)
