@@ -14,8 +14,7 @@ LAYERS = (
     *("distances", "listening", "running", "models", "stats", "io"),
 )
 MODEL_LIBRARIES = {"torch", "transformers", "openai", "vllm"}
-RELEASED_PATHS = {ROOT / "mixlab/models/stimuli.py", ROOT / "mixlab/models/perception.py"}  # they only re-export
-MODULES = sorted({*(ROOT / "mixlab").glob("*/**/*.py"), ROOT / "mixlab/demo.py"} - RELEASED_PATHS)
+MODULES = sorted({*(ROOT / "mixlab").glob("*/**/*.py"), ROOT / "mixlab/demo.py"})
 
 
 def imported(nodes):

@@ -31,48 +31,17 @@ JOBS = {
     "Measure perception and realism": ("psychometric", "probe", "distance", "listening"),
     "Redraw the papers": ("reproduce",),
 }
-# The words that every command accepts, and the older flags for which each can stand.
+# The words that every command accepts, and the flags of single commands for which each can stand.
 COMMON_FLAGS = {
     "--benchmark": ("--dataset", "--questions", "--stimuli", "--references", "--reference"),
     "--replies": ("--predictions", "--runs", "--estimates"),
 }
-# Flags that some command got after the first release. They give way, so that an abbreviation means what it did.
-_LATER_FLAGS = (
-    *("--background", "--batch-size", "--better-verdicts", "--max-repeats", "--max-requests", "--prices"),
-    *("--judge-api-key-env", "--second-reader", "--speech-model", "--system-prompt", "--tagger"),
-)
 _HELP_COLUMNS = 100
-
-
-class _Parser(argparse.ArgumentParser):
-    """Accepts the common flags, but only in full, so that ``--re`` or ``--b`` still abbreviates what it did."""
-
-    def __init__(self, **options: Any) -> None:
-        super().__init__(**options)
-        self.older_flag: dict[str, str] = {}
-
-    def accept_common_flags(self) -> None:
-        """Give each common flag that the command lacks to the first of its older flags that the command has."""
-        actions = {flag: action for action in self._actions for flag in action.option_strings}
-        for common, older_flags in COMMON_FLAGS.items():
-            older = next((flag for flag in older_flags if flag in actions), None)
-            if older and common not in actions:
-                self.older_flag[common] = older
-                actions[older].option_strings = [common, *actions[older].option_strings]  # for the help alone
-
-    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
-        words = (word.partition("=") for word in (sys.argv[1:] if args is None else args))
-        renamed = [self.older_flag.get(flag, flag) + equals + value for flag, equals, value in words]
-        return super().parse_known_args(renamed, namespace)
-
-    def _get_option_tuples(self, option_string: str) -> Any:
-        matches = super()._get_option_tuples(option_string)
-        return [match for match in matches if not match[1].startswith(_LATER_FLAGS)] or matches
 
 
 def build_parser() -> argparse.ArgumentParser:
     """The parser of every command."""
-    parser = _Parser(prog="mixlab", formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser = argparse.ArgumentParser(prog="mixlab", formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("--version", action="version", version=f"mixlab {__version__}")
     subparsers = parser.add_subparsers(metavar="COMMAND", required=True, help="see mixlab COMMAND --help")
     summaries = {}
@@ -81,10 +50,20 @@ def build_parser() -> argparse.ArgumentParser:
         summaries[entry.name] = str(module.__doc__).partition("\n")[0]
         subparser = subparsers.add_parser(entry.name, description=module.__doc__)
         module.add_arguments(subparser)
-        subparser.accept_common_flags()
+        _add_common_flags(subparser)
         subparser.set_defaults(run=module.run)
     parser.description = _overview(summaries)
     return parser
+
+
+def _add_common_flags(parser: argparse.ArgumentParser) -> None:
+    """Make each common flag that a command lacks an alias of the first of its own flags that means the same."""
+    actions = parser._option_string_actions  # argparse has no public way to give an argument a further name
+    for common, flags in COMMON_FLAGS.items():
+        for flag in flags:
+            if flag in actions and common not in actions:
+                actions[common] = actions[flag]
+                actions[flag].option_strings = [common, *actions[flag].option_strings]
 
 
 def _overview(summaries: Mapping[str, str]) -> str:

@@ -40,10 +40,3 @@ def test_help_lists_every_command_once_in_the_order_of_the_jobs():
 def test_the_common_flags_mean_what_the_released_ones_do(released):
     common = re.sub(r"--\w+ r\b", "--replies r", re.sub(r"--\w+ b\b", "--benchmark=b", released))
     assert parse(f"{common} --out o") == parse(f"{released} --out o")
-
-
-def test_the_common_flags_take_no_abbreviation_away():
-    assert parse("audit --q b --b 4 --out o")["batch_size"] == 4
-    assert parse("score --d b --pre r --b http://localhost --out o")["base_url"] == "http://localhost"
-    assert parse("run --da b --mo m --max 9 --bat --pr official --out o")["max_tokens"] == 9
-    assert parse("grade --q b --replies r --se 3 --out o")["seed"] == 3
