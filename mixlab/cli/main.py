@@ -19,7 +19,6 @@ from typing import Any, NoReturn
 from mixlab._version import __version__
 from mixlab.cli import commands
 from mixlab.io.errors import MixlabError, MixlabWarning
-from mixlab.io.home import expand_word
 
 # How `mixlab --help` lists the commands.
 JOBS = {
@@ -83,7 +82,7 @@ def _overview(summaries: Mapping[str, str]) -> str:
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Run a command and return its exit status. Expected failures print one message and no traceback."""
-    arguments = build_parser().parse_args([expand_word(word) for word in (sys.argv[1:] if argv is None else argv)])
+    arguments = build_parser().parse_args(argv)
     with warnings.catch_warnings():
         warnings.simplefilter("always", MixlabWarning)
         warnings.showwarning = _show_warning

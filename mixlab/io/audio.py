@@ -14,7 +14,7 @@ import soundfile
 import soxr
 
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, atomic_path
+from mixlab.io.files import PathLike, atomic_path, expanded, open_bytes, walk
 
 AUDIO_SUFFIXES = (
     *(".wav", ".flac", ".ogg", ".oga", ".opus", ".mp3", ".aif", ".aiff", ".au", ".caf", ".w64"),
@@ -72,8 +72,10 @@ def load_audio(source: Any, *, rate: int | None = None, mono: bool = False, name
     InputError
         If the clip is unreadable, cut off, empty, non-finite or past a limit.
     """
-    if name is None:
-        name = source.get("path") if isinstance(source, Mapping) else source if _is_path(source) else None
+    if name is None and isinstance(source, Mapping):
+        name = source.get("path")
+    elif name is None and isinstance(source, str | os.PathLike):
+        name = source
     samples, own_rate = _decode(source, name)
     _require_finite(samples, own_rate, name)
     if mono:
@@ -106,26 +108,17 @@ def plain_format(data: bytes, name: object = None) -> tuple[str, str] | None:
 
 def list_audio(folder: PathLike) -> list[Path]:
     """The audio files in a folder and below it, in a fixed order. Hidden files and folders are left out."""
-    root = Path(folder)
+    root = expanded(folder)
     if not root.is_dir():
         raise InputError("not a folder" if root.exists() else "no such folder", folder)
 
     def refuse(error: OSError) -> None:
         raise InputError(f"cannot be listed: {error.strerror}", error.filename)
 
-    found: list[Path] = []
-    visited = set()
-    for parent, folders, names in os.walk(root, onerror=refuse, followlinks=True):
-        if (real := os.path.realpath(parent)) in visited:  # a link back into the tree
-            folders.clear()
-            continue
-        visited.add(real)
-        folders[:] = sorted(name for name in folders if not name.startswith((".", "__MACOSX")))
-        wanted = (name for name in names if name.lower().endswith(AUDIO_SUFFIXES))
-        found.extend(Path(parent, name) for name in wanted if not name.startswith("."))
-    if not found:
+    files = [path for path in walk(root, (".", "__MACOSX"), refuse) if path.suffix.lower() in AUDIO_SUFFIXES]
+    if not files:
         raise InputError(f"holds no audio files ({', '.join(AUDIO_SUFFIXES)})", folder)
-    return sorted(found, key=lambda path: path.parts)
+    return sorted(files, key=lambda path: path.parts)
 
 
 def write_audio(path: PathLike, samples: np.ndarray, rate: int, *, subtype: str | None = None) -> None:
@@ -162,12 +155,8 @@ def write_audio(path: PathLike, samples: np.ndarray, rate: int, *, subtype: str 
             raise InputError(f"cannot be written: {reason}", path) from None
 
 
-def _is_path(source: Any) -> bool:
-    return isinstance(source, str | os.PathLike)
-
-
 def _decode(source: Any, name: object) -> Audio:
-    if _is_path(source) or isinstance(source, bytes):
+    if isinstance(source, str | os.PathLike | bytes):
         with _opened(source, name) as file:
             if file is not None:
                 _require_size(file.frames, file.channels, file.samplerate, name)
@@ -195,14 +184,13 @@ def _decode(source: Any, name: object) -> Audio:
 def _opened(source: PathLike | bytes, name: object) -> Iterator[soundfile.SoundFile | None]:
     """The file in libsndfile, or None where that cannot open it or gets its length wrong."""
     try:
-        if not (len(source) if isinstance(source, bytes) else os.stat(source).st_size):
-            raise InputError("the file is empty", name)
-        if not isinstance(source, bytes):
-            open(source, "rb").close()  # neither decoder says why a folder or a locked file cannot be read
+        with open_bytes(source) as stream:  # neither decoder says why a folder or a locked file cannot be read
+            if not stream.read(1):
+                raise InputError("the file is empty", name)
     except OSError as error:
         raise InputError((error.strerror or str(error)).lower(), name) from None
     try:
-        file = soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else source)
+        file = soundfile.SoundFile(io.BytesIO(source) if isinstance(source, bytes) else expanded(source))
     except soundfile.LibsndfileError:
         yield None
         return

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.files import PathLike, expanded, read_text
 from mixlab.io.records import Record, read_records
 from mixlab.io.spreadsheets import column_key, read_table
 
@@ -110,7 +110,7 @@ def _unwrapped(source: PathLike, record: Record) -> list[Record]:
     outer = record[1]
     if outer and all(isinstance(value, dict) for value in outer.values()):
         pairs = list(outer.items())
-        if Path(source).is_file() and suffix_of(source) == ".json":
+        if expanded(source).is_file() and suffix_of(source) == ".json":
             # A repeated id would silently replace the earlier question.
             objects: list[list[tuple[str, Any]]] = []
 

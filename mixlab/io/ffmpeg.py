@@ -1,6 +1,5 @@
 """Decoding through PyAV, for the audio that libsndfile cannot read, or reads to the wrong length."""
 
-import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from itertools import chain, groupby
@@ -10,7 +9,7 @@ import av
 import numpy as np
 
 from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, open_bytes
 
 # No playlists, which would have FFmpeg open other files and addresses.
 _OPTIONS = {"format_whitelist": "mp3,flac,wav,mov,aac,matroska,asf"}
@@ -53,10 +52,7 @@ def _frames(stream: Any) -> Iterator[av.AudioFrame]:
 @contextmanager
 def _audio_stream(source: PathLike | bytes, name: object) -> Iterator[Any]:
     try:
-        with (
-            io.BytesIO(source) if isinstance(source, bytes) else open(source, "rb") as file,
-            av.open(file, "r", options=_OPTIONS, metadata_errors="ignore") as container,
-        ):
+        with open_bytes(source) as file, av.open(file, "r", options=_OPTIONS, metadata_errors="ignore") as container:
             if not container.streams.audio:
                 raise InputError("not readable as audio: it has no sound track", name)
             yield container.streams.audio[0]

@@ -14,14 +14,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
 import charset_normalizer
 
 from mixlab.io import limits
 from mixlab.io.errors import InputError, warn
-from mixlab.io.home import expand_home
 
 PathLike = str | os.PathLike[str]
 
@@ -32,6 +31,34 @@ _OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc
 _OTHER_SCRIPT_WORD = re.compile(rb"[\xa1-\xff][\x80-\xff]{4,}|(?:[\x81-\x83][\x40-\xfc]){3,}")
 _STRAY_MARK = re.compile(r"(?<![^\n}\]])\ufeff+")  # at the start, or where files were joined
 _SURROGATE = re.compile(r"[\ud800-\udfff]")
+
+
+def expanded(path: PathLike) -> Path:
+    """A path with ``~`` expanded. ``Path.expanduser`` would raise for a name such as ``~old.csv``."""
+    return Path(os.path.expanduser(path))
+
+
+def open_bytes(source: PathLike | bytes) -> BinaryIO:
+    """Open a file, or its bytes, for reading."""
+    return io.BytesIO(source) if isinstance(source, bytes) else open(expanded(source), "rb")
+
+
+def is_stream(path: PathLike) -> bool:
+    """Whether this is a pipe, or a device such as ``/dev/stdout``."""
+    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+
+
+def walk(folder: PathLike, skipped: tuple[str, ...] = (), onerror: Any = None) -> Iterator[Path]:
+    """The files below a folder, through links too, except those under a name that begins as one of `skipped` does."""
+    visited = set()
+    for parent, folders, names in os.walk(folder, onerror=onerror, followlinks=True):
+        real = os.path.realpath(parent)
+        if real in visited:  # a link back into the tree
+            folders.clear()
+            continue
+        visited.add(real)
+        folders[:] = sorted(name for name in folders if not name.startswith(skipped))
+        yield from (Path(parent, name) for name in names if not name.startswith(skipped))
 
 
 def read_text(path: PathLike) -> str:
@@ -74,7 +101,7 @@ def _decoded(data: bytes, path: PathLike) -> str:
 def _read_bytes(path: PathLike) -> bytes:
     too_large = InputError(f"larger than the limit of {limits.MAX_FILE_BYTES:,} bytes", path)
     try:
-        with open(path, "rb") as file:
+        with open_bytes(path) as file:
             size = os.fstat(file.fileno()).st_size
             if size > limits.MAX_FILE_BYTES:
                 raise too_large
@@ -102,10 +129,10 @@ def _chunks(stream: io.BufferedIOBase, too_large: InputError) -> Iterator[bytes]
 @contextmanager
 def atomic_path(path: PathLike) -> Iterator[Path]:
     """Yield a temporary path, with the same suffix, that replaces `path` only if the block succeeds."""
-    target = Path(expand_home(path))
+    target = expanded(path)
     try:
-        if target.exists() and not target.is_file() and not target.is_dir():
-            yield target  # a pipe or a device such as /dev/stdout must be written to, not replaced
+        if is_stream(target):
+            yield target  # it must be written to, not replaced
             return
         target = target.resolve()
         temporary = target.with_name(f".{uuid.uuid4().hex[:12]}.{target.name}")
@@ -160,7 +187,7 @@ def to_plain(value: Any) -> Any:
 
 def file_digest(path: PathLike) -> str:
     """SHA-256 of a file's bytes, in hex."""
-    with open(path, "rb") as file:
+    with open_bytes(path) as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
@@ -178,7 +205,7 @@ def public_url(url: str) -> str:
 def cache_folder() -> Path:
     """Where replies and embeddings are kept: ``$MIXLAB_CACHE``, or ``mixlab`` in the user's cache folder."""
     if chosen := os.environ.get("MIXLAB_CACHE"):
-        return Path(expand_home(chosen))
+        return expanded(chosen)
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "mixlab"
 
 

@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
 from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike
-from mixlab.io.home import expand_home
+from mixlab.io.files import PathLike, expanded, is_stream, walk
 
 _RECORDS = ("build.json", "stimuli.json", "manifest.json")  # versioned like results, but read again
 
@@ -27,9 +26,8 @@ def check_outputs(
     folders : iterable of path-like or None
         The folders to write into. They may hold inputs, so name the files that go there in `outputs` too.
     """
-    files = [path for path in map(expand_home, outputs) if path and not _is_stream(path)]
-    directories = [path for path in map(expand_home, folders) if path]
-    sources = [path for source in inputs for path in _paths_named(expand_home(source))]
+    files = [path for path in map(expanded, filter(None, outputs)) if not is_stream(path)]
+    sources = [path for source in inputs for path in _paths_named(source)]
 
     taken = {_identity(path) for path in sources}
     for path in files:
@@ -39,22 +37,18 @@ def check_outputs(
 
     replaced = {_identity(path): path for path in files if os.path.isfile(path) and not _is_result(path)}
     for source in sources if replaced else ():
-        for file in _files_below(source):
+        for file in walk(source):
             if destroyed := replaced.get(_identity(file)):
                 cause = f"is in the input folder {source}, and writing it would destroy it; name a file outside"
                 raise InputError(cause, destroyed)
 
     real_files = {Path(os.path.realpath(path)) for path in files}
-    for path in directories:
+    for path in map(expanded, filter(None, folders)):
         _require_writable(path, Path(os.path.realpath(path)), real_files)
     for path in files:
         if os.path.isdir(path):
             raise InputError("is a folder; name a file", path)
         _require_writable(path, Path(os.path.realpath(path)).parent, real_files)
-
-
-def _is_stream(path: PathLike) -> bool:
-    return os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
 
 
 def _identity(path: PathLike) -> object:
@@ -72,7 +66,7 @@ def _paths_named(source: object) -> Iterator[str]:
         for item in source.values() if isinstance(source, Mapping) else source:
             if isinstance(item, str | os.PathLike | list | tuple):
                 yield from _paths_named(item)
-    elif isinstance(source, str | os.PathLike) and (name := os.fspath(source)):
+    elif isinstance(source, str | os.PathLike) and (name := os.path.expanduser(source)):
         yield name
         if not os.path.exists(name):
             yield from glob.glob(name, recursive=True)
@@ -81,18 +75,9 @@ def _paths_named(source: object) -> Iterator[str]:
                 yield module if module.endswith(".py") else module.replace(".", os.sep) + ".py"
 
 
-def _files_below(folder: str) -> Iterator[str]:
-    visited = set()
-    for parent, subfolders, names in os.walk(folder, followlinks=True):
-        if _identity(parent) in visited:  # a link back into the tree
-            subfolders.clear()
-        visited.add(_identity(parent))
-        yield from (os.path.join(parent, name) for name in names)
-
-
-def _is_result(path: PathLike) -> bool:
+def _is_result(path: Path) -> bool:
     """Is this one of mixlab's JSON results? A rerun may replace the one that it left beside its inputs."""
-    if Path(path).suffix != ".json" or Path(path).name in _RECORDS or not os.access(path, os.R_OK):
+    if path.suffix != ".json" or path.name in _RECORDS or not os.access(path, os.R_OK):
         return False
     with open(path, "rb") as file:
         return b'\n  "format_version": ' in file.read(256)

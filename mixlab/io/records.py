@@ -13,7 +13,7 @@ from typing import Any
 
 from mixlab.catalog.downloads import is_offline
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, read_text, valid_text
+from mixlab.io.files import PathLike, expanded, read_text, valid_text
 
 # A row with its place: a line number, or "row N" where the format has no lines.
 Record = tuple[int | str, dict[str, Any]]
@@ -51,7 +51,7 @@ def read_records(source: PathLike, *, split: str | None = None, expected: Sequen
     expected : sequence of str
         As for `read_table`, where a folder or a hub data set keeps its rows in CSV or TSV files.
     """
-    path = Path(source)
+    path = expanded(source)
     if path.is_dir():
         files = files_in_folder(path, split)
     elif not path.exists() and _is_hub_id(source):

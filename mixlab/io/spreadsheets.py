@@ -9,14 +9,13 @@ import zipfile
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
-from pathlib import Path
 
 import pandas as pd
 
 from mixlab.io import limits
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.excel_formats import DateText, shown_text, stored_text
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.files import PathLike, expanded, open_bytes, read_text
 
 MAX_TITLE_ROWS = 50  # filled rows above the header
 MAX_COLUMNS = 16_384  # Excel's own limit
@@ -206,10 +205,10 @@ def _split(
 
 
 def _is_workbook(path: PathLike) -> bool:
-    if not Path(path).is_file():
+    if not expanded(path).is_file():
         return False
     try:
-        with open(path, "rb") as file:
+        with open_bytes(path) as file:
             start = file.read(4)
     except OSError:
         return False  # read_text names the cause
@@ -237,7 +236,7 @@ def _read_sheets(path: PathLike, as_shown: bool) -> dict[str, list[Row]]:
     sheets: dict[str, list[Row]] = {}
     n_cells = 0
     try:
-        with open(path, "rb") as file, warnings.catch_warnings():
+        with open_bytes(path) as file, warnings.catch_warnings():
             warnings.filterwarnings("ignore", module="openpyxl")  # about styles and other parts that hold no data
             if sum(entry.file_size for entry in zipfile.ZipFile(file).infolist()) > limits.MAX_FILE_BYTES:
                 raise InputError(f"unpacks to more than the limit of {limits.MAX_FILE_BYTES:,} bytes", path)

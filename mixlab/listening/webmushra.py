@@ -13,7 +13,7 @@ import pandas as pd
 
 from mixlab.io.audio import audio_info, list_audio, load_audio, write_audio
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike, write_text
+from mixlab.io.files import PathLike, expanded, write_text
 from mixlab.io.loudness import loudness_gain
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
@@ -76,24 +76,25 @@ def export_listening_study(
     """
     if not re.fullmatch(r"[a-z0-9_-]+", name) or len(labels) < 2 or seed < 0 or (n_items is not None and n_items < 1):
         raise InputError("a study needs a name of a-z, 0-9, - and _, two labels, one item, and a seed from 0 up")
-    if Path(out, "key.csv").exists():
+    out = expanded(out)
+    if (out / "key.csv").exists():
         raise InputError("already holds a study, whose key would be lost; choose another folder", out)
-    check_outputs([Path(out, "key.csv"), Path(out, "configs", f"{name}.yaml")], folders=[out])
+    check_outputs([out / "key.csv", out / "configs" / f"{name}.yaml"], folders=[out])
     rng = np.random.default_rng(seed)
     key = _blinded(_stimuli(conditions, reference, n_items, rng), reference, name, rng)
-    check_outputs([Path(out, file) for file in key["file"]], key["source"])
-    key = _write_stimuli(key, Path(out), lufs, is_mushra=reference is not None)
+    check_outputs([out / file for file in key["file"]], key["source"])
+    key = _write_stimuli(key, out, lufs, is_mushra=reference is not None)
     question = html.escape(question or _QUESTIONS["likert" if reference is None else "mushra"])
     pages = [
         _likert_page(rows, question, labels) if reference is None else _mushra_page(rows, question)
         for _, rows in key.groupby("trial", sort=False)
     ]
-    write_text(Path(out, "configs", f"{name}.yaml"), "\n".join(_yaml(_study(name, pages, key["file"].iloc[0]))) + "\n")
+    write_text(out / "configs" / f"{name}.yaml", "\n".join(_yaml(_study(name, pages, key["file"].iloc[0]))) + "\n")
     if reference is not None:
         trials = key[["trial", "item"]].drop_duplicates()
         key = pd.concat([key, *(trials.assign(stimulus=made, condition=made) for made in ("anchor35", "anchor70"))])
     key = key.sort_values(["item", "condition"]).reset_index(drop=True).assign(format_version=KEY_VERSION)
-    write_csv(Path(out, "key.csv"), key)
+    write_csv(out / "key.csv", key)
     return key
 
 
@@ -127,7 +128,7 @@ def _stimuli(conditions: Any, reference: str | None, n_items: int | None, rng: n
 def _items(folder: PathLike) -> dict[str, Path]:
     items: dict[str, Path] = {}
     for path in list_audio(folder):
-        item = path.relative_to(folder).with_suffix("").as_posix()
+        item = path.relative_to(expanded(folder)).with_suffix("").as_posix()
         if items.setdefault(item, path) != path:
             raise InputError(f"is the same item as {items[item].name}; keep one", path)
     return items
