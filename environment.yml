@@ -21,5 +21,6 @@ dependencies:
   - transformers>=5.27
   - pip
   - pip:
+      - chardet>=7.8
       - pyloudnorm
       - .

@@ -1,6 +1,5 @@
 """Reading text however it was saved, and writing files atomically."""
 
-import codecs
 import gzip
 import hashlib
 import io
@@ -17,7 +16,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
-import charset_normalizer
+import chardet
 
 from mixlab.io import limits
 from mixlab.io.errors import InputError, warn
@@ -26,11 +25,7 @@ PathLike = str | os.PathLike[str]
 
 _CHUNK_BYTES = 1 << 20
 _UNCOUNTED_BYTES = 1 << 28  # a gzip file that unpacks to more is measured before it is kept
-_WIDE_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-_OTHER_SCRIPTS = ["cp1251", "cp1253", "cp1255", "cp1256", "cp874", "cp932", "euc_jp", "gb18030", "cp950", "cp949"]
-_OTHER_SCRIPT_WORD = re.compile(rb"[\xa1-\xff][\x80-\xff]{4,}|(?:[\x81-\x83][\x40-\xfc]){3,}")
 _STRAY_MARK = re.compile(r"(?<![^\n}\]])\ufeff+")  # at the start, or where files were joined
-_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 def expanded(path: PathLike) -> Path:
@@ -66,36 +61,22 @@ def read_text(path: PathLike) -> str:
 
     The file may be gzipped. Any encoding but UTF-8, UTF-16 and UTF-32 is a guess, and is named in a warning.
     """
-    text = _decoded(_read_bytes(path), path)
+    data = _read_bytes(path)
+    if not data:
+        return ""
+    encoding = chardet.detect(data, max_bytes=len(data))["encoding"]
+    if encoding is None:
+        raise InputError("not valid text; the file is cut off or binary", path)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"not valid {encoding.upper()} text; the file is cut off or damaged", path, line) from None
+    if not encoding.lower().startswith(("ascii", "utf-8", "utf-16", "utf-32")):
+        warn(f"{os.fspath(path)}: its encoding was guessed to be {encoding}; if that is wrong, save it as UTF-8")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _STRAY_MARK.sub("", text) if "\ufeff" in text else text
-
-
-def _decoded(data: bytes, path: PathLike) -> str:
-    head = data[:200]
-    if head.count(0) > len(head) / 4 or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        # With a threshold, the library would turn down sound text for being untidy.
-        match = charset_normalizer.from_bytes(data, cp_isolation=_WIDE_ENCODINGS, threshold=math.inf).best()
-        if match is None:
-            raise InputError("not valid text; the file is cut off or binary", path)
-        return str(match)
-    try:
-        return data.decode("utf-8-sig")
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-    # Read as a code page, damaged UTF-8 would have every sound accent garbled.
-    lenient = data.decode(errors="replace")
-    n_damaged, n_not_ascii = lenient.count("\ufffd"), len(lenient) - len(lenient.encode("ascii", "ignore"))
-    if b"\0" in data or 2 * n_damaged <= n_not_ascii:
-        raise InputError("not valid UTF-8 text; the file is cut off, binary or in mixed encodings", path, line)
-    # On a few accents in Latin text the library's guess is more often wrong than right, so it sees other scripts only.
-    words = b" ".join(_OTHER_SCRIPT_WORD.findall(data))
-    match = charset_normalizer.from_bytes(words, cp_isolation=_OTHER_SCRIPTS).best()
-    encoding = match.encoding if match and 3 * len(words) > n_not_ascii else "cp1252"
-    name = encoding.replace("cp125", "Windows-125")
-    warn(f"{os.fspath(path)}, line {line}: not Unicode, so it was read as {name}; if that is wrong, save it as UTF-8")
-    return data.decode(encoding, errors="replace")
 
 
 def _read_bytes(path: PathLike) -> bytes:
@@ -155,9 +136,9 @@ def write_text(path: PathLike, text: str) -> None:
         temporary.write_text(text, encoding="utf-8", errors="backslashreplace", newline="\n")
 
 
-def valid_text(text: str, mark: str = "?") -> str:
-    """Replace lone surrogates, as half an emoji leaves. Tokenizers, fonts and UTF-8 refuse them."""
-    return text if text.isascii() else _SURROGATE.sub(mark, text)
+def valid_text(text: str) -> str:
+    """Replace lone surrogates, as half an emoji leaves, with ``?``. Tokenizers, fonts and UTF-8 refuse them."""
+    return text.encode(errors="replace").decode()
 
 
 def write_json(path: PathLike, value: Any) -> None:

@@ -13,7 +13,7 @@ from typing import Any
 
 from mixlab.catalog.downloads import is_offline
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, expanded, read_text, valid_text
+from mixlab.io.files import PathLike, expanded, read_text
 
 # A row with its place: a line number, or "row N" where the format has no lines.
 Record = tuple[int | str, dict[str, Any]]
@@ -92,8 +92,9 @@ def _read_json(path: Path) -> Iterator[Record]:
         counted_to = position
         row, end = _decode_row(text, position, path, line)
         if has_surrogates and "\\ud" in text[position:end].lower():
-            # Stored replies and verdicts are found by text with this mark in it.
-            row = json.loads(valid_text(json.dumps(row, ensure_ascii=False), "\ufffd"))
+            # Half an emoji becomes U+FFFD, by which stored replies and verdicts are found.
+            wide = json.dumps(row, ensure_ascii=False).encode("utf-16", "surrogatepass")
+            row = json.loads(wide.decode("utf-16", "replace"))
         yield line, row
         position = _skip_gap(text, end)
         if text.startswith(",", position):
