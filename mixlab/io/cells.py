@@ -1,11 +1,10 @@
 """Rows from any kind of file, and the texts and lists in their cells."""
 
-import ast
 import json
+import math
 import os
 import re
 import string
-import warnings
 from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -13,6 +12,7 @@ from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, expanded, read_text
+from mixlab.io.json_objects import python_literal
 from mixlab.io.records import Record, read_records
 from mixlab.io.spreadsheets import column_key, read_table
 
@@ -43,7 +43,8 @@ class Row(NamedTuple):
 
     def get(self, *names: str) -> Any:
         """The cell of the first of `names` that the row has, or None."""
-        for key in map(column_key, names):
+        for name in names:
+            key = column_key(name)
             if key in self.cells:
                 return self.cells[key]
         return None
@@ -61,8 +62,7 @@ def suffix_of(path: PathLike) -> str:
 def read_rows(source: PathLike, expected: Sequence[str], *, split: str | None = None) -> list[Row]:
     """The rows of a table, a JSON or Parquet file, a folder or a hub data set."""
     if suffix_of(source) in TABLE_SUFFIXES:
-        table = read_table(source, expected=expected, as_shown=True)
-        records: list[Record] = list(zip(table.index.tolist(), table.to_dict("records"), strict=True))
+        records: list[Record] = list(read_table(source, expected=expected, as_shown=True).to_dict("index").items())
     else:
         records = list(read_records(source, split=split, expected=expected))
         if len(records) == 1:
@@ -74,7 +74,7 @@ def as_rows(path: object, records: Sequence[Record]) -> list[Row]:
     """Key each record's cells by `column_key`."""
     if not records:
         raise InputError("it holds no rows", path)
-    keys = {name: column_key(name) for name in {name for _, cells in records for name in cells}}
+    keys = {name: column_key(name) for name in set().union(*(cells for _, cells in records))}
     spelling = {keys[name]: str(name) for name in sorted(keys, key=str)}
     return [
         Row(path, place, {keys[name]: value for name, value in cells.items()}, spelling) for place, cells in records
@@ -114,9 +114,9 @@ def _unwrapped(source: PathLike, record: Record) -> list[Record]:
             # A repeated id would silently replace the earlier question.
             objects: list[list[tuple[str, Any]]] = []
 
-            def keep(found: list[tuple[str, Any]]) -> dict[str, Any]:
-                objects[:] = [found]
-                return dict(found)
+            def keep(members: list[tuple[str, Any]]) -> dict[str, Any]:
+                objects[:] = [members]
+                return dict(members)
 
             json.JSONDecoder(object_pairs_hook=keep).raw_decode(read_text(source).lstrip())
             pairs = objects[0]
@@ -135,14 +135,17 @@ def _unwrapped(source: PathLike, record: Record) -> list[Record]:
 
 def text_of(value: Any) -> str:
     """A cell as text. Null is empty, and a whole float has no ``.0``, as data frames add one."""
-    if value is None or (isinstance(value, float) and value != value):
+    if not isinstance(value, float):
+        return "" if value is None else str(value)
+    if math.isnan(value):
         return ""
-    return str(int(value)) if isinstance(value, float) and value.is_integer() else str(value)
+    return str(int(value) if value.is_integer() else value)
 
 
 def id_of(value: Any) -> str:
     """A cell as an id. A spreadsheet's ``12.0`` is 12."""
-    return re.sub(r"^([0-9]+)\.0$", r"\1", text_of(value).strip())
+    text = text_of(value).strip()
+    return text[:-2] if text.endswith(".0") and re.fullmatch("[0-9]+", text[:-2]) else text
 
 
 def list_of(value: Any) -> list[str] | None:
@@ -157,7 +160,7 @@ def list_of(value: Any) -> list[str] | None:
         by_letter = {column_key(key).upper(): item for key, item in value.items() if item is not None}
         letters = LETTERS[: len(by_letter)]
         return [text_of(by_letter[letter]) for letter in letters] if set(by_letter) == set(letters) else None
-    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) for item in value):
+    if isinstance(value, (list, tuple)) and not any(isinstance(item, (list, dict)) for item in value):
         return [text_of(item) for item in value]
     return None
 
@@ -171,11 +174,7 @@ def _parsed(text: str) -> Any:
         pass
     if _NUMPY_LIST.fullmatch(text):  # without commas, Python would join the strings into one
         text = f"[{','.join(re.findall(_QUOTED, text, re.DOTALL))}]"
-    try:
-        with warnings.catch_warnings(action="ignore"):  # about backslashes
-            return ast.literal_eval(text)
-    except (ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        return None
+    return python_literal(text)
 
 
 def options_of(value: Any) -> list[str] | None:

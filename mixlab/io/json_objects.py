@@ -81,17 +81,22 @@ def parse_object(snippet: str) -> dict[str, Any] | None:
             continue
     if len(snippet) > limits.MAX_REPAIR_CHARS:
         raise PastLimitError(f"the answer is broken JSON longer than the limit of {limits.MAX_REPAIR_CHARS:,}")
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            value = ast.literal_eval(snippet)
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError):
-        value = None
+    value = python_literal(snippet)
     if not isinstance(value, dict):
         try:
             value = json_repair.loads(snippet) or None
         except (ValueError, RecursionError):
             value = None
     return dict(plain(value)) if isinstance(value, dict) else None
+
+
+def python_literal(text: str) -> Any:
+    """The value that Python would read, or None. Nothing is executed."""
+    try:
+        with warnings.catch_warnings(action="ignore"):  # about backslashes
+            return ast.literal_eval(text)
+    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError, OverflowError):
+        return None
 
 
 def plain(value: Any, depth: int = 0) -> Any:

@@ -6,7 +6,7 @@ Audio is never decoded: embedded bytes are not even read.
 import gc
 import json
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -22,7 +22,8 @@ _HUB_ID = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 _DATA_SUFFIXES = (".parquet", ".arrow", ".jsonl", ".jsonl.gz", ".ndjson", ".json", ".json.gz")
 _TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
-_GAP = re.compile(r"\s*")
+_OPENING = re.compile(r"\s*(\[)?\s*")
+_GAP = re.compile(r"\s*,?\s*")
 _DECODER = json.JSONDecoder()
 
 
@@ -74,18 +75,15 @@ def _read_file(path: Path) -> Iterator[Record]:
 def _read_table(path: Path, expected: Sequence[str]) -> Iterator[Record]:
     from mixlab.io.spreadsheets import read_table  # pandas is slow to import
 
-    table = read_table(path, expected=expected)
-    return zip(table.index.tolist(), table.to_dict("records"), strict=True)
+    return iter(read_table(path, expected=expected).to_dict("index").items())
 
 
 def _read_json(path: Path) -> Iterator[Record]:
     """Read objects that follow one another, or one array of them. The content decides, not the suffix."""
     text = read_text(path)
     has_surrogates = "\\ud" in text or "\\uD" in text
-    position = _skip_gap(text, 0)
-    in_array = text.startswith("[", position)
-    if in_array:
-        position = _skip_gap(text, position + 1)
+    opening: Any = _OPENING.match(text)
+    position, in_array = opening.end(), bool(opening[1])
     line, counted_to = 1, 0
     while position < len(text) and not (in_array and text[position] == "]"):
         line += text.count("\n", counted_to, position)
@@ -96,17 +94,10 @@ def _read_json(path: Path) -> Iterator[Record]:
             wide = json.dumps(row, ensure_ascii=False).encode("utf-16", "surrogatepass")
             row = json.loads(wide.decode("utf-16", "replace"))
         yield line, row
-        position = _skip_gap(text, end)
-        if text.startswith(",", position):
-            position = _skip_gap(text, position + 1)
+        position = _GAP.match(text, end).end()  # type: ignore[union-attr]  # it matches anywhere
     if in_array and text[position:].strip() != "]":
         cause = "text follows the JSON array" if position < len(text) else "the JSON array is cut off"
         raise InputError(cause, path, line + text.count("\n", counted_to, min(position, len(text.rstrip()))))
-
-
-def _skip_gap(text: str, position: int) -> int:
-    gap = _GAP.match(text, position)
-    return gap.end() if gap else position
 
 
 def _decode_row(text: str, position: int, path: Path, line: int) -> tuple[dict[str, Any], int]:
@@ -141,33 +132,28 @@ def _read_columnar(path: Path) -> Iterator[Record]:
     number = 0
     try:
         for batch in _batches(path):
-            decode = _json_decoder(pa.struct(list(batch.schema)))
+            with_json = [field for field in batch.schema if "arrow.json" in str(field.type)]
             for row in batch.to_pylist(maps_as_pydicts="lossy"):
                 number += 1
-                yield f"row {number}", decode(row) if decode else row
+                yield f"row {number}", row | {field.name: _decoded(row[field.name], field.type) for field in with_json}
     except (json.JSONDecodeError, RecursionError):
-        raise InputError(
-            "a cell of the type JSON is not valid JSON, or is nested too deeply", path, f"row {number}"
-        ) from None
+        cause = "a cell of the type JSON is not valid JSON, or is nested too deeply"
+        raise InputError(cause, path, f"row {number}") from None
     except (pa.ArrowException, OSError) as error:
         raise InputError(f"not a readable {path.suffix[1:]} file: {error}", path) from None
 
 
-def _json_decoder(kind: Any) -> Callable[[Any], Any] | None:
-    """Decodes the JSON text inside an Arrow type, as `datasets` stores mixed ones; None if none."""
-    import pyarrow as pa
-
-    if getattr(kind, "extension_name", None) == "arrow.json":
-        return lambda text: None if text is None else json.loads(text)
-    if pa.types.is_struct(kind):
-        fields = {field.name: decoder for field in kind if (decoder := _json_decoder(field.type))}
-
-        def decode_fields(cells: dict[str, Any] | None) -> dict[str, Any] | None:
-            return cells and cells | {name: decoder(cells[name]) for name, decoder in fields.items()}
-
-        return decode_fields if fields else None
-    decode_item = _json_decoder(kind.value_type) if hasattr(kind, "value_field") else None
-    return (lambda items: items and [decode_item(item) for item in items]) if decode_item else None
+def _decoded(value: Any, kind: Any) -> Any:
+    """Decode the JSON text inside a value of an Arrow type. `datasets` stores values of mixed types in this way."""
+    if value is None or "arrow.json" not in str(kind):
+        return value
+    if isinstance(value, str):
+        return json.loads(value)
+    if isinstance(value, list):
+        return [_decoded(item, kind.value_type) for item in value]
+    if hasattr(kind, "item_type"):  # a map
+        return {key: _decoded(item, kind.item_type) for key, item in value.items()}
+    return {field.name: _decoded(value[field.name], field.type) for field in kind}
 
 
 def _batches(path: Path) -> Iterator[Any]:
@@ -175,27 +161,19 @@ def _batches(path: Path) -> Iterator[Any]:
     import pyarrow as pa
     import pyarrow.parquet as pq
 
-    def is_binary(field: Any) -> bool:
-        return bool(pa.types.is_binary(field.type) or pa.types.is_large_binary(field.type))
-
-    def is_media(field: Any) -> bool:
-        return pa.types.is_struct(field.type) and any(child.name in ("bytes", "array") for child in field.type)
-
-    def has_path(field: Any) -> bool:
-        return is_media(field) and field.type.get_field_index("path") >= 0
-
-    if path.suffix.lower() == ".arrow":
-        batches = pa.ipc.open_stream(pa.memory_map(str(path)))
-        schema = batches.schema
-    else:
-        file = pq.ParquetFile(path)
-        schema = file.schema_arrow
-    kept = [field for field in schema if has_path(field) or not (is_binary(field) or is_media(field))]
-    if path.suffix.lower() != ".arrow":
-        batches = file.iter_batches(1024, columns=[f"{f.name}.path" if has_path(f) else f.name for f in kept])
-    for batch in batches:
-        yield pa.RecordBatch.from_pydict(
-            {f.name: batch[f.name].field("path") if has_path(f) else batch[f.name] for f in kept}
+    is_arrow = path.suffix.lower() == ".arrow"
+    file = pa.ipc.open_stream(pa.memory_map(str(path))) if is_arrow else pq.ParquetFile(path)
+    columns = {}  # what to read of each
+    for field in file.schema if is_arrow else file.schema_arrow:
+        parts = {child.name for child in field.type} if pa.types.is_struct(field.type) else set()
+        if parts & {"bytes", "array"}:
+            if "path" in parts:
+                columns[field.name] = f"{field.name}.path"
+        elif field.type not in (pa.binary(), pa.large_binary()):
+            columns[field.name] = field.name
+    for batch in file if is_arrow else file.iter_batches(1024, columns=list(columns.values())):
+        yield pa.record_batch(
+            {name: batch[name] if part == name else batch[name].field("path") for name, part in columns.items()}
         )
 
 
@@ -234,9 +212,9 @@ def _files_of_split(names: list[str], split: str | None, source: object) -> list
         if files:
             return files
     nearest = sorted(data, key=lambda name: name.count("/"))
-    found = f"its data files are {excerpt(nearest, 200)}" if data else "it holds no data files"
+    contents = f"its data files are {excerpt(nearest, 200)}" if data else "it holds no data files"
     cause = f"no files of split {split!r}" if split is not None else "name a file or a split"
-    raise InputError(f"{cause}; {found}", source)
+    raise InputError(f"{cause}; {contents}", source)
 
 
 def _is_hub_id(source: PathLike) -> bool:
