@@ -6,6 +6,7 @@ import math
 import re
 import warnings
 import zipfile
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import islice
@@ -41,7 +42,6 @@ def read_table(
     *,
     expected: Sequence[str] = (),
     headerless: Sequence[str] = (),
-    sheet: str | None = None,
     as_shown: bool = False,
 ) -> pd.DataFrame:
     """Read a CSV, TSV or Excel file as people save it.
@@ -56,10 +56,9 @@ def read_table(
     headerless : sequence of str
         The column names, in order, for a file in which no row holds one of these or of `expected`.
         Further columns are named ``column_N``.
-    sheet : str, optional
-        The sheet of a workbook. By default the one whose header fits best.
     as_shown : bool
-        Take a workbook's percentages, fractions, dates and times as Excel shows them, and not as it stores them.
+        Take a workbook's percentages, fractions and times as Excel shows them, and not as it stores them.
+        A date in one of the `expected` columns is refused, unless the column's name says that it holds dates.
 
     Returns
     -------
@@ -68,7 +67,7 @@ def read_table(
         Empty rows, empty unnamed columns and repeats of the header are left out.
     """
     spelling = {column_key(name): name for name in reversed([*expected, *headerless])}
-    rows = _workbook_rows(path, spelling, sheet, as_shown) if _is_workbook(path) else _text_rows(path, spelling)
+    rows = _workbook_rows(path, spelling, as_shown) if _is_workbook(path) else _text_rows(path, spelling)
     if not rows:
         raise InputError("the file is empty", path)
     width = max(len(cells) for _, cells in rows)
@@ -86,28 +85,26 @@ def read_table(
         if len(cells) > len(header) and _filled(cells[len(header) :]):
             cause = f"{len(cells)} cells under a header of {len(header)}; quote cells that hold the separator"
             raise InputError(cause, path, number)
-    seen: set[str] = set()
-    for name in filter(None, names):
-        if name in seen:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
             raise InputError(f"the column {excerpt(name)} appears twice", path, line)
-        seen.add(name)
+    table = _as_frame(names, body, width)
     if as_shown:
-        _warn_of_dates(names, body, path)
-    return _as_frame(names, body, width)
+        _check_dates(table, expected, path)
+    return table
 
 
-def _warn_of_dates(names: list[str], body: list[Row], path: PathLike) -> None:
-    dates = (
-        (line, name, cell)
-        for line, cells in body
-        for name, cell in zip(names, cells, strict=False)
-        if isinstance(cell, DateText) and not re.search("date|time|created", name, re.IGNORECASE)
-    )
-    for line, name, cell in islice(dates, 1):
-        warn(
-            f"{path}, line {line}: {excerpt(name)} holds the date {cell}. Excel makes dates of entries such as 3/4; "
-            "if that was meant, format the column as text and type them again"
-        )
+def _check_dates(table: pd.DataFrame, expected: Sequence[str], path: PathLike) -> None:
+    """What was typed is lost. An option, key or reply would be scored wrongly; in other columns it may be a date."""
+    for name, column in table.items():
+        dates = [(line, cell) for line, cell in column.items() if isinstance(cell, DateText)]
+        if dates and not re.search("date|time|created", name, re.IGNORECASE):
+            line, date = dates[0]
+            cause = f"{excerpt(name)} holds the date {date}. Excel makes dates of entries such as 3/4"
+            error = InputError(f"{cause}; format the column as text and type them again", path, line)
+            if name in expected:
+                raise error
+            warn(str(error))
 
 
 def _as_frame(names: list[str], body: list[Row], width: int) -> pd.DataFrame:
@@ -217,12 +214,8 @@ def _is_workbook(path: PathLike) -> bool:
     return start == b"PK\x03\x04"
 
 
-def _workbook_rows(path: PathLike, spelling: dict[str, str], sheet: str | None, as_shown: bool) -> list[Row]:
+def _workbook_rows(path: PathLike, spelling: dict[str, str], as_shown: bool) -> list[Row]:
     sheets = _read_sheets(path, as_shown)
-    if sheet is not None:
-        if sheet not in sheets:
-            raise InputError(f"no sheet {sheet!r}; it has {', '.join(sheets)}", path)
-        return sheets[sheet]
     fits = {name: _find_header(rows, spelling)[0] for name, rows in sheets.items() if rows}
     best = [name for name, fit in fits.items() if fit == max(fits.values())]
     if len(best) > 1:

@@ -4,7 +4,7 @@ import openpyxl
 import pytest
 
 from mixlab.io.cells import read_rows
-from mixlab.io.errors import MixlabWarning
+from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.spreadsheets import read_table
 
 
@@ -38,9 +38,11 @@ def test_typed_entries_come_back_as_excel_shows_them(tmp_path):
     assert read_table(path)["option"].tolist()[2] == "0.5"  # a rating or a time is still a number
 
 
-@pytest.mark.parametrize(("code", "text"), [("d-mmm", "4-Mar"), ("mmm-yy", "Mar-25"), ("mm-dd-yy", "2025-03-04")])
-def test_a_date_that_hides_what_was_typed_draws_a_warning(tmp_path, code, text):
+@pytest.mark.parametrize("code", ["d-mmm", "mmm-yy", "mm-dd-yy", "mmmm"])
+def test_a_date_that_hides_what_was_typed_is_never_scored(tmp_path, code):
     cells = [(datetime(2025, 3, 4), code)]
-    with pytest.warns(MixlabWarning, match=f"line 2: 'option' holds the date {text}.*3/4"):
-        read_rows(workbook(tmp_path / "q.xlsx", cells), ["option"])
-    assert read_rows(workbook(tmp_path / "q.xlsx", cells, "Date"), ["date"])[0].get("date") == text
+    with pytest.raises(InputError, match=r"line 2: 'option' holds the date 2025-03-04.*3/4"):
+        read_rows(workbook(tmp_path / "q.xlsx", cells, "Option"), ["option"])
+    with pytest.warns(MixlabWarning, match=r"line 2: 'recorded' holds the date 2025-03-04.*3/4"):
+        read_rows(workbook(tmp_path / "q.xlsx", cells, "recorded"), ["option"])
+    assert read_rows(workbook(tmp_path / "q.xlsx", cells, "Date"), ["date"])[0].get("date") == "2025-03-04"
