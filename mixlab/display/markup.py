@@ -10,6 +10,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, Literal
 
+from mixlab.io.files import valid_text
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -67,7 +69,7 @@ def escape_markdown(text: object) -> str:
 
 def escape_latex(text: object) -> str:
     """Make text inert in LaTeX, on one line."""
-    return " ".join(str(text).split()).translate(_LATEX)
+    return " ".join(valid_text(str(text)).split()).translate(_LATEX)
 
 
 def format_score(

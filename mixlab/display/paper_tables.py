@@ -5,7 +5,7 @@ A table's ``attrs["marks"]`` maps (index, column) to ``best`` or ``tied``, and `
 """
 
 import html
-from collections.abc import Collection, Hashable
+from collections.abc import Collection, Hashable, Sequence
 from typing import Any, Literal
 
 import pandas as pd
@@ -44,13 +44,13 @@ def best_marks(table: pd.DataFrame, best: Best | None) -> tuple[pd.Series, str]:
     merit = sign * table["score"] if best else -table["rank"].astype(float)
     bounds = table.reindex(columns=["low", "high", "rank_low"]).astype(float)
     groups = [table[name].astype(str) for name in _GROUPS if name in table] or [marks.copy()]
-    for _, own in merit.dropna().groupby(groups):
-        if len(own) < 2:
+    for _, merits in merit.dropna().groupby(groups):
+        if len(merits) < 2:
             continue
-        top, rivals = bounds.loc[own.idxmax()], bounds.loc[own.index]
+        top, rivals = bounds.loc[merits.idxmax()], bounds.loc[merits.index]
         overlap = (rivals["low"] <= top["high"]) & (rivals["high"] >= top["low"])
-        marks[own.index[rivals["rank_low"] == 1 if "rank_low" in table else overlap]] = "tied"
-        marks[own.index[own == own.max()]] = "best"
+        marks[merits.index[rivals["rank_low"] == 1 if "rank_low" in table else overlap]] = "tied"
+        marks[merits.index[merits == merits.max()]] = "best"
     tie = "cannot be told from it" if "rank_low" in table else "has an interval that overlaps the best's"
     legend = "The best is in bold" + (f"; † {tie}." if (marks == "tied").any() else ".")
     return marks, legend if (marks == "best").any() else ""
@@ -72,7 +72,7 @@ def readable(table: pd.DataFrame, names: Collection[Hashable]) -> pd.DataFrame:
     if "low" in table and (before := table.columns[table.columns.get_loc("low") - 1]) in _ESTIMATES:
         intervals[before] = ("low", "high")
     for name, (low, high) in intervals.items():
-        if {name, low, high} <= set(shown) and all(shown[each].dtype.kind == "f" for each in (name, low, high)):
+        if {name, low, high} <= set(shown) and all(shown[part].dtype.kind == "f" for part in (name, low, high)):
             shown[name] = with_intervals(shown, str(name), low, high)
             shown = shown.drop(columns=[low, high])
     for name in {"metric", "modality", "field"} & set(shown) & set(names):
@@ -123,15 +123,29 @@ def to_html(table: pd.DataFrame, caption: str) -> str:
     header, *rows = _as_text(table.head(_ROWS_IN_A_NOTEBOOK), "html")
     if len(table) > len(rows):
         caption += f" These are the first {len(rows)} of {len(table):,} rows."
-    lines = ["".join(f"<th>{cell}</th>" for cell in header), *("".join(f"<td>{c}</td>" for c in row) for row in rows)]
-    return (
-        f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>'
-        f"<table><thead><tr>{lines[0]}</tr></thead>{''.join(f'<tr>{line}</tr>' for line in lines[1:])}</table></div>"
-    )
+    cells = pd.DataFrame(rows, columns=pd.Index(header, dtype=object), dtype=object)
+    grid = cells.to_html(index=False, escape=False, border=0)
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{html.escape(caption)}</p>{grid}</div>'
 
 
-def to_latex(table: pd.DataFrame, caption: str, *, label: str = "", width: Width = "auto") -> str:
-    """A booktabs table without the index, shrunk if it is too wide and continued if it is longer than a page."""
+def to_latex(
+    table: pd.DataFrame, caption: str, *, label: str = "", width: Width = "auto", notes: Sequence[str] = ()
+) -> str:
+    """A booktabs table without the index, shrunk if it is too wide and continued if it is longer than a page.
+
+    Parameters
+    ----------
+    table : DataFrame
+        The cells, as plain text or numbers.
+    caption : str
+        Plain text.
+    label : str
+        The table's label, after ``tab:``.
+    width : {"auto", "column", "page"}
+        Whether it spans one column of a paper or both.
+    notes : sequence of str
+        Plain text, such as a result's caveats. Each is a paragraph in small type under the table's last rows.
+    """
     header, *rows = (" & ".join(row) + r" \\" for row in _as_text(table, "latex"))
     if n_baselines := table.attrs.get("baseline_rows"):
         rows[-n_baselines] = "\\midrule\n" + rows[-n_baselines]
@@ -147,7 +161,10 @@ def to_latex(table: pd.DataFrame, caption: str, *, label: str = "", width: Width
         lines += [rf"\begin{{{environment}}}", r"\centering\small", title + r"\smallskip"]
         lines += [r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"]
         lines += [rf"\begin{{tabular}}{{{alignment}}}", r"\toprule", header, r"\midrule"]
-        lines += [*rows[start : start + _ROWS_A_PAGE], r"\bottomrule", r"\end{tabular}}", rf"\end{{{environment}}}"]
+        lines += [*rows[start : start + _ROWS_A_PAGE], r"\bottomrule", r"\end{tabular}}"]
+        if start + _ROWS_A_PAGE >= len(rows):
+            lines += [rf"\par\smallskip{{\footnotesize\raggedright {escape_latex(note)}\par}}" for note in notes]
+        lines.append(rf"\end{{{environment}}}")
     return "\n".join(lines) + "\n"
 
 

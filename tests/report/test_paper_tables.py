@@ -8,6 +8,7 @@ import pandas as pd
 import pytest
 
 import mixlab
+from mixlab.display.paper_tables import to_latex
 from mixlab.display.style import system_colours
 from mixlab.report import card_tables
 
@@ -98,3 +99,23 @@ def test_they_compile_in_two_columns(result, tmp_path):
     run = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True)
     assert run.returncode == 0 and "multiply" not in run.stdout, run.stdout
     assert (tmp_path / "paper.aux").read_text().count(r"\newlabel{tab:") == 3
+
+
+NOTES = ["a_1: 5% of the replies are missing & count as wrong.", r"[b] \input{x} $1 #2 ~/r.csv " + "\ud83d"]
+
+
+@pytest.mark.parametrize("n_rows", [0, 3, 40, 41])
+def test_notes_stand_once_under_the_last_rows(n_rows):
+    latex = to_latex(pd.DataFrame({"n": range(n_rows)}), "Scores.", notes=NOTES)
+    under = latex.rpartition(r"\end{tabular}")[2]
+    assert r"a\_1: 5\% of" in under and r"\input" not in latex
+    assert latex.count("footnotesize") == under.count("footnotesize") == 2
+
+
+@pytest.mark.skipif(not shutil.which("pdflatex"), reason="needs pdflatex")
+def test_notes_compile(tmp_path):
+    opening = r"\documentclass[twocolumn]{article}\usepackage{booktabs,graphicx}\begin{document}Text."
+    tables = [to_latex(SCORES, "Scores.", width=width, notes=NOTES) for width in ("column", "page")]
+    (tmp_path / "paper.tex").write_text("\n".join([opening, *tables, r"\end{document}"]))
+    run = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, text=True)
+    assert run.returncode == 0 and "Overfull" not in run.stdout, run.stdout
