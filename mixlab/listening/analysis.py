@@ -212,7 +212,7 @@ def _control_ratings(ratings: pd.DataFrame, role: str, name: str | None) -> pd.D
     conditions = list(ratings["condition"].unique())
     is_mushra_scale = ratings["rating"].max() > 10
     if name is None and is_mushra_scale:
-        name = next((each for each in conditions if column_key(each) in _USUAL_NAMES[role]), None)
+        name = next((label for label in conditions if column_key(label) in _USUAL_NAMES[role]), None)
     if name and name not in conditions:
         raise InputError(f"no condition is named {name!r}; there are {excerpt(conditions, 200)}")
     if name and not is_mushra_scale:

@@ -50,7 +50,7 @@ def fit_rating_model(ratings: pd.DataFrame, confidence: float = 0.95) -> tuple[p
     a, b = np.array(list(combinations(range(len(conditions)), 2))).T
     covariances = [covariance, *_clustered_covariances(ratings, codes, weights * (values - means[codes])[:, None])]
     model_error, *clustered = (
-        unit * np.sqrt(np.maximum(each[a, a] + each[b, b] - 2 * each[a, b], 0)) for each in covariances
+        unit * np.sqrt(np.maximum(matrix[a, a] + matrix[b, b] - 2 * matrix[a, b], 0)) for matrix in covariances
     )
     # The model gives all conditions one variance, which is too much for a hidden reference and too little for an
     # erratic system. Its own error serves only where a pair's ratings show no spread at all.
@@ -118,15 +118,15 @@ def _reml(values: np.ndarray, design: np.ndarray, terms: dict[str, np.ndarray]) 
     bounds = [(-_LOG_RATIO_LIMIT, _LOG_RATIO_LIMIT)] * len(terms)
     start = np.zeros(len(terms))
     for _ in range(_MAX_SEARCHES):
-        found = optimize.minimize(deviance, start, jac=True, bounds=bounds, options={"gtol": 1e-3})
+        optimum = optimize.minimize(deviance, start, jac=True, bounds=bounds, options={"gtol": 1e-3})
         # Near zero the logarithm flattens the slope, which can hide that a variance wants to grow.
-        start = np.maximum(found.x, np.log(0.01))
-        slopes = np.where(found.x < start, np.minimum(found.jac, 0) * np.exp(start - found.x), found.jac)
-        if np.abs(slopes[found.x < _LOG_RATIO_LIMIT]).max(initial=0) < 0.1:
+        start = np.maximum(optimum.x, np.log(0.01))
+        slopes = np.where(optimum.x < start, np.minimum(optimum.jac, 0) * np.exp(start - optimum.x), optimum.jac)
+        if np.abs(slopes[optimum.x < _LOG_RATIO_LIMIT]).max(initial=0) < 0.1:
             break
     else:
-        warn("the mixed model did not converge; read its contrasts and variances with care")
-    ratios = np.exp(found.x)
+        raise InputError("the mixed model did not converge; leave it out with --no-model (mixed_model=False)")
+    ratios = np.exp(optimum.x)
     residual = float(model.get_scale(model.get_fe_params(no_covariance, ratios)[0], no_covariance, ratios))
     return ratios * residual, residual
 

@@ -1,13 +1,12 @@
 """Reading the ratings of a listening study: long or wide tables, and webMUSHRA's results."""
 
-import os
 import re
 import unicodedata
 from collections.abc import Mapping, Sequence
 
 import pandas as pd
 
-from mixlab.io.columns import Roles
+from mixlab.io.columns import Roles, require_column
 from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import column_key, read_table, to_numbers
@@ -75,21 +74,19 @@ def read_ratings(
     if len(scale) != 2 or not scale[0] < scale[1]:
         raise InputError(f"a scale is its lowest rating and then its highest, not {excerpt(scale)}")
     columns = dict(columns or {})
-    _ROLES.check(columns)
     table = read_table(path, expected=[*columns.values(), *ignore, *_ROLES.usual(), "session_test_id"])
-    if absent := [name for name in (*columns.values(), *ignore) if name not in table]:
-        raise InputError(f"no column {absent[0]!r}; it has {excerpt(list(table), 200)}", path)
-    table = table.drop(columns=list(ignore)).map(lambda cell: unicodedata.normalize("NFC", cell).strip())
-    found = _ROLES.find(table, columns, path)
+    ignore = [require_column(list(table), name, path) for name in ignore]
+    table = table.drop(columns=ignore).map(lambda cell: unicodedata.normalize("NFC", cell).strip())
+    roles = _ROLES.find(table, columns, path)
     if "session_test_id" in table:
-        table, found = _from_webmushra(table, found, columns, path)
+        table, roles = _from_webmushra(table, roles, columns, path)
     steps = {_folded(label): str(step) for step, label in enumerate(labels, 1)}
     if len(steps) < len(labels) or isinstance(labels, str):
         raise InputError(f"labels must list each of the scale's words once, not {excerpt(labels)}")
     if steps:
-        rated = [found["rating"]] if "rating" in found else [name for name in table if name not in found.values()]
+        rated = [roles["rating"]] if "rating" in roles else [name for name in table if name not in roles.values()]
         table[rated] = table[rated].map(lambda cell: steps.get(_folded(cell), cell))
-    long = _long(table, found, path) if "rating" in found else _from_wide(table, found, path)
+    long = _long(table, roles, path) if "rating" in roles else _from_wide(table, roles, path)
     if long.empty:
         raise InputError("holds no ratings", path)
     for role in LABELS:
@@ -111,10 +108,10 @@ def _folded(word: str) -> str:
 
 
 def _from_webmushra(
-    table: pd.DataFrame, found: dict[str, str], chosen: dict[str, str], path: PathLike
+    table: pd.DataFrame, roles: dict[str, str], chosen: dict[str, str], path: PathLike
 ) -> tuple[pd.DataFrame, dict[str, str]]:
     """Refuse the pages that give no ratings of conditions, and tell sessions apart where no field does."""
-    if "rating" not in found:
+    if "rating" not in roles:
         if scales := [name for name in table if re.fullmatch(r"stimulirating\d+", column_key(name))]:
             cause = f"the page has {len(scales)} scales; choose one with --column rating={scales[0]} (columns=)"
             raise InputError(cause, path)
@@ -123,34 +120,32 @@ def _from_webmushra(
                 if column_key(name).startswith(column_key(start)):
                     cause = f"webMUSHRA's {page} pages are not supported; mixlab reads its MUSHRA and Likert results"
                     raise InputError(cause, path)
-    has_listeners = "listener" in chosen or ("listener" in found and (table[found["listener"]] != "").all())
-    if table.empty:
-        raise InputError("holds no ratings", path)
-    if has_listeners or not {"item", "condition", "rating"} <= set(found):
-        return table, found
+    has_listeners = "listener" in chosen or ("listener" in roles and (table[roles["listener"]] != "").all())
+    if table.empty or has_listeners or not {"item", "condition", "rating"} <= set(roles):
+        return table, roles
 
     # webMUSHRA appends a session's rows together, so a stimulus that comes again begins the next session.
     sessions: list[set[tuple[str, str]]] = [set()]
     listeners = []
-    for stimulus in zip(table[found["item"]], table[found["condition"]], strict=True):
+    for stimulus in zip(table[roles["item"]], table[roles["condition"]], strict=True):
         if stimulus in sessions[-1]:
             sessions.append(set())
         sessions[-1].add(stimulus)
         listeners.append(f"session {len(sessions)}")
     cause = "no participant field names the listener in every row"
     if any(session != sessions[0] for session in sessions):
-        if "listener" in found and (table[found["listener"]] != "").any():
-            return table, found  # the message about the first empty cell helps more
+        if "listener" in roles and (table[roles["listener"]] != "").any():
+            return table, roles  # the message about the first empty cell helps more
         raise InputError(
             f"{cause}, and the sessions rated different stimuli, so they cannot be told apart; add a column 'listener'",
             path,
         )
-    warn(f"{os.fspath(path)}: {cause}; its {len(sessions)} block(s) of rows are taken as one listener each")
-    return table.assign(listener=listeners), found | {"listener": "listener"}
+    warn(f"{path}: {cause}; its {len(sessions)} block(s) of rows are taken as one listener each")
+    return table.assign(listener=listeners), roles | {"listener": "listener"}
 
 
-def _no_layout(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> InputError:
-    absent = [role for role in _NAMES if role not in found]
+def _no_layout(table: pd.DataFrame, roles: dict[str, str], path: PathLike) -> InputError:
+    absent = [role for role in _NAMES if role not in roles]
     return InputError(
         f"found no column for the {', '.join(absent)} among {excerpt(list(table), 200)}; "
         f"rename yours, or name it with --column {absent[0]}=NAME (columns=)",
@@ -158,16 +153,16 @@ def _no_layout(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> In
     )
 
 
-def _long(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> pd.DataFrame:
-    if len(found) < len(_NAMES):
-        raise _no_layout(table, found, path)
-    long = pd.DataFrame({role: table[name] for role, name in found.items()})
+def _long(table: pd.DataFrame, roles: dict[str, str], path: PathLike) -> pd.DataFrame:
+    if len(roles) < len(_NAMES):
+        raise _no_layout(table, roles, path)
+    long = pd.DataFrame({role: table[name] for role, name in roles.items()})
     if len(long) and long["rating"].str.startswith("[").all():
         long = _from_lists(long, path)
     rated = _rated(long, path)
     if len(rated) < len(long):
         first = long.index[long["rating"].str.casefold().isin(_MISSING)][0]
-        warn(f"{os.fspath(path)}: left out {len(long) - len(rated)} row(s) without a rating, the first at line {first}")
+        warn(f"{path}: left out {len(long) - len(rated)} row(s) without a rating, the first at line {first}")
     return rated
 
 
@@ -179,23 +174,23 @@ def _from_lists(long: pd.DataFrame, path: PathLike) -> pd.DataFrame:
     return long.assign(**lists).explode(list(lists)).map(lambda cell: cell.strip(" '\""))
 
 
-def _from_wide(table: pd.DataFrame, found: dict[str, str], path: PathLike) -> pd.DataFrame:
-    if len(found) == len(LABELS):  # a weak name such as "trial" is a note here, or the rating's column is unknown
-        raise _no_layout(table, found, path)
-    across = [role for role in LABELS if role not in found]
-    names = [name for name in table if name not in found.values() and column_key(name) not in _NOTES]
+def _from_wide(table: pd.DataFrame, roles: dict[str, str], path: PathLike) -> pd.DataFrame:
+    if len(roles) == len(LABELS):  # a weak name such as "trial" is a note here, or the rating's column is unknown
+        raise _no_layout(table, roles, path)
+    across = [role for role in LABELS if role not in roles]
+    names = [name for name in table if name not in roles.values() and column_key(name) not in _NOTES]
     names = [name for name in names if not re.fullmatch(r"column_\d+|Unnamed: \d+", name)]
     words = [name for name in names if not table[name].str.contains(r"\d").any()]
     names = [name for name in names if name not in words]
     is_two_part = across == ["item", "condition"] and all("/" in name for name in names)
     if len(names) < 2 or not (len(across) == 1 or is_two_part):
-        raise _no_layout(table, found, path)
+        raise _no_layout(table, roles, path)
     if words:
-        warn(f"{os.fspath(path)}: left out the column(s) {excerpt(words, 200)}, which hold no numbers")
+        warn(f"{path}: left out the column(s) {excerpt(words, 200)}, which hold no numbers")
     parts = []
     for name in names:
         labels = [part.strip() for part in name.rsplit("/", 1)] if is_two_part else [name]
-        part = pd.DataFrame({role: table[column] for role, column in found.items()})
+        part = pd.DataFrame({role: table[column] for role, column in roles.items()})
         parts.append(part.assign(**dict(zip(across, labels, strict=True)), rating=table[name]))
     # A stable sort by line gives the order that the same ratings would have in a long table.
     return _rated(pd.concat(parts).sort_index(kind="stable"), path, " (--ignore leaves a column out)")
@@ -223,13 +218,12 @@ def _unblinded(long: pd.DataFrame, key: PathLike, path: PathLike) -> pd.DataFram
     if (repeated := table.duplicated(["trial", "stimulus"])).any():
         raise InputError("this trial and stimulus appear twice", key, int(repeated.idxmax()))
     # The apostrophe was put there to keep a spreadsheet from running the name as a formula.
-    names = table[["item", "condition"]].replace(r"^'(?=[=+\-@])", "", regex=True)
-    meaning = dict(zip(zip(table["trial"], table["stimulus"], strict=True), names.to_numpy().tolist(), strict=True))
+    names = table.set_index(["trial", "stimulus"])[["item", "condition"]].replace(r"^'(?=[=+\-@])", "", regex=True)
     codes = list(zip(long["item"], long["condition"], strict=True))
     for line, code in zip(long.index, codes, strict=True):
-        if code not in meaning:
-            raise InputError(f"trial {code[0]!r}, stimulus {code[1]!r} is not in the key {os.fspath(key)}", path, line)
-    return long.assign(item=[meaning[code][0] for code in codes], condition=[meaning[code][1] for code in codes])
+        if code not in names.index:
+            raise InputError(f"trial {code[0]!r}, stimulus {code[1]!r} is not in the key {key}", path, line)
+    return long.assign(**names.loc[codes].to_dict("list"))
 
 
 def _refuse_two_spellings(long: pd.DataFrame, path: PathLike) -> None:
