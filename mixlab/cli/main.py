@@ -89,16 +89,13 @@ def main(argv: Sequence[str] | None = None) -> int:
         try:
             arguments.run(arguments)
             sys.stdout.flush()
-        except MixlabError as error:
-            print(f"mixlab: error: {error}", file=sys.stderr)
-            return 1
         except KeyboardInterrupt:
             print("mixlab: interrupted; the same command resumes from what was stored", file=sys.stderr)
             return 130
         except BrokenPipeError:  # the reader, such as head, has had enough
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             return 141
-        except OSError as error:  # such as a full disk, in a write that is not ours
+        except (MixlabError, OSError) as error:  # the latter from a write that is not ours, as to a full disk
             print(f"mixlab: error: {error}", file=sys.stderr)
             return 1
     return 0

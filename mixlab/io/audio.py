@@ -76,14 +76,14 @@ def load_audio(source: Any, *, rate: int | None = None, mono: bool = False, name
         name = source.get("path")
     elif name is None and isinstance(source, str | os.PathLike):
         name = source
-    samples, own_rate = _decode(source, name)
-    _require_finite(samples, own_rate, name)
+    samples, source_rate = _decode(source, name)
+    _require_finite(samples, source_rate, name)
     if mono:
         samples = samples[:, 0] if samples.shape[1] == 1 else samples.mean(axis=1)
-    if rate is None or _checked_rate(rate, name) == own_rate:
-        return Audio(np.ascontiguousarray(samples), own_rate)
-    _require_size(round(len(samples) * rate / own_rate), samples.size // len(samples), rate, name)
-    return Audio(soxr.resample(samples, own_rate, rate), int(rate))
+    if rate is None or _checked_rate(rate, name) == source_rate:
+        return Audio(np.ascontiguousarray(samples), source_rate)
+    _require_size(round(len(samples) * rate / source_rate), samples.size // len(samples), rate, name)
+    return Audio(soxr.resample(samples, source_rate, rate), int(rate))
 
 
 def audio_info(path: PathLike) -> AudioInfo:

@@ -16,8 +16,6 @@ from pathlib import Path
 from typing import Any, BinaryIO
 from urllib.parse import urlsplit
 
-import chardet
-
 from mixlab.io import limits
 from mixlab.io.errors import InputError, warn
 
@@ -61,6 +59,8 @@ def read_text(path: PathLike) -> str:
 
     The file may be gzipped. Any encoding but UTF-8, UTF-16 and UTF-32 is a guess, and is named in a warning.
     """
+    import chardet  # only here, since `mixlab --help` imports this module
+
     data = _read_bytes(path)
     if not data:
         return ""
@@ -73,7 +73,7 @@ def read_text(path: PathLike) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"not valid {encoding.upper()} text; the file is cut off or damaged", path, line) from None
     if not encoding.lower().startswith(("ascii", "utf-8", "utf-16", "utf-32")):
-        warn(f"{os.fspath(path)}: its encoding was guessed to be {encoding}; if that is wrong, save it as UTF-8")
+        warn(f"{path}: its encoding was guessed to be {encoding}; if that is wrong, save it as UTF-8")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _STRAY_MARK.sub("", text) if "\ufeff" in text else text

@@ -73,14 +73,10 @@ def _map_on_cluster(client: Any, function: Callable[[Any], Any], tasks: Iterable
     try:
         for task in tasks:
             # Bound with partial, so that Dask does not search the task for graph keys.
-            pending.append(client.submit(_call, partial(function, task), pure=False))
+            pending.append(client.submit(partial(function, task), pure=False))
             if len(pending) > ahead:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     except KilledWorker:
         raise MixlabError("one task killed several workers, perhaps out of memory; the same command resumes") from None
-
-
-def _call(function: Callable[[], Any]) -> Any:
-    return function()

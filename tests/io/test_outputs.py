@@ -2,11 +2,14 @@ import os
 import pickle
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
 
 import mixlab
 from mixlab import InputError
 from mixlab.cli.main import main
+from mixlab.io.audio import write_audio
 from mixlab.io.files import write_json
 from mixlab.io.outputs import check_outputs
 
@@ -73,15 +76,35 @@ def test_new_files_streams_and_an_earlier_result_pass(home):
     assert not (home / "a").exists()
 
 
+def test_home_is_expanded_where_a_file_is_opened(home, monkeypatch):
+    monkeypatch.chdir(home.parent)
+    mixlab.write_questions("~/copy.jsonl", mixlab.load_questions("~/q.csv"))
+    assert len(mixlab.load_questions(Path("~/copy.jsonl"))) == 2
+    pd.read_csv("~/q.csv").to_excel(home / "q.xlsx", index=False)
+    assert len(mixlab.load_questions("~/q.xlsx")) == 2
+    for condition in "ab":
+        write_audio(f"~/{condition}/clip.wav", 0.1 * np.sin(np.arange(8_000)), 8_000)
+    assert main(["listening", "export", "~/a", "other=~/b", "--out=~/study"]) == 0
+    assert (home / "study/key.csv").exists()
+    with pytest.raises(InputError, match="already holds a study"):
+        mixlab.export_listening_study(["~/a", "~/b"], "~/study")
+    assert os.listdir() == ["home"]
+
+
+def test_a_name_may_begin_with_a_tilde(home):
+    write_json("~old.json", {"a": 1})
+    assert (home / "~old.json").exists()
+
+
 def test_home_is_expanded_in_commands_and_functions(home, monkeypatch):
     monkeypatch.chdir(home.parent)
-    assert main(["grade", "--questions=~/q.csv", "--replies", "~/replies", "--out=~/o.json", "--resamples", "0"]) == 0
-    assert (home / "o.json").exists()
-    assert mixlab.grade({"a": "~/replies/deep/a.jsonl"}, Path("~/q.csv")).items["correct"].tolist() == [1, 1]
-    mixlab.write_questions("~/copy.jsonl", mixlab.load_questions("~/q.csv"))
-    assert (home / "copy.jsonl").exists()
+    (home / "replies/deep/b.jsonl").write_text(REPLIES)
+    assert main(["evaluate", "--benchmark=~/q.csv", "--replies", "~/replies", "--out=~/o", "--resamples", "0"]) == 0
+    assert len(pd.read_csv(home / "o/summary.csv")) == 2  # a system for each file in the folder
+    result = mixlab.evaluate(Path("~/q.csv"), replies={"a": "~/replies/deep/a.jsonl"})
+    assert result.items["score"].tolist() == [1, 1]
     assert os.listdir() == ["home"]
-    assert pickle.loads(pickle.dumps(mixlab.grade)) is mixlab.grade
+    assert pickle.loads(pickle.dumps(mixlab.evaluate)) is mixlab.evaluate
 
 
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")

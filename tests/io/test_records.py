@@ -12,8 +12,9 @@ import pyarrow.parquet as pq
 import pytest
 
 from mixlab import InputError
+from mixlab.display.paper_tables import to_html, to_latex, to_markdown
 from mixlab.io import limits
-from mixlab.io.files import atomic_path, read_text, write_json
+from mixlab.io.files import atomic_path, read_text, write_json, write_jsonl, write_text
 from mixlab.io.records import read_records
 from mixlab.io.tables import write_csv
 from mixlab.io.thinking import without_thinking
@@ -53,7 +54,7 @@ def test_however_a_file_was_saved_its_rows_are_the_same(tmp_path, data):
         (b'[\n{"a": 1},\n', "line 2: the JSON array is cut off"),
         (b'{"a": 1}\n[1]\n', "line 2: expected a JSON object"),
         (b'{"a": ' + b"[" * 100_000, "line 1: brackets are nested too deeply"),
-        (b'{"a": "\xc3\xa9"}\n{"a": "\xe9"}', "line 2: not valid UTF-8"),
+        (b'{"a": "\xc3\xa9"}\n{"a": "\xc3', "line 2: not valid UTF-8"),
         (gzip.compress(LINES.encode())[:-9], "gzip file is cut off"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -93,6 +94,21 @@ def test_parquet_and_saved_datasets_give_the_audio_path_alone(tmp_path):
     assert rows_in(tmp_path / "saved", split="final") == rows_in(tmp_path / "saved" / "final") == expected
     with pytest.raises(InputError, match="no split 'test'; it has final, other"):
         rows_in(tmp_path / "saved", split="test")
+
+
+def test_json_text_inside_parquet_is_decoded(tmp_path):
+    texts = pa.array(['{"a": 1}', "[2]", None]).cast(pa.json_())
+    columns = {
+        "bare": texts,
+        "listed": pa.ListArray.from_arrays([0, 1, 3, 3], texts),
+        "nested": pa.StructArray.from_arrays([texts, pa.array(["1", "2", "3"])], ["card", "text"]),
+    }
+    pq.write_table(pa.table(columns), tmp_path / "rows.parquet")
+    assert rows_in(tmp_path / "rows.parquet") == [
+        {"bare": {"a": 1}, "listed": [{"a": 1}], "nested": {"card": {"a": 1}, "text": "1"}},
+        {"bare": [2], "listed": [[2], None], "nested": {"card": [2], "text": "2"}},
+        {"bare": None, "listed": [], "nested": {"card": None, "text": "3"}},
+    ]
 
 
 @pytest.mark.parametrize("suffix", ["parquet", "csv"])
@@ -149,6 +165,19 @@ def test_csv_cells_are_never_formulas_but_ids_still_join(tmp_path):
     table = pd.DataFrame({"eid": ["-ab_1", "=1+1"], "text": ["@SUM(A1)", "-2"], "n": [-1.5, 2]})
     write_csv(tmp_path / "t.csv", table, exact_columns=("eid",))
     assert (tmp_path / "t.csv").read_text() == "eid,text,n\n-ab_1,'@SUM(A1),-1.5\n'=1+1,-2,2\n"
+
+
+def test_half_an_emoji_stops_no_writer(tmp_path):
+    table = pd.DataFrame({"reply": ["A \ud83d"]}, dtype=object)
+    write_csv(tmp_path / "t.csv", table, exact_columns=("reply",))
+    assert (tmp_path / "t.csv").read_text() == "reply\nA \\ud83d\n"
+    for write in (write_json, write_jsonl):
+        write(tmp_path / "t.json", table.to_dict("records"))
+        assert rows_in(tmp_path / "t.json") == [{"reply": "A \ufffd"}]
+    for text in (to_markdown(table), to_html(table, "")):
+        write_text(tmp_path / "t.txt", text)
+        assert "A \\ud83d" in (tmp_path / "t.txt").read_text()
+    assert "A ?" in to_latex(table, "")  # a backslash would begin a command
 
 
 @pytest.mark.parametrize(
