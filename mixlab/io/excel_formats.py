@@ -5,7 +5,7 @@ import re
 from fractions import Fraction
 
 _DECORATION = re.compile(r"\[(?![hms]+\])[^\]]*\]|[_*].|\\")  # locale, colour, padding and escapes
-_TIME_FORMAT = re.compile(r"[\[\]hms:. 0]+(am/pm)?")
+_TIME_FORMAT = re.compile(r"(?=.*[hs\[])[\[\]hms:. 0]+(am/pm)?")
 _TIME_PART = re.compile(r"am/pm|\.0+|(\[?[hms])[hms]*\]?")
 _FRACTION = re.compile(r"(#+ +)?[?#0]+/([?#0]+|[1-9]\d{0,3})")
 _DAY_AND_MONTH = re.compile(r"[md]{1,2}\W[md]{1,2}")
@@ -34,7 +34,7 @@ def shown_text(value: object, number_format: str | None) -> str:
     if isinstance(value, datetime.datetime) and _DAY_AND_MONTH.fullmatch(code):
         numbers = {"d": value.day, "m": value.month}
         return re.sub("d+|m+", lambda part: str(numbers[part[0][0]]).zfill(len(part[0])), code)
-    if isinstance(value, datetime.datetime) and re.search("[dy]|mmm", code):
+    if isinstance(value, datetime.datetime) and not _TIME_FORMAT.fullmatch(code):
         return DateText(stored_text(value))
     if isinstance(value, datetime.datetime | datetime.time):
         value = datetime.timedelta(0, value.second, value.microsecond, minutes=value.minute, hours=value.hour)
