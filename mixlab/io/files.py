@@ -13,7 +13,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import islice
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 from urllib.parse import urlsplit
 
 from mixlab.io import limits
@@ -31,7 +31,7 @@ def expanded(path: PathLike) -> Path:
     return Path(os.path.expanduser(path))
 
 
-def open_bytes(source: PathLike | bytes) -> BinaryIO:
+def open_bytes(source: PathLike | bytes) -> io.BytesIO | io.BufferedReader:
     """Open a file, or its bytes, for reading."""
     return io.BytesIO(source) if isinstance(source, bytes) else open(expanded(source), "rb")
 

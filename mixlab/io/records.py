@@ -24,6 +24,7 @@ _TABLE_SUFFIXES = (".csv", ".csv.gz", ".tsv", ".tsv.gz")
 _METADATA_FILES = {"dataset_info.json", "dataset_infos.json", "dataset_dict.json", "state.json"}
 _OPENING = re.compile(r"\s*(\[)?\s*")
 _GAP = re.compile(r"\s*,?\s*")
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD]")
 _DECODER = json.JSONDecoder()
 
 
@@ -81,7 +82,6 @@ def _read_table(path: Path, expected: Sequence[str]) -> Iterator[Record]:
 def _read_json(path: Path) -> Iterator[Record]:
     """Read objects that follow one another, or one array of them. The content decides, not the suffix."""
     text = read_text(path)
-    has_surrogates = "\\ud" in text or "\\uD" in text
     opening: Any = _OPENING.match(text)
     position, in_array = opening.end(), bool(opening[1])
     line, counted_to = 1, 0
@@ -89,7 +89,7 @@ def _read_json(path: Path) -> Iterator[Record]:
         line += text.count("\n", counted_to, position)
         counted_to = position
         row, end = _decode_row(text, position, path, line)
-        if has_surrogates and "\\ud" in text[position:end].lower():
+        if _SURROGATE_ESCAPE.search(text, position, end):
             # Half an emoji becomes U+FFFD, by which stored replies and verdicts are found.
             wide = json.dumps(row, ensure_ascii=False).encode("utf-16", "surrogatepass")
             row = json.loads(wide.decode("utf-16", "replace"))
