@@ -1,5 +1,4 @@
 # The one list of public names. `name as name` marks each as exported.
-from . import papers as papers
 from ._version import __version__ as __version__
 from .audits.candidates import write_candidates as write_candidates
 from .audits.contamination import cutoff_gap as cutoff_gap

@@ -2,8 +2,10 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pandas as pd
@@ -25,7 +27,20 @@ def test_score_evaluate_and_reproduce_work_from_the_wheel(tmp_path):
         assert run.returncode == 0, run.stderr
         return run.stdout
 
-    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, folder=ROOT)
+    checkout = tmp_path / "checkout"
+    for name in ("mixlab", "notebooks", "data/published"):
+        shutil.copytree(ROOT / name, checkout / name)
+    for name in ("pyproject.toml", "README.md", "LICENSE", ".gitignore"):
+        shutil.copy(ROOT / name, checkout)
+    for folder in ("papers/__pycache__", "papers/.ipynb_checkpoints", ".ipynb_checkpoints", "output", "my-report"):
+        (checkout / "notebooks" / folder).mkdir(exist_ok=True)
+        (checkout / "notebooks" / folder / "left-behind.py").touch()
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, folder=checkout)
+    shutil.rmtree(checkout)
+    with zipfile.ZipFile(next(tmp_path.glob("*.whl"))) as wheel:
+        shipped = [name for name in wheel.namelist() if ".dist-info/" not in name]
+    assert "mixlab/_bundled/notebooks/papers/card_tables.py" in shipped
+    assert [name for name in shipped if "left-behind" in name or not name.startswith("mixlab/")] == []
     python(
         "-m", "pip", "install", "--no-index", "--no-deps", "--no-compile", "--target", "site", *tmp_path.glob("*.whl")
     )

@@ -1,4 +1,4 @@
-"""What a notebook calls to put a table or a figure into a report, and the manifest that lists them."""
+"""Saving a table or a figure into a report folder, and the manifest that lists them."""
 
 import json
 import re
@@ -24,20 +24,12 @@ from mixlab.display.paper_tables import (
     with_marks,
 )
 from mixlab.display.style import paper_style
-from mixlab.io.errors import InputError, require_choice, warn
-from mixlab.io.files import PathLike, atomic_path, bundled, read_text, write_json, write_text
+from mixlab.io.errors import InputError, require_choice
+from mixlab.io.files import PathLike, atomic_path, read_text, write_json, write_text
 from mixlab.io.tables import write_csv
 
 MANIFEST_VERSION = 1
 _ITEM_ID = re.compile(r"[a-z0-9-]+/[a-z0-9-]+")
-
-
-def read_published(name: str) -> pd.DataFrame:
-    """Read a paper's own numbers, such as ``"mixcards/table-15"``, from the CSVs that ship with mixlab."""
-    path = bundled("data/published") / f"{name}.csv"
-    if not path.is_file():
-        raise InputError(f"no published table is named {name!r}")
-    return pd.read_csv(path, keep_default_na=False, na_values=[""])
 
 
 def save_table(
@@ -84,18 +76,18 @@ def save_table(
     >>> print(Path("paper/mine/scores.demo.md").read_text().splitlines()[2])
     | a | **0.700 [0.600, 0.800]** |
     """
-    stem = _stem(item_id, provenance)
+    out, stem = Path(out).expanduser(), _stem(item_id, provenance)
     require_choice("best", best or "highest", ("highest", "lowest"))
     require_choice("width", width, ("auto", "column", "page"))
     layout = readable(_layout(table, best) if shown is None else shown, set(table))
     caption = f"{caption} {layout.attrs.get('legend', '')}".strip()
     labelled = f"{caption} ({provenance.capitalize()}: {PROVENANCES[provenance]}.)"
-    write_csv(Path(out, f"{stem}.csv"), table.assign(provenance=provenance), exact_columns=("eid", "id"))
-    write_text(Path(out, f"{stem}.md"), f"{to_markdown(layout)}\n{escape_markdown(labelled)}\n")
-    write_text(Path(out, f"{stem}.tex"), to_latex(layout, labelled, label=item_id.replace("/", "-"), width=width))
-    _add_item(out, item_id, provenance, caption, [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")])
+    write_csv(out / f"{stem}.csv", table.assign(provenance=provenance), exact_columns=("eid", "id"))
+    write_text(out / f"{stem}.md", f"{to_markdown(layout)}\n{escape_markdown(labelled)}\n")
+    write_text(out / f"{stem}.tex", to_latex(layout, labelled, label=item_id.replace("/", "-"), width=width))
+    add_item(out, item_id, provenance, caption, [f"{stem}.{suffix}" for suffix in ("csv", "md", "tex")])
     captioned = CaptionedTable(table if shown is None else shown)
-    captioned.page = to_html(layout, f"{labelled} Saved as {Path(out, stem)}.csv, .md and .tex.")
+    captioned.page = to_html(layout, f"{labelled} Saved as {out / stem}.csv, .md and .tex.")
     return captioned
 
 
@@ -130,8 +122,8 @@ def save_figure(
     True
     """
     stem = _stem(item_id, provenance)
-    write_figure(Path(out, stem), figure, provenance=provenance, note=note, footer=footer)
-    _add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
+    write_figure(Path(out, stem).expanduser(), figure, provenance=provenance, note=note, footer=footer)
+    add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
 
 
 @paper_style()
@@ -153,33 +145,9 @@ def stamp(figure: Figure, provenance: str, note: str = "") -> Text:
     return figure.text(0.005, -0.005, footer, fontsize=6, color="#555555", va="top", gid="provenance")
 
 
-def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:
-    """List an item that cannot be made; `reason` names the parameter that would supply its data."""
-    _stem(item_id, "demo")
-    _add_item(out, item_id, "unavailable", reason, [])
-
-
-def leave_out(out: PathLike, item_id: str, error: Exception) -> None:
-    """List an item whose model cannot be loaded just now, say so, and have the next run try again."""
-    warn(f"left out {item_id}: {error}")
-    mark_unavailable(out, item_id, reason="Left out, because its model could not be loaded. It needs the network once.")
-    write_json(Path(out, "manifest.json"), read_manifest(out) | {"incomplete": True})
-
-
-def save_finding(out: PathLike, item_id: str, text: str, *, provenance: str) -> str:
-    """Say in a sentence, built from its numbers, what a saved item shows. The report's README opens with these."""
-    manifest = read_manifest(out)
-    matching = [item for item in manifest["items"] if (item["id"], item["provenance"]) == (item_id, provenance)]
-    if not matching:
-        raise InputError(f"save the {provenance} item {item_id} before its finding")
-    matching[0]["finding"] = text
-    write_json(Path(out, "manifest.json"), manifest)
-    return text
-
-
 def read_manifest(out: PathLike) -> dict[str, Any]:
     """The manifest of a report folder; an empty one if it has none."""
-    path = Path(out, "manifest.json")
+    path = Path(out, "manifest.json").expanduser()
     if not path.exists():
         return {"format_version": MANIFEST_VERSION, "items": [], "runs": {}}
     try:
@@ -191,14 +159,24 @@ def read_manifest(out: PathLike) -> dict[str, Any]:
     return manifest
 
 
-def _stem(item_id: str, provenance: str) -> str:
-    require_choice("provenance", provenance, tuple(PROVENANCES))
+def write_manifest(out: PathLike, manifest: dict[str, Any]) -> None:
+    """Replace the manifest of a report folder."""
+    write_json(Path(out, "manifest.json").expanduser(), manifest)
+
+
+def check_item_id(item_id: str) -> None:
+    """Refuse an id that is not a folder and a name in it."""
     if not _ITEM_ID.fullmatch(item_id):
         raise InputError(f"an item id looks like 'mixcards/table-15', not {item_id!r}")
+
+
+def _stem(item_id: str, provenance: str) -> str:
+    require_choice("provenance", provenance, tuple(PROVENANCES))
+    check_item_id(item_id)
     return f"{item_id}.{provenance}"
 
 
-def _add_item(out: PathLike, item_id: str, provenance: str, caption: str, files: list[str]) -> None:
+def add_item(out: PathLike, item_id: str, provenance: str, caption: str, files: list[str]) -> None:
     """Add an item. A figure and the table of its numbers may share an id, and then share an entry."""
     manifest = read_manifest(out)
     for item in manifest["items"]:
@@ -209,4 +187,4 @@ def _add_item(out: PathLike, item_id: str, provenance: str, caption: str, files:
             break
     else:
         manifest["items"].append({"id": item_id, "provenance": provenance, "caption": caption, "files": files})
-    write_json(Path(out, "manifest.json"), manifest)
+    write_manifest(out, manifest)

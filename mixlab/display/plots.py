@@ -122,7 +122,7 @@ def plot_bars(
     table: pd.DataFrame,
     ax: Axes | None = None,
     *,
-    across: str = "modality",
+    across: str,
     value: str = "score",
     baseline: str | None = "deaf",
     colours: Mapping[str, Any] | None = None,

@@ -1,7 +1,6 @@
 """One look for every figure: colour-blind-safe, and legible at a paper's column width."""
 
-import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -19,8 +18,6 @@ PALETTE = (
     *("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00"),
     *("#332288", "#999933", "#882255", "#44AA99", "#888888", "#DDCC77"),
 )
-
-_PAPER_SYSTEMS = ("qwen3omni", "qwen25omni", "^af3|flamingo3", "musicflamingo", "^afnext|flamingonext", "kimiaudio")
 
 _SETTINGS: dict[Any, Any] = {
     "font.size": 8,
@@ -57,20 +54,10 @@ def paper_style() -> Iterator[None]:
 
 
 def system_colours(systems: Iterable[str]) -> dict[str, Any]:
-    """Give each system a colour, which does not depend on the order in which the systems come.
-
-    The MixCards paper's six keep theirs under any usual spelling, so published and recomputed figures agree.
-    """
+    """Give each system a colour, which does not depend on the order in which the systems come."""
     names = list(dict.fromkeys(systems))
     by_name = sorted(names, key=str)
+    colours: Sequence[str] = PALETTE
     if len(names) > len(PALETTE):
-        shades = mpl.colormaps["viridis"](np.linspace(0.03, 0.97, len(names)))
-        return {name: to_hex(shades[by_name.index(name)]) for name in names}
-    fixed: dict[str, str] = {}
-    for pattern, colour in zip(_PAPER_SYSTEMS, PALETTE, strict=False):
-        spelled = (name for name in by_name if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower())))
-        if (name := next(spelled, None)) is not None:
-            fixed[name] = colour
-    free = (colour for colour in PALETTE if colour not in fixed.values())
-    colours = {name: fixed.get(name) or next(free) for name in by_name}
-    return {name: colours[name] for name in names}
+        colours = [to_hex(shade) for shade in mpl.colormaps["viridis"](np.linspace(0.03, 0.97, len(names)))]
+    return {name: colours[by_name.index(name)] for name in names}

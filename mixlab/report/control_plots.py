@@ -1,6 +1,5 @@
-"""The items of the controls notebook: scores under each control, and a reference system's by type of source and SNR."""
+"""The table and the figure that the command ``controls`` writes."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -10,10 +9,8 @@ from matplotlib.figure import Figure
 from mixlab.display.manifest import save_figure, save_table
 from mixlab.display.markup import in_words, with_intervals
 from mixlab.display.plots import add_legend, plot_intervals
-from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style, system_colours
-from mixlab.evaluation.assessment import Assessment
+from mixlab.display.style import PAGE_INCHES, paper_style, system_colours
 from mixlab.io.files import PathLike
-from mixlab.result.figures import plot_snr
 from mixlab.running.conditions import CONDITIONS
 from mixlab.running.control_table import Controls
 
@@ -21,11 +18,9 @@ from mixlab.running.control_table import Controls
 HEADLINES = (("all", "segment_f1"), ("all", "end_to_end"), ("speech", "median_f0_hz"), ("all", "accuracy"))
 _AXIS = {"original": "own audio", "swap": "other audio", "stem": "isolated stem", "rotated": "rotated options"}
 
-Headlines = Sequence[tuple[str, str]]
 
-
-def _selected(table: pd.DataFrame, headlines: Headlines) -> pd.DataFrame:
-    rows = pd.DataFrame(headlines, columns=["modality", "metric"]).merge(table)
+def _selected(table: pd.DataFrame) -> pd.DataFrame:
+    rows = pd.DataFrame(HEADLINES, columns=["modality", "metric"]).merge(table)
     names = [
         in_words(metric) + ("" if modality == "all" else f" ({in_words(modality)})")
         for modality, metric in zip(rows["modality"], rows["metric"], strict=True)
@@ -37,9 +32,9 @@ def _condition_label(condition: str) -> str:
     return _AXIS.get(condition, condition.replace("-", " "))
 
 
-def controls_table(table: pd.DataFrame, headlines: Headlines = HEADLINES) -> pd.DataFrame:
+def controls_table(table: pd.DataFrame) -> pd.DataFrame:
     """The layout for reading: a row per measure, system and condition, with intervals in brackets."""
-    rows = _selected(table, headlines)
+    rows = _selected(table)
     differences = with_intervals(rows, "difference", "difference_low", "difference_high")
     shown = rows[["measure", "system", "condition"]].assign(
         n=rows["n_clusters"], score=with_intervals(rows), deaf=rows["deaf"]
@@ -49,9 +44,9 @@ def controls_table(table: pd.DataFrame, headlines: Headlines = HEADLINES) -> pd.
 
 
 @paper_style()
-def controls_figure(table: pd.DataFrame, headlines: Headlines = HEADLINES) -> Figure:
-    """Scores and paired differences for each of `headlines`, the (modality, metric) pairs that the table has."""
-    rows = _selected(table, headlines)
+def controls_figure(table: pd.DataFrame) -> Figure:
+    """Scores and paired differences for each of `HEADLINES`, the (modality, metric) pairs that the table has."""
+    rows = _selected(table)
     colours, present = system_colours(table["system"]), list(dict.fromkeys(table["condition"]))
     conditions = list(dict.fromkeys([*(name for name in CONDITIONS if name in present), *present]))
     rows = rows.assign(condition=rows["condition"].map(_condition_label))
@@ -78,21 +73,4 @@ def save_controls(out: PathLike, item_id: str, controls: Controls, *, note: str 
     figure = controls_figure(table)
     save_figure(out, item_id, figure, provenance=provenance, caption=caption, note=f"{basis} {note}")
     shown, caption = controls_table(table), f"{caption} {controls.finding} {note}"
-    return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)
-
-
-@paper_style()
-def save_detection(out: PathLike, item_id: str, result: Assessment, *, note: str = "") -> pd.DataFrame:
-    """Write segment F1 by type of source, and for built scenes ``ITEM-by-snr``: what was found at each SNR."""
-    provenance = result.provenance
-    if "snr" in result.tables:
-        caption = "The share of a source's time that is found, by its level against the rest, with 95% intervals."
-        figure, ax = plt.subplots(figsize=(COLUMN_INCHES, 2.3))
-        plot_snr(result, ax)
-        save_figure(out, f"{item_id}-by-snr", figure, provenance=provenance, caption=caption, note=note)
-        save_table(out, f"{item_id}-by-snr", result.tables["snr"], provenance=provenance, caption=f"{caption} {note}")
-    table = result.metrics[result.metrics["metric"].astype(str).str.endswith("segment_f1")]
-    shown = pd.DataFrame({"system": table["system"], "measure": table["metric"].astype(str).map(in_words)})
-    shown = shown.assign(n=table["n_clusters"], score=with_intervals(table), **table[["deaf", "beats_deaf"]])
-    caption = f"Segment F1 with 95% intervals, beside the deaf score. {note}"
     return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)

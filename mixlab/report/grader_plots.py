@@ -1,23 +1,23 @@
 """Which graders notice which errors."""
 
-import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.figure import Figure
 
-from mixlab.display.markup import in_words, with_intervals
-from mixlab.display.plots import add_legend, plot_intervals
-from mixlab.display.style import PAGE_INCHES, paper_style, system_colours
+from mixlab.display.markup import in_words
+from mixlab.display.plots import plot_intervals
+from mixlab.display.style import paper_style
 
 _IN_WORDS = {
-    **{"bleu": "BLEU-4", "rouge_l": "ROUGE-L", "meteor": "METEOR", "embedding": "embedding cosine"},
+    "bleu": "BLEU-4",
+    "rouge_l": "ROUGE-L",
+    "meteor": "METEOR",
+    "embedding": "embedding cosine",
     "cider_d": "CIDEr-D",
-    **{"reworded": "no error (reworded)", "omitted": "source omitted", "conflated": "sources conflated"},
-    "misbound": "attribute swapped",
 }
 
 
-def _label(name: str) -> str:
+def metric_label(name: str) -> str:
+    """A metric, as a figure names it."""
     return _IN_WORDS.get(name) or in_words(name)
 
 
@@ -33,7 +33,7 @@ def plot_sensitivity(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
         Where to draw. By default a new figure, one column of a paper wide.
     """
     in_own_figure = ax is None
-    named = table.assign(metric=table["metric"].map(_label))
+    named = table.assign(metric=table["metric"].map(metric_label))
     series = "family" if "family" in table else None
     ax = plot_intervals(named, ax, rows="metric", value="noticed", series=series, line=0.5)
     if in_own_figure:
@@ -41,25 +41,3 @@ def plot_sensitivity(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     ax.set_xticks([0, 0.5, 1], ["0", "0.5", "1"])
     ax.set_xlim(0, 1.03)
     return ax
-
-
-@paper_style()
-def planted_figure(summary: pd.DataFrame) -> Figure:
-    """A panel for each kind of planted error."""
-    panels = summary.groupby("condition", sort=False)
-    size = (PAGE_INCHES, 1.0 + 0.17 * summary["metric"].nunique())
-    figure, axes = plt.subplots(1, panels.ngroups, figsize=size, sharey=True, squeeze=False)
-    for ax, (kind, rows) in zip(axes[0], panels, strict=True):
-        plot_sensitivity(rows, ax).set_title(_label(kind))
-    figure.supxlabel("share of descriptions scored below a faithful one in other words (0.5 is chance)", fontsize=8)
-    add_legend(figure, system_colours(summary["family"]))
-    return figure
-
-
-def kinds_across(summary: pd.DataFrame, value: str) -> pd.DataFrame:
-    """A row per metric and a column per kind of error, with intervals where `value` has them."""
-    bounds = ("low", "high") if value == "drop" else (f"{value}_low", f"{value}_high")
-    cells = summary.assign(cell=with_intervals(summary, value, *bounds))
-    cells = cells.assign(metric=cells["metric"].map(_label), condition=cells["condition"].map(_label))
-    wide = cells.pivot_table("cell", "metric", "condition", aggfunc="first", sort=False)
-    return wide.rename_axis(columns=None).reset_index()

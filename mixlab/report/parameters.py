@@ -8,8 +8,11 @@ import difflib
 import json
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import yaml
 
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import read_text
@@ -25,16 +28,13 @@ def read_parameters(notebook: Path) -> dict[str, Any]:
         raise InputError(f"needs exactly one cell tagged 'parameters', and has {len(tagged)}", notebook)
     defaults = {}
     for statement in ast.parse("".join(tagged[0]["source"])).body:
-        # A value derived here would keep its default after papermill injects the others.
-        refusal = InputError(f"the parameters cell must hold literals only: {ast.unparse(statement)}", notebook)
         match statement:
             case ast.Assign(targets=[ast.Name(id=name)], value=value):
-                try:
+                with suppress(ValueError):
                     defaults[name] = ast.literal_eval(value)
-                except ValueError:
-                    raise refusal from None
-            case _:
-                raise refusal
+                    continue
+        # A value derived here would keep its default after papermill injects the others.
+        raise InputError(f"the parameters cell must hold literals only: {ast.unparse(statement)}", notebook)
     return defaults
 
 
@@ -53,18 +53,18 @@ def convert(name: str, value: Any, default: Any) -> Any:
         value = os.fspath(value)
     if isinstance(default, list):
         if isinstance(value, str) and value.lstrip().startswith("["):
-            import yaml  # reads both [a, b] and ["a", "b"]
-
             try:
-                value = yaml.safe_load(value)
+                value = yaml.safe_load(value)  # reads both [a, b] and ["a", "b"]
             except yaml.YAMLError:
                 raise InputError(f"parameter {name}: {excerpt(value)} is not a list") from None
         items = value if isinstance(value, list | tuple) else [value]
         return [convert(name, item, default[0] if default else "") for item in items]
     if isinstance(value, list | tuple):
         raise InputError(f"parameter {name} takes one value, not {len(value)}")
-    if not isinstance(value, str) or not isinstance(default, int | float):
+    if not isinstance(value, str):
         return value
+    if not isinstance(default, int | float):
+        return os.path.expanduser(value)  # it may be a path, whose contents the manifest records
     try:
         return _BOOLEANS[value.lower()] if isinstance(default, bool) else type(default)(value)
     except (KeyError, ValueError):

@@ -17,21 +17,19 @@ from jupyter_client.kernelspec import KernelSpecManager
 from jupyter_client.manager import AsyncKernelManager
 
 from mixlab._version import __version__
-from mixlab.display.manifest import read_manifest
+from mixlab.display.manifest import read_manifest, write_manifest
 from mixlab.io.errors import InputError, MixlabError, warn
-from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url, write_json
+from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
-from mixlab.report.index import item_order, write_index
+from mixlab.report.index import Item, item_order, write_index
 from mixlab.report.parameters import convert, read_parameters, refuse_unknown
 
 _RECORDED_PACKAGES = ("matplotlib", "numpy", "pandas", "scipy", "statsmodels", "torch", "transformers")
 _MAX_HASHED_FILES = 20_000
 _COMPUTED = ("recomputed", "demo")
 _SELF_CONTAINED = ("atlas_data",)  # parameters whose files point to no others, so that their hashes settle a run
-
-Item = dict[str, Any]
 
 
 class _ThisPython(AsyncKernelManager):
@@ -68,26 +66,31 @@ def reproduce(
     parameters : mapping, optional
         Each goes to every chosen notebook that has it. One that none has is refused before anything runs.
     notebooks : path-like, optional
-        A folder of notebooks to run in place of mixlab's own. One without an ``out`` parameter is passed over.
+        A folder of notebooks to run in place of mixlab's own. One without an ``out`` parameter is passed over. They
+        can import the modules and packages in that folder, and mixlab's ``papers`` if it has none.
     force : bool
         Run every notebook and redraw the demos. Otherwise one that is given no data is reused from the cache folder,
-        as long as its parameters, its code, mixlab's code and the installed versions are unchanged.
+        as long as its parameters, its code, the modules beside it, mixlab's code and the installed versions are
+        unchanged.
 
     Returns
     -------
     DataFrame
         This run's items in the folder: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
     """
+    out = Path(out).expanduser()
+    source = Path(notebooks or bundled("notebooks")).expanduser().resolve()
     check_outputs([], folders=[out])
     given = dict(parameters or {})
-    chosen = _choose(Path(notebooks) if notebooks else bundled("notebooks"), only)
+    chosen = _choose(source, only)
     defaults = {path: {k: v for k, v in read_parameters(path).items() if k != "out"} for path in chosen}
     refuse_unknown(given, {name for names in defaults.values() for name in names})
     settings = {
         path: names | {name: convert(name, given[name], names[name]) for name in names if name in given}
         for path, names in defaults.items()
     }
-    read_manifest(out)
+    read_manifest(out)  # refuses a folder that is not a report before anything runs
+    modules = _modules_digest(source)
     written = []
     for path in progress(chosen, "Notebooks", unit="notebook"):
         # Files that a data file points to can change unseen, so a run on the user's data is never reused whole.
@@ -96,11 +99,12 @@ def reproduce(
         }
         record = {
             "notebook_sha256": file_digest(path),
+            "modules_sha256": modules,
             "parameters": {name: _describe(value) for name, value in settings[path].items()},
             "versions": {"mixlab": __version__, **versions(*_RECORDED_PACKAGES)},
         }
         with _results(path, settings[path], record, reusable=data <= {*_SELF_CONTAINED}, force=force) as folder:
-            written += _publish(path.stem, record, folder, Path(out), has_data=bool(data), force=force)
+            written += _publish(path.stem, record, folder, out, has_data=bool(data), force=force)
     return pd.DataFrame(written, columns=["id", "provenance", "notebook", "caption", "files"])
 
 
@@ -113,6 +117,22 @@ def _choose(folder: Path, only: str | Sequence[str] | None) -> list[Path]:
         if name not in available:
             raise InputError(f"no notebook is named {name!r}; there are {', '.join(available)}")
     return [available[name] for name in dict.fromkeys(names)]
+
+
+def _import_path(folder: Path) -> list[Path]:
+    """Where the notebooks of a folder find their modules. One that was copied alone gets mixlab's ``papers``."""
+    return [folder] if (folder / "papers/__init__.py").is_file() else [folder, bundled("notebooks")]
+
+
+def _modules_digest(folder: Path) -> str:
+    """A digest of the modules and packages that the notebooks of a folder can import."""
+    files = []
+    for root in _import_path(folder):
+        files += sorted(root.glob("*.py"))
+        for package in sorted(root.glob("*/__init__.py")):
+            files += sorted(package.parent.rglob("*.py"))
+    # JupyterLab keeps a copy of each file that it opens.
+    return digest([[file.name, file_digest(file)] for file in files if file.parent.name != ".ipynb_checkpoints"])
 
 
 @contextmanager
@@ -131,7 +151,7 @@ def _results(
             manifest["sha256"] = {
                 name: file_digest(folder / name) for item in manifest["items"] for name in item["files"]
             }
-            write_json(folder / "manifest.json", manifest)
+            write_manifest(folder, manifest)
             if reusable and not manifest.get("incomplete"):
                 with suppress(OSError):  # a cache that cannot be written only costs time
                     shutil.rmtree(kept, ignore_errors=True)
@@ -162,6 +182,8 @@ def _installation() -> str:
 def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[str]:
     """Run a notebook, and return mixlab's warnings in it."""
     logging.getLogger("papermill").setLevel(logging.ERROR)  # it mistakes some known parameters for unknown
+    # The kernel stays in the user's folder, where relative paths start, so it must be told where the modules are.
+    import_path = [str(folder) for folder in _import_path(notebook.parent)]
     try:
         executed = papermill.execute_notebook(
             str(notebook),
@@ -169,6 +191,7 @@ def _execute(notebook: Path, settings: dict[str, Any], scratch: Path) -> list[st
             parameters={**settings, "out": str(scratch)},
             kernel_name="python3",
             kernel_manager_class=_ThisPython,
+            extra_arguments=[f"--IPKernelApp.exec_lines=import sys; sys.path[:0] = {import_path!r}"],
             progress_bar=False,
             shutdown_kernel="graceful",  # so that its temporary folders are removed
         )
@@ -204,9 +227,9 @@ def _publish(
             runs[item["run"]] = record
     items = sorted(kept + new, key=item_order)
     used = sorted({item["run"] for item in items if "run" in item})
-    write_json(out / "manifest.json", manifest | {"items": items, "runs": {name: runs[name] for name in used}})
-    before, after = ({name for item in each for name in item["files"]} for each in (manifest["items"], items))
-    for name in before - after:
+    write_manifest(out, manifest | {"items": items, "runs": {name: runs[name] for name in used}})
+    still_listed = {name for item in items for name in item["files"]}
+    for name in {name for item in manifest["items"] for name in item["files"]} - still_listed:
         if (out / name).resolve().is_relative_to(out.resolve()):
             (out / name).unlink(missing_ok=True)
     write_index(out, items)
@@ -219,7 +242,8 @@ def _key(item: Item) -> tuple[str, str]:
 
 def _recipe(record: dict[str, Any]) -> list[Any]:
     """What a run was asked to do, without what differs between machines."""
-    return [record.get("notebook_sha256"), record.get("parameters"), record.get("versions", {}).get("mixlab")]
+    asked = [record.get(key) for key in ("notebook_sha256", "modules_sha256", "parameters")]
+    return [*asked, record.get("versions", {}).get("mixlab")]
 
 
 def _still_holds(earlier: Item, item: Item, source: Path, out: Path) -> bool:
@@ -250,10 +274,8 @@ def _merge(old: list[Item], made: list[Item], notebook: str, has_data: bool) -> 
         and (item.get("notebook") != notebook or "run" in item)
     ]
     computed = {item["id"] for item in kept + made if item["provenance"] in _COMPUTED}
-    kept, made = (
-        [i for i in each if i["provenance"] != "unavailable" or i["id"] not in computed] for each in (kept, made)
-    )
-    return kept, made
+    outdated = {(item_id, "unavailable") for item_id in computed}
+    return [item for item in kept if _key(item) not in outdated], [item for item in made if _key(item) not in outdated]
 
 
 def _describe(value: Any) -> Any:

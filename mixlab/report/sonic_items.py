@@ -1,21 +1,22 @@
-"""The report's items on probes and psychometric curves, and the verdict on each of SonicBench's findings."""
+"""The tables and figures that the commands ``probe`` and ``psychometric`` write."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 
 from mixlab.display.manifest import save_figure, save_table
+from mixlab.display.markup import format_score
 from mixlab.display.plots import add_legend, short
 from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
 from mixlab.io.files import PathLike
-from mixlab.report.sonic_findings import published_share, with_interval
+from mixlab.report.published import published_share
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_end_to_end, plot_psychometric
 from mixlab.sonic.attributes import TASKS
-from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.curves import Curves
 from mixlab.sonic.features import LOG_MEL
-from mixlab.sonic.findings import Findings
 from mixlab.sonic.layout import load_stimuli
 from mixlab.sonic.perception import Probes
 
@@ -26,7 +27,15 @@ _AUDIO = {"demo": "mixlab's stimuli, not SonicBench's audio", "recomputed": "the
 
 def provenance_of(stimuli: PathLike) -> str:
     """Results on mixlab's own stimuli are labelled as such, whatever model heard them."""
-    return "demo" if load_stimuli(stimuli)["difference"].notna().any() else "recomputed"
+    return "demo" if load_stimuli(Path(stimuli).expanduser())["difference"].notna().any() else "recomputed"
+
+
+def with_interval(table: pd.DataFrame, value: str = "accuracy", *, scale: int = 100, **style: Any) -> list[str]:
+    """Cells such as ``72.4 [70.7, 74.2]``: in percent, with the unit left to the column's heading."""
+    bounds = [f"{value}_low", f"{value}_high"] if f"{value}_low" in table else ["low", "high"]
+    numbers = table[[value, *bounds]].to_numpy(dtype=float) * scale
+    style.setdefault("digits", 1)
+    return [format_score(*row, **style) for row in numbers]
 
 
 def _encoder(probes: Probes) -> str:
@@ -47,12 +56,14 @@ def save_probes(out: PathLike, runs: Sequence[Probes], *, provenance: str) -> pd
     caption = "Linear probes on each encoder's last layer, in percent, with 95% intervals."
     save_figure(out, "sonicbench/finding-4", _last_layers(runs), provenance=provenance, caption=caption, note=note)
     last = table[table["is_last"]].drop(columns="is_last")
-    own = last[last["features"] == last["encoder"]].reset_index(drop=True)
+    probed = last[last["features"] == last["encoder"]].reset_index(drop=True)
     baseline = (
-        last[last["features"] == LOG_MEL].set_index(["encoder", *_CELL]).loc[own.set_index(["encoder", *_CELL]).index]
+        last[last["features"] == LOG_MEL]
+        .set_index(["encoder", *_CELL])
+        .loc[probed.set_index(["encoder", *_CELL]).index]
     )
-    shown = own[["encoder", *_CELL, "n"]].assign(
-        **{"probe": with_interval(own, digits=0), "shuffled labels": (100 * own["shuffled"]).round().astype(int)},
+    shown = probed[["encoder", *_CELL, "n"]].assign(
+        **{"probe": with_interval(probed, digits=0), "shuffled labels": (100 * probed["shuffled"]).round().astype(int)},
         **{LOG_MEL: with_interval(baseline, digits=0)},
     )
     save_table(out, "sonicbench/finding-4", last, shown=shown, provenance=provenance, caption=f"{caption} {note}")
@@ -71,13 +82,20 @@ def _last_layers(runs: Sequence[Probes]) -> plt.Figure:
     for run, row in zip(runs, axes, strict=True):
         last = run.summary[run.summary["is_last"]]
         for ax, task in zip(row, TASKS, strict=True):
-            own, baseline = (
+            probed, baseline = (
                 last[(last["task"] == task) & (last["system"] == name)] for name in (_encoder(run), LOG_MEL)
             )
-            probes = [own.assign(probe="encoder's last layer")] if _encoder(run) != LOG_MEL else []
+            probes = [probed.assign(probe="encoder's last layer")] if _encoder(run) != LOG_MEL else []
             probes.append(baseline.assign(probe="log-mel baseline"))
             plot_accuracy_rows(pd.concat(probes), ax, rows="attribute", series="probe")
-            ax.plot(own["shuffled"], range(len(own)), "x", color=BASELINE_COLOUR, markersize=3, label="shuffled labels")
+            ax.plot(
+                probed["shuffled"],
+                range(len(probed)),
+                "x",
+                color=BASELINE_COLOUR,
+                markersize=3,
+                label="shuffled labels",
+            )
             ax.axvline(published_share("linear probes"), color=GREY, ls="--", lw=0.8, label="published floor")
             ax.set(title=f"{_title(run)}\n{task}", xlim=(0, 1.02))
     figure.legend(*axes[0, 0].get_legend_handles_labels(), loc="outside upper center", ncols=4)
@@ -147,24 +165,3 @@ def save_curves(out: PathLike, curves: Curves, *, provenance: str) -> pd.DataFra
         **{"interval": bounds, "unit": fits["unit"], "n": fits["n"], "unparsed": fits["n_unparsed"]},
     )
     return save_table(out, "sonicbench/curves", curves.thresholds, shown=shown, provenance=provenance, caption=caption)
-
-
-def save_verdicts(
-    out: PathLike, findings: Findings, runs: Sequence[Probes], *, provenance: str, probe_provenance: str
-) -> pd.DataFrame:
-    """Whether the results bear out each finding, by criteria that are mixlab's."""
-    summary = pd.concat([run.summary for run in runs], ignore_index=True)
-    pairs = [run.end_to_end for run in runs if run.end_to_end is not None]
-    table = verdicts(
-        findings,
-        summary[summary["is_last"] & (summary["system"] != LOG_MEL)],
-        pd.concat(pairs) if pairs else None,
-        humans=published_share("humans"),
-        probe_floor=published_share("linear probes"),
-        released_audio=probe_provenance == "recomputed",
-    )
-    caption = "SonicBench's findings against the data. The criteria are mixlab's; brackets hold 95% intervals."
-    if provenance == "demo":
-        table["verdict"] = "demo only"
-        caption += " Simulated observers say nothing about the paper's findings."
-    return save_table(out, "sonicbench/verdicts", table, provenance=provenance, caption=caption)

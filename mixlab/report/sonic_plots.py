@@ -1,4 +1,4 @@
-"""Plots of SonicBench's findings, psychometric curves and probes. They compute no statistic and save no file."""
+"""Plots of psychometric curves and probes. They compute no statistic and save no file."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -18,14 +18,6 @@ def plot_accuracy_rows(table: pd.DataFrame, ax: Axes, **layout: Any) -> Axes:
     """`plot_intervals` of each ``accuracy``, in percent, with a line at chance."""
     plot_intervals(table, ax, value="accuracy", line=0.5, **layout)
     ax.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
-    return ax
-
-
-def plot_difference_rows(table: pd.DataFrame, ax: Axes, *, rows: str = "system") -> Axes:
-    """`plot_intervals` of each ``difference``, in points, filled where ``p_holm`` is under 0.05."""
-    marked = table.assign(differs=table["p_holm"] < 0.05)
-    plot_intervals(marked, ax, rows=rows, value="difference", filled="differs", line=0)
-    ax.xaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):+g}" if round(share, 8) else "0")
     return ax
 
 

@@ -1,6 +1,7 @@
 """Running a notebook's cells in the test's own process, which spares a kernel and its imports."""
 
 import json
+import sys
 from pathlib import Path
 from unittest import mock
 
@@ -26,7 +27,8 @@ def run_notebook(name, out, **given):
     namespace = read_parameters(path)
     refuse_unknown(given, set(namespace))
     namespace |= {key: convert(key, value, namespace[key]) for key, value in given.items()} | {"out": str(out)}
-    with quietly(), mock.patch.object(Figure, "savefig", _touch), mock.patch.object(plt, "show"):
+    beside_the_notebooks = mock.patch.object(sys, "path", [str(NOTEBOOKS), *sys.path])
+    with quietly(), beside_the_notebooks, mock.patch.object(Figure, "savefig", _touch), mock.patch.object(plt, "show"):
         for number, cell in enumerate(json.loads(path.read_text())["cells"]):
             if cell["cell_type"] == "code" and "parameters" not in cell["metadata"].get("tags", []):
                 exec(compile("".join(cell["source"]), f"{path.name}, cell {number}", "exec"), namespace)

@@ -8,10 +8,9 @@ import pandas as pd
 import pytest
 
 import mixlab
-from mixlab.display.manifest import read_published
-from mixlab.display.style import system_colours
 from mixlab.io.audio import write_audio
-from mixlab.report.card_figures import polyphony_figure
+from mixlab.report.published import read_published
+from notebooks.papers.card_figures import paper_colours, polyphony_figure
 from tests.card_rows import diagnose, prediction, random_benchmark, scene, source, write_rows
 from tests.report.notebooks import run_notebook
 
@@ -58,8 +57,8 @@ def test_polyphony_panels_share_their_levels():
 
 def test_a_system_keeps_its_colour_under_another_spelling():
     published, ours = (
-        system_colours(["Qwen3-Omni", "AF 3"]),
-        system_colours(["mine", "audio-flamingo-3", "qwen3-omni-30b"]),
+        paper_colours(["Qwen3-Omni", "AF 3"]),
+        paper_colours(["mine", "audio-flamingo-3", "qwen3-omni-30b"]),
     )
     assert (ours["qwen3-omni-30b"], ours["audio-flamingo-3"]) == tuple(published.values()) and len(
         set(ours.values())

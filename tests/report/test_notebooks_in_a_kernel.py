@@ -24,7 +24,7 @@ def cells_of(name, given):
 
 def test_every_notebook_shows_its_figures_twice_and_leaves_the_reports_alone(tmp_path, demo, cached_demo, hub_model):
     folder = tmp_path / "notebooks"
-    folder.mkdir()
+    shutil.copytree(NOTEBOOKS / "papers", folder / "papers")
     shutil.copytree(NOTEBOOKS.parent / "reports", tmp_path / "reports")
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "reports").rglob("*")}
     shutil.copytree(demo.dataset.parent, tmp_path / "bench")

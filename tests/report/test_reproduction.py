@@ -6,11 +6,13 @@ import nbformat
 import pandas as pd
 import pytest
 
-from mixlab import InputError, MixlabError, MixlabWarning, reproduce
+from mixlab import InputError, MixlabError, MixlabWarning, build, reproduce
 from mixlab.cli.main import main
 from mixlab.display.paper_tables import to_latex, to_markdown
 from mixlab.io.files import file_digest
 from mixlab.report.parameters import convert, read_parameters
+from mixlab.report.reproduction import _modules_digest
+from notebooks.papers import provenance_of_build
 from tests.report.notebooks import NOTEBOOKS
 
 pytestmark = pytest.mark.slow
@@ -113,7 +115,8 @@ def test_a_report_keeps_real_results_drops_stale_ones_and_survives_a_failure(tmp
 def test_an_unchanged_notebook_is_reused_unless_it_left_something_out(tmp_path):
     counter = tmp_path / "runs"
     body = f"""import pandas as pd
-from mixlab.display.manifest import leave_out, save_finding, save_table
+from mixlab import save_table
+from papers import leave_out, save_finding
 with open({str(counter)!r}, "a+") as runs:
     runs.write("x")
     if runs.tell() == 1:
@@ -154,14 +157,49 @@ save_table(out, "study/table-2", pd.DataFrame({"n": [n]}), provenance="recompute
     assert b"two" in run_on("two", force=True)["study/table-1.demo.csv"]
 
 
+def test_an_edit_to_a_copy_of_papers_redoes_the_items(tmp_path, monkeypatch):
+    folder = tmp_path / "Jo's notebooks"
+    shutil.copytree(NOTEBOOKS / "papers", folder / "papers")
+    body = """import pandas as pd
+from mixlab import save_table
+from papers.layout import LABEL
+with open("runs", "a") as runs:
+    runs.write("x")
+save_table(out, "study/table-1", pd.DataFrame({"label": [LABEL]}), provenance="demo", caption="A table.")
+"""
+    notebook(folder, body=body)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    (tmp_path / "papers.py").write_text("raise ImportError('not the one beside the notebooks')")
+
+    def table_after_writing(name, label):
+        (folder / "papers" / name).parent.mkdir(exist_ok=True)
+        (folder / "papers" / name).write_text(f"LABEL = {label!r}")
+        reproduce("~/out", notebooks="~/Jo's notebooks")
+        return (tmp_path / "out/study/table-1.demo.csv").read_text()
+
+    assert "first" in table_after_writing("layout.py", "first")
+    assert "first" in table_after_writing(".ipynb_checkpoints/layout-checkpoint.py", "other")
+    assert (tmp_path / "runs").read_text() == "x"
+    assert "second" in table_after_writing("layout.py", "second")
+
+
+def test_a_path_in_the_home_folder_is_the_same_input(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert convert("name", ["~/a", "~50 scenes"], []) == [str(tmp_path / "a"), "~50 scenes"]
+    build(tmp_path / "built", 1, duration=3.0, rate=16_000, workers=1)
+    assert provenance_of_build("~/built/dataset.jsonl") == "demo"
+
+
 def test_the_committed_reports_hold_no_demo_twin_and_come_from_these_notebooks():
     manifest = json.loads((NOTEBOOKS.parent / "reports/manifest.json").read_text())
     real = {item["id"] for item in manifest["items"] if item["provenance"] in ("published", "recomputed")}
     assert [item["id"] for item in manifest["items"] if item["provenance"] == "demo" and item["id"] in real] == []
-    # Otherwise make reproduce would change a fresh clone. After editing a notebook, run it and commit what changes.
+    # Otherwise make reproduce would change a fresh clone. After editing notebooks/, run it and commit what changes.
     for name, run in manifest["runs"].items():
         if name.endswith("/default") or name.startswith("atlas/"):
             assert run["notebook_sha256"] == file_digest(NOTEBOOKS / f"{name.partition('/')[0]}.ipynb"), name
+            assert run["modules_sha256"] == _modules_digest(NOTEBOOKS), name
 
 
 HOSTILE = pd.DataFrame(

@@ -1,5 +1,7 @@
-"""The atlas's figure, table and findings."""
+"""The atlas: `evaluate` on every public set of real replies that mixlab knows, with its figure and tables."""
 
+from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -8,20 +10,83 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixlab.display.manifest import save_figure, save_finding, save_table
+from mixlab import Bootstrap, InputError, evaluate, save_figure, save_table
+from mixlab.catalog.downloads import files_of
 from mixlab.display.markup import in_words
 from mixlab.display.plots import short
 from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
+from mixlab.evaluation.atlas import PINS
+from mixlab.evaluation.catalog import CATALOG, SOURCES
 from mixlab.io.files import PathLike
+from mixlab.io.progress import progress
 from mixlab.report.index import ATLAS
 from mixlab.result.summary import VERDICT_COLOURS
 
+from .notes import save_finding
+
+_COLUMNS = (
+    *("system", "n", "score", "low", "high", "deaf", "deaf_system", "deaf_unfitted", "deaf_unfitted_system"),
+    *("above_deaf", "above_deaf_low", "above_deaf_high", "beats_deaf", "verdict", "n_swapped", "drop"),
+    *("drop_low", "drop_high"),
+)
 _LOWEST_GAIN = -0.4
 _MARKERS = {"listens": "o", "undecided": "s", "deaf": "D"}
 _CREDIT = (
     "Replies: CMI-Bench (Ma et al.), SonicBench (Sun et al.), MUSE (Carone et al.), and Jain et al. and Lu et al. "
     "for MMAU and MMAR."
 )
+
+
+def evaluate_atlas(folder: PathLike, *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """Evaluate every system on every benchmark and task whose replies are in a folder.
+
+    Parameters
+    ----------
+    folder : path-like
+        What `fetch_atlas` returns, or a folder into which `fetch` has put some of its sets.
+    bootstrap : Bootstrap, optional
+        The resamples and the seed.
+
+    Returns
+    -------
+    DataFrame
+        The main columns of each result's ``summary``, with ``benchmark``, ``task``, ``metric`` and ``gain``: the share
+        of the way from the deaf score to a perfect one.
+    """
+    rows = []
+    for benchmark, task, name, options in progress(
+        list(_studies(Path(folder).expanduser())), "Benchmarks", unit="benchmark"
+    ):
+        result = evaluate(name, bootstrap=bootstrap, **options)
+        summary, perfect = result.summary, 0.0 if result.about["lower_is_better"] else 1.0
+        about = {"benchmark": benchmark, "task": task, "metric": result.metric}
+        gain = (summary["score"] - summary["deaf"]) / (perfect - summary["deaf"])
+        rows.append(summary.assign(**about, gain=gain)[[*about, *_COLUMNS, "gain"]])
+    if not rows:
+        raise InputError(f"holds none of the atlas's sets ({', '.join(PINS)})", folder)
+    return pd.concat(rows, ignore_index=True)
+
+
+def _studies(folder: Path) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
+    """The benchmark and task as the atlas names them, then the arguments of `evaluate`."""
+
+    def files(name: str) -> list[Path]:
+        return files_of(SOURCES[name], folder / name)
+
+    for name, sets in (("mmau", ("mmau-replies", "mmau-desta-replies")), ("mmar", ("mmar-replies",))):
+        replies = [path for set_name in sets for path in files(set_name) if path.stem != "questions_as_asked"]
+        if replies and files(name):
+            yield name.upper(), "all", name, {"replies": replies, "data": files(name)[0]}
+    if files("muse-replies"):
+        yield "MUSE", "all", "muse", {"replies": folder / "muse-replies"}
+    if files("sonicbench-replies"):
+        yield "SonicBench", "all", "sonicbench", {"replies": folder / "sonicbench-replies/Results"}
+    if files("cmi-replies"):
+        for name in CATALOG:
+            if name.startswith("cmi/") and name != "cmi/melody":  # no replies to it are pinned
+                # The owners' valence file is a copy of their arousal file.
+                task = name.removeprefix("cmi/").replace("valence", "valence (in fact arousal)")
+                yield "CMI-Bench", task, name, {"replies": folder / "cmi-replies"}
 
 
 @paper_style()

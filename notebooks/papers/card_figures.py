@@ -1,7 +1,8 @@
 """The MixCards paper's result figures, and those of the diagnosis, from tables of scores."""
 
+import re
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
@@ -14,11 +15,28 @@ from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
 from mixlab.cards.tally import HEADLINE_METRICS
 from mixlab.display.markup import in_words, with_intervals
 from mixlab.display.plots import MAX_BARS, ROW_INCHES, add_legend, plot_bars, plot_curves
-from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style, system_colours
+from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, PALETTE, paper_style, system_colours
 
 Panel = tuple[str, pd.DataFrame, str]  # title, rows, the column across the x axis
 
 _FEWEST_SCENES = 5
+_PAPER_SYSTEMS = ("qwen3omni", "qwen25omni", "^af3|flamingo3", "musicflamingo", "^afnext|flamingonext", "kimiaudio")
+
+
+def paper_colours(systems: Iterable[str]) -> dict[str, Any]:
+    """A colour for each system. The paper's six keep theirs under any usual spelling, so that its figures agree."""
+    names = list(dict.fromkeys(systems))
+    if len(names) > len(PALETTE):
+        return system_colours(names)
+    by_name = sorted(names, key=str)
+    fixed: dict[str, str] = {}
+    for pattern, colour in zip(_PAPER_SYSTEMS, PALETTE, strict=False):
+        matching = [name for name in by_name if re.search(pattern, re.sub(r"[\W_]", "", str(name).lower()))]
+        if matching:
+            fixed[matching[0]] = colour
+    free = (colour for colour in PALETTE if colour not in fixed.values())
+    colours = {name: fixed.get(name) or next(free) for name in by_name}
+    return {name: colours[name] for name in names}
 
 
 def _by_type(scores: pd.DataFrame, metrics: Sequence[str]) -> list[Panel]:
@@ -41,7 +59,7 @@ def _bar_figure(
     rows: Sequence[Sequence[Panel]], systems: pd.Series, value: str = "score", label: str = "score"
 ) -> Figure:
     """Rows of bar panels, each as wide as its number of groups. Panels without data are left out."""
-    colours = system_colours(systems)
+    colours = paper_colours(systems)
     filled = [kept for row in rows if (kept := [panel for panel in row if panel[1][value].notna().any()])]
     if len(colours) > MAX_BARS:
         return _row_figure(filled, colours, value, label)
@@ -149,7 +167,7 @@ def precision_recall_heatmap(scores: pd.DataFrame) -> Figure:
 @paper_style()
 def polyphony_figure(levels: pd.DataFrame) -> Figure:
     """Figure 5: detection and the card score against the number of sources in the scene."""
-    colours = system_colours(levels["system"])
+    colours = paper_colours(levels["system"])
     metrics = [metric for metric in HEADLINE_METRICS if (levels["metric"] == metric).any()]
     counts = list(range(levels["polyphony"].min(), levels["polyphony"].max() + 1))
     size = (PAGE_INCHES, 0.7 + 1.35 * len(metrics))
@@ -171,7 +189,7 @@ def polyphony_figure(levels: pd.DataFrame) -> Figure:
 @paper_style()
 def band_figure(bands: pd.DataFrame) -> Figure:
     """Figure 19: agreement per band against the systems' mean, beside the direction of the error."""
-    colours = system_colours(bands["system"])
+    colours = paper_colours(bands["system"])
     figure, axes = plt.subplots(1, 2, figsize=(PAGE_INCHES, 2.6))
     labels = {"deviation": "agreement − mean of the systems", "bias": "answer − reference (levels)"}
     for ax, (value, label) in zip(axes, labels.items(), strict=True):
@@ -184,11 +202,11 @@ def band_figure(bands: pd.DataFrame) -> Figure:
 @paper_style()
 def deaf_against_published_figure(published: pd.DataFrame, deaf: pd.DataFrame) -> Figure:
     """The published scores of Table 16 as bars, with a deaf baseline from other cards as a line and a band."""
-    colours = system_colours(published["system"])
+    colours = paper_colours(published["system"])
     panels = _by_type(published, list(dict.fromkeys(published["metric"])))
     figure, axes = plt.subplots(1, len(panels), figsize=(PAGE_INCHES, 2.5), sharey=True)
     for ax, (title, rows, _) in zip(axes, panels, strict=True):
-        plot_bars(rows, ax, colours=colours).set_title(title)
+        plot_bars(rows, ax, across="modality", colours=colours).set_title(title)
         _draw_floor(ax, deaf[deaf["field"] == rows["metric"].iloc[0]].set_index("modality").to_dict("index"))
     axes[0].set_ylabel("score")
     add_legend(figure, colours, baseline="deaf baseline")

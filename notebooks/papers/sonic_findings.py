@@ -1,34 +1,30 @@
-"""The report's items on SonicBench's first three findings."""
+"""The report's items on SonicBench's first three findings, and whether the results bear out all four."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from mixlab.choice import official
-from mixlab.display.manifest import mark_unavailable, read_published, save_figure, save_table
-from mixlab.display.markup import MISSING, format_score
+from mixlab.display.manifest import save_figure, save_table
+from mixlab.display.markup import MISSING
 from mixlab.display.plots import plot_intervals
 from mixlab.display.style import PAGE_INCHES, PALETTE, paper_style
 from mixlab.io.files import PathLike
-from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows, plot_difference_rows
+from mixlab.report.published import published_share
+from mixlab.report.sonic_items import with_interval
+from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows
+from mixlab.sonic.criteria import verdicts
+from mixlab.sonic.features import LOG_MEL
 from mixlab.sonic.findings import POOLED, Findings
+from mixlab.sonic.perception import Probes
+
+from .notes import mark_unavailable
 
 CREDIT = "Replies: Y. Sun et al., EIT-NLP (MIT)."
-
-
-def published_share(quantity: str) -> float:
-    """One of the data card's percentages, from 0 to 1."""
-    return float(read_published("sonicbench/summary").set_index("quantity").loc[quantity, "value"]) / 100
-
-
-def with_interval(table: pd.DataFrame, value: str = "accuracy", *, scale: int = 100, **style: Any) -> list[str]:
-    """Cells such as ``72.4 [70.7, 74.2]``: in percent, with the unit left to the column's heading."""
-    bounds = [f"{value}_low", f"{value}_high"] if f"{value}_low" in table else ["low", "high"]
-    numbers = table[[value, *bounds]].to_numpy(dtype=float) * scale
-    style.setdefault("digits", 1)
-    return [format_score(*row, **style) for row in numbers]
 
 
 def _percent(values: pd.Series) -> pd.Series:
@@ -48,6 +44,14 @@ def _wide(table: pd.DataFrame, columns: str, cells: Any) -> pd.DataFrame:
 def _labels(provenance: str, caption: str) -> dict[str, Any]:
     source = CREDIT if provenance == "recomputed" else "The systems are simulated observers."
     return {"provenance": provenance, "caption": f"{caption} {source}"}
+
+
+def plot_difference_rows(table: pd.DataFrame, ax: Axes, *, rows: str = "system") -> Axes:
+    """`plot_intervals` of each ``difference``, in points, filled where ``p_holm`` is under 0.05."""
+    marked = table.assign(differs=table["p_holm"] < 0.05)
+    plot_intervals(marked, ax, rows=rows, value="difference", filled="differs", line=0)
+    ax.xaxis.set_major_formatter(lambda share, _: f"{round(100 * share, 6):+g}" if round(share, 8) else "0")
+    return ax
 
 
 def _rows_figure(n_rows: int, n_columns: int = 1, **options: Any) -> tuple[Figure, Any]:
@@ -98,15 +102,15 @@ def save_breakdowns(out: PathLike, findings: Findings, *, provenance: str) -> pd
     note = "Accuracy in percent. Bold: above chance after Holm's correction over the whole grid."
     save_figure(out, "sonicbench/attributes", figure, note=note, **_labels(provenance, "Accuracy by attribute."))
     cells = findings.cells.assign(column=findings.cells["attribute"] + " " + findings.cells["task"])
-    for name, by, own in (
+    for name, by, part in (
         ("attributes-and-tasks", "column", cells),
         ("attributes", "attribute", findings.attributes),
         ("tasks", "task", findings.tasks),
         ("dimensions", "dimension", findings.dimensions),
     ):
-        shown = _wide(own, by, with_interval(own, digits=0 if name.startswith("attr") else 1)).reset_index()
+        shown = _wide(part, by, with_interval(part, digits=0 if name.startswith("attr") else 1)).reset_index()
         labels = _labels(provenance, f"Accuracy in percent by {name.replace('-', ' ')}, with 95% intervals.")
-        save_table(out, f"sonicbench/{name}", own.drop(columns="column", errors="ignore"), shown=shown, **labels)
+        save_table(out, f"sonicbench/{name}", part.drop(columns="column", errors="ignore"), shown=shown, **labels)
     return shown
 
 
@@ -119,8 +123,8 @@ def save_task_gaps(out: PathLike, findings: Findings, *, provenance: str) -> pd.
         return table
     is_pooled = table["system"] == POOLED
     figure, axes = _rows_figure(max(is_pooled.sum(), (~is_pooled).sum()) + 2, 2)
-    for ax, own, rows in zip(axes, (table[~is_pooled], table[is_pooled]), ("system", "attribute"), strict=True):
-        plot_difference_rows(own, ax, rows=rows)
+    for ax, part, rows in zip(axes, (table[~is_pooled], table[is_pooled]), ("system", "attribute"), strict=True):
+        plot_difference_rows(part, ax, rows=rows)
         ax.set(title=f"by {rows}", xlabel="comparison − recognition (points)")
     labels = _labels(provenance, "Comparison minus recognition, in points, with 95% intervals.")
     save_figure(out, "sonicbench/finding-2", figure, note="Filled: differs after Holm's correction.", **labels)
@@ -140,8 +144,8 @@ def save_thinking(out: PathLike, findings: Findings, *, provenance: str) -> pd.D
         return table
     figure, axes = _rows_figure(table["system"].nunique() + 2, 2, sharex=True)
     titles = {"all": "all items", "both parsed": "items that both modes answered"}
-    for ax, (items, own) in zip(axes, table.groupby("items", sort=False), strict=False):
-        plot_difference_rows(own, ax)
+    for ax, (items, part) in zip(axes, table.groupby("items", sort=False), strict=False):
+        plot_difference_rows(part, ax)
         ax.set(title=titles[items], xlabel="thinking − plain (points)")
     labels = _labels(provenance, "A thinking mode minus its plain mode, paired, in points, with 95% intervals.")
     save_figure(out, "sonicbench/finding-3", figure, note="Filled: differs after Holm's correction.", **labels)
@@ -181,3 +185,24 @@ def save_leaks(out: PathLike, findings: Findings, *, provenance: str) -> pd.Data
     )
     labels = _labels(provenance, "Accuracy in percent of rules that hear no audio, with Wilson's 95% intervals.")
     return save_table(out, "sonicbench/leaks", findings.leaks, shown=shown, **labels)
+
+
+def save_verdicts(
+    out: PathLike, findings: Findings, runs: Sequence[Probes], *, provenance: str, probe_provenance: str
+) -> pd.DataFrame:
+    """Whether the results bear out each finding, by criteria that are mixlab's."""
+    summary = pd.concat([run.summary for run in runs], ignore_index=True)
+    pairs = [run.end_to_end for run in runs if run.end_to_end is not None]
+    table = verdicts(
+        findings,
+        summary[summary["is_last"] & (summary["system"] != LOG_MEL)],
+        pd.concat(pairs) if pairs else None,
+        humans=published_share("humans"),
+        probe_floor=published_share("linear probes"),
+        released_audio=probe_provenance == "recomputed",
+    )
+    caption = "SonicBench's findings against the data. The criteria are mixlab's; brackets hold 95% intervals."
+    if provenance == "demo":
+        table["verdict"] = "demo only"
+        caption += " Simulated observers say nothing about the paper's findings."
+    return save_table(out, "sonicbench/verdicts", table, provenance=provenance, caption=caption)

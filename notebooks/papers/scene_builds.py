@@ -23,7 +23,7 @@ _FEW_SCENES = 100  # starting worker processes takes longer than building this m
 
 def cached_build(scenes: int, inputs: Mapping[str, str], **options: Any) -> Path:
     """Build, or finish, a benchmark in the cache folder. `inputs` are `build`'s paths; empty ones are unused."""
-    given = {role: str(Path(path).resolve()) for role, path in inputs.items() if path}
+    given = {role: str(Path(path).expanduser().resolve()) for role, path in inputs.items() if path}
     contents = [file_digest(path) for path in given.values() if Path(path).is_file()]
     folder = (
         cache_folder()
@@ -53,11 +53,12 @@ def ablation_distances(
 
     candidates = {variant: clips(variant, seed) for variant in VARIANTS}
     reference: dict[str, Path] = {}
-    if folder := inputs.get("originals"):
+    if inputs.get("originals"):
+        folder = Path(inputs["originals"]).expanduser()
         originals = read_originals(folder, (name.partition(" ")[2] for name in candidates["full"]))
         reference = {clip: Path(folder, o.files["clip"]) for clip, o in originals.items() if "clip" in o.files}
     bootstrap = Bootstrap(resamples=resamples, seed=seed)
-    found = audio_distances(
+    distances = audio_distances(
         reference or clips("full", seed + 1),
         candidates,
         model=embedder or band_levels,
@@ -65,7 +66,7 @@ def ablation_distances(
         bootstrap=bootstrap,
     )
     columns = [f"{metric}{part}" for metric in ("kad", "fad") for part in ("", "_low", "_high")]
-    return found.table[["candidate", "n_clips", *columns]].assign(
+    return distances.table[["candidate", "n_clips", *columns]].assign(
         reference="original clips" if reference else "full method, another seed",
         embedder=Path(embedder).name or "band levels",
     )

@@ -1,4 +1,4 @@
-"""Figures of a built benchmark. Each takes a table of `mixlab.report.scene_tables` and axes."""
+"""Figures of a built benchmark. Each takes a table of `scene_tables` and axes."""
 
 import textwrap
 from collections.abc import Sequence

@@ -10,10 +10,10 @@ import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MODALITIES
-from mixlab.display.manifest import read_published
 from mixlab.io.audio import load_audio
 from mixlab.io.files import PathLike
 from mixlab.io.provenance import read_build
+from mixlab.report.published import read_published
 from mixlab.scenes.activity import find_events, frame_levels
 from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS, LabelEdges, split_tags
 from mixlab.scenes.ontology import Ontology
@@ -45,8 +45,9 @@ class BuiltBenchmark(NamedTuple):
 
 def read_benchmark(folder: PathLike) -> BuiltBenchmark:
     """Read a folder written by `build`. No audio is opened."""
+    folder = Path(folder).expanduser()
     cards, segments = [], []
-    for record in read_built(Path(folder)):
+    for record in read_built(folder):
         for source in record["sources"]:
             where = {"eid": record["eid"], "modality": source["type"]}
             kept = ("label", "template_classes", "stem", "spans", "card", "origins")
@@ -54,7 +55,7 @@ def read_benchmark(folder: PathLike) -> BuiltBenchmark:
             for (lufs, _), frame in zip(source["card"]["loudness"], source["card"]["frequency_profile"], strict=True):
                 seconds = frame["end_time"] - frame["start_time"]
                 segments.append({**where, "seconds": seconds, "lufs": lufs, **frame["bands_db"]})
-    return BuiltBenchmark(Path(folder), read_build(folder), pd.DataFrame(cards), pd.DataFrame(segments))
+    return BuiltBenchmark(folder, read_build(folder), pd.DataFrame(cards), pd.DataFrame(segments))
 
 
 def cascade(benchmark: BuiltBenchmark, number: int) -> pd.DataFrame:

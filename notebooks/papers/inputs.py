@@ -9,13 +9,14 @@ from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.judging import Judge
 from mixlab.cards.scene_set import SceneSet
 from mixlab.demo import demo_run
-from mixlab.display.manifest import leave_out
 from mixlab.distances.degradations import degraded_sets, demo_clips
 from mixlab.io.audio import Audio, list_audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import PathLike
 from mixlab.io.provenance import built_provenance
 from mixlab.io.spreadsheets import read_table, to_numbers
+
+from .notes import leave_out
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
 
@@ -56,7 +57,7 @@ def choose_inputs(
 
 def provenance_of_build(dataset: PathLike) -> str | None:
     """``demo`` or ``recomputed`` for a file of scenes that `build` made, and None for any other."""
-    path = Path(dataset)
+    path = Path(dataset).expanduser()
     if not path.is_file():
         return built_provenance([path], [])
     scenes = SceneSet(path)
@@ -68,11 +69,12 @@ def damaged_halves(folder: str, n_clips: int, *, seed: int) -> dict[str, dict[st
     """`degraded_sets` of the audio in a folder, or of synthetic tones if `folder` is empty."""
     if not folder:
         return degraded_sets(demo_clips(2 * n_clips, seed=seed), seed=seed)
-    clips = {path.relative_to(folder).as_posix(): path for path in list_audio(folder)}
+    root = Path(folder).expanduser()
+    clips = {path.relative_to(root).as_posix(): path for path in list_audio(root)}
     return degraded_sets(clips, n_clips=n_clips, seed=seed)
 
 
 def read_marks(path: PathLike) -> pd.DataFrame:
     """People's marks of captions: ``reference``, ``reply`` and a numeric ``rating``."""
-    marks = read_table(path, expected=["reference", "reply", "rating"])
+    marks = read_table(Path(path).expanduser(), expected=["reference", "reply", "rating"])
     return marks.assign(rating=to_numbers(marks, "rating", path))

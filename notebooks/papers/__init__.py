@@ -1,0 +1,45 @@
+"""The layouts of the papers' tables and figures, and the notebooks' demo inputs. Edit them as you would a notebook.
+
+A notebook imports a layout as a module, as in ``from papers import card_tables``, and the helpers below by name.
+This package uses mixlab's inner modules, so it belongs with the release of mixlab that it came with.
+"""
+
+from mixlab.audits.leaks import agreement_with_released
+from mixlab.choice.differences import reading_differences
+from mixlab.choice.table import sample_questions
+from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style
+from mixlab.distances.degradations import band_levels
+from mixlab.evaluation.atlas import fetch_atlas
+from mixlab.report.published import read_published
+from mixlab.report.sonic_items import provenance_of as provenance_of_stimuli
+from mixlab.report.sonic_items import save_curves, save_probes
+from mixlab.sonic.curves import simulate_replies
+
+from .inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
+from .notes import leave_out, mark_unavailable, save_finding
+
+__all__ = [  # noqa: RUF022 (grouped by job)
+    # Writing a report
+    "read_published",
+    "save_finding",
+    "save_curves",
+    "save_probes",
+    "mark_unavailable",
+    "leave_out",
+    "paper_style",
+    "COLUMN_INCHES",
+    "PAGE_INCHES",
+    # A notebook's inputs, or its demo
+    "choose_inputs",
+    "provenance_of_build",
+    "provenance_of_stimuli",
+    "fetch_atlas",
+    "damaged_halves",
+    "band_levels",
+    "read_marks",
+    "sample_questions",
+    "simulate_replies",
+    # Analyses that only a paper asks for
+    "agreement_with_released",
+    "reading_differences",
+]

@@ -1,0 +1,29 @@
+"""What a notebook tells `mixlab reproduce` beside its tables and figures: what is missing, and what it found."""
+
+from mixlab.display.manifest import add_item, check_item_id, read_manifest, write_manifest
+from mixlab.io.errors import InputError, warn
+from mixlab.io.files import PathLike
+
+
+def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:
+    """List an item that cannot be made; `reason` names the parameter that would supply its data."""
+    check_item_id(item_id)
+    add_item(out, item_id, "unavailable", reason, [])
+
+
+def leave_out(out: PathLike, item_id: str, error: Exception) -> None:
+    """List an item whose model cannot be loaded just now, say so, and have the next run try again."""
+    warn(f"left out {item_id}: {error}")
+    mark_unavailable(out, item_id, reason="Left out, because its model could not be loaded. It needs the network once.")
+    write_manifest(out, read_manifest(out) | {"incomplete": True})
+
+
+def save_finding(out: PathLike, item_id: str, text: str, *, provenance: str) -> str:
+    """Say in a sentence, built from its numbers, what a saved item shows. The report's README opens with these."""
+    manifest = read_manifest(out)
+    matching = [item for item in manifest["items"] if (item["id"], item["provenance"]) == (item_id, provenance)]
+    if not matching:
+        raise InputError(f"save the {provenance} item {item_id} before its finding")
+    matching[0]["finding"] = text
+    write_manifest(out, manifest)
+    return text
