@@ -57,15 +57,11 @@ def save_probes(out: PathLike, runs: Sequence[Probes], *, provenance: str) -> pd
     save_figure(out, "sonicbench/finding-4", _last_layers(runs), provenance=provenance, caption=caption, note=note)
     last = table[table["is_last"]].drop(columns="is_last")
     probed = last[last["features"] == last["encoder"]].reset_index(drop=True)
-    baseline = (
-        last[last["features"] == LOG_MEL]
-        .set_index(["encoder", *_CELL])
-        .loc[probed.set_index(["encoder", *_CELL]).index]
-    )
-    shown = probed[["encoder", *_CELL, "n"]].assign(
-        **{"probe": with_interval(probed, digits=0), "shuffled labels": (100 * probed["shuffled"]).round().astype(int)},
-        **{LOG_MEL: with_interval(baseline, digits=0)},
-    )
+    keys = ["encoder", *_CELL]
+    baseline = probed[keys].merge(last[last["features"] == LOG_MEL], how="left")
+    shown = probed[[*keys, "n"]].assign(probe=with_interval(probed, digits=0))
+    shown["shuffled labels"] = (100 * probed["shuffled"]).round().astype(int)
+    shown[LOG_MEL] = with_interval(baseline, digits=0)
     save_table(out, "sonicbench/finding-4", last, shown=shown, provenance=provenance, caption=f"{caption} {note}")
     caption = "Linear probes layer by layer, in percent. Layer 0 is the input to the first transformer layer."
     save_figure(out, "sonicbench/layers", _layers(runs), provenance=provenance, caption=caption, note=note)
