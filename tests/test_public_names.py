@@ -52,8 +52,8 @@ def is_public(dotted):
 
 
 def test_private_uses_are_found():
-    code = "from mixlab.io import files\nfrom mixlab.papers import scene_plots as p\np.gone\nmixlab.cards\nmixlab.score"
-    assert private_uses(code) == ["mixlab.cards", "mixlab.io.files", "mixlab.papers.scene_plots.gone"]
+    code = "from mixlab.io import files\nimport mixlab as m\nm.gone\nmixlab.cards\nmixlab.score"
+    assert private_uses(code) == ["mixlab.cards", "mixlab.gone", "mixlab.io.files"]
 
 
 def test_notebooks_and_docs_use_public_names_only():

@@ -22,12 +22,12 @@ from mixlab.choice.demo import demo_questions
 from mixlab.choice.grading import grade
 from mixlab.choice.loading import load_questions, write_questions
 from mixlab.cli.main import main
-from mixlab.display.manifest import read_published
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
-from mixlab.report.question_plots import plot_accuracies
+from mixlab.report.published import read_published
 from mixlab.stats.bootstrap import Bootstrap
+from notebooks.papers.question_plots import plot_accuracies
 
 QUICK = Bootstrap(resamples=300)
 OBVIOUS = {item.correct: 9.0 for item in perceptual._ANSWERED_BY_TEXT}

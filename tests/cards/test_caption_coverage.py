@@ -6,7 +6,7 @@ import pytest
 from mixlab import Bootstrap, InputError, summarize
 from mixlab.graders.coverage import caption_coverage
 from mixlab.graders.planted_errors import planted_errors
-from mixlab.report.grader_plots import planted_figure
+from notebooks.papers.grader_plots import planted_figure
 
 
 def scene(eid):

@@ -10,7 +10,7 @@ import pytest
 import mixlab
 from mixlab.display.paper_tables import to_latex
 from mixlab.display.style import system_colours
-from mixlab.report import card_tables
+from notebooks.papers import card_tables
 
 SCORES = pd.DataFrame(
     [

@@ -11,7 +11,7 @@ from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.tagging import load_tagger
-from mixlab.papers import save_detection
+from notebooks.papers.control_plots import save_detection
 
 pytestmark = pytest.mark.slow
 

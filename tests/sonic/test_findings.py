@@ -8,13 +8,13 @@ from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
 from mixlab.choice.grading import grade
-from mixlab.display.manifest import read_published
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.report import sonic_findings
+from mixlab.report.published import read_published
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
 from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.findings import analyse_sonicbench
 from mixlab.stats.bootstrap import Bootstrap
+from notebooks.papers import sonic_findings
 
 pytestmark = pytest.mark.slow
 
