@@ -12,7 +12,6 @@ import numpy as np
 import pandas as pd
 
 from mixlab._version import __version__
-from mixlab.cards.reduce import reduce_card
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike, digest
@@ -32,12 +31,12 @@ from mixlab.scenes.pipeline import (
     RECIPE_VERSION,
     Settings,
     check_folder,
-    is_earlier_build,
     make_scenes,
+    published_files,
     start_build,
 )
 from mixlab.scenes.planning import Steering
-from mixlab.scenes.publishing import count_cards, publish, published_files, read_built
+from mixlab.scenes.publishing import count_cards, publish, read_built
 from mixlab.scenes.sourcing import Inputs, Models, Supply, gather
 
 _CASES_TO_WARN = 10
@@ -160,9 +159,6 @@ def build(
     chosen |= {"steering": steering._asdict(), "background": background is not None, "recipe": RECIPE_VERSION}
     chosen |= {role: audio_tools.model_identity(model) for role, model in named.items()}
     chosen["annotator"] = _identity(annotator)
-    if is_earlier_build(out, chosen, scenes):
-        warn(f"{out} was built by an earlier mixlab, and is left as it is; its inputs were not compared with these")
-        return count_cards(out)
     check_folder(out, chosen, scenes)
     inputs = Inputs(templates, ontology, recordings, originals, ucs, ucs_map, background)
     models = Models(
@@ -175,7 +171,7 @@ def build(
         supply = gather(inputs, models, run, shares=shares, seed=seed, duration=settings.duration, max_wer=max_wer)
         start_build(out, chosen | {"inputs": supply.fingerprint}, share_out(scenes, shares), _about(inputs))
         make_scenes(out, supply, settings, run, partial(annotate_record, ask, out) if ask else None)
-    publish(out, supply, reduce_card)
+    publish(out, supply)
     _warn_of_gaps(out, inputs, supply, chosen)
     check = check_build(out)
     write_csv(out / "check.csv", check)

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from mixlab.cards.reduce import reduce_card
 from mixlab.cards.schema import FIELDS
 from mixlab.cards.scoring import deaf_baseline
 from mixlab.scenes.pipeline import Record
@@ -62,7 +61,7 @@ def _shares(counts: Counter[str]) -> Iterator[tuple[str, float, int, str]]:
 
 def _constants(records: list[Record]) -> Iterator[tuple[str, float, int, str]]:
     """The fields on which the best constant answer leaves listening little to add. Tags must match to the letter."""
-    rows = [dataset_row(record, reduce_card) for record in records]
+    rows = [dataset_row(record) for record in records]
     table = deaf_baseline(rows, judge="exact", bootstrap=Bootstrap(resamples=0))
     for row in table.itertuples():
         if row.field in FIELDS.get(row.modality, ()) and row.score > HIGH_CONSTANT and row.n >= _MIN_CARDS:

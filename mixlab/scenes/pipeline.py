@@ -3,11 +3,11 @@
 import json
 import re
 import shutil
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import digest, to_plain, write_json, write_text
@@ -28,19 +28,10 @@ DURATION_RANGE = (1.0, 600.0)
 RATE_RANGE = (16_000, 96_000)
 _ATTEMPTS = 12  # at a scene whose sources must be both many and audible
 _SCRATCH = ".decoded"
-_OWN_NAMES = (
-    "dataset.jsonl",
-    "README.md",
-    "credits.csv",
-    "classes.csv",
-    "filters.csv",
-    "check.csv",
-    "audio",
-    "stems",
-    "recipes",
-)
+_FOLDERS = ("audio", "stems", "recipes")
 
 Record = dict[str, Any]
+_Attempts = list[tuple[Record, Original | None]]  # recipes for one scene; the first that can be met is taken
 
 
 @dataclass(frozen=True)
@@ -52,15 +43,14 @@ class Settings:
     rate: int
     variant: str
     edges: LabelEdges
-    steering: Steering = Steering()  # noqa: RUF009 - a tuple, so sharing it is safe
+    steering: Steering
 
     def __post_init__(self) -> None:
         require_choice("variant", self.variant, VARIANTS)
         if self.seed < 0:
             raise InputError(f"the seed must not be negative, as {self.seed} is")
-        for name, (low, high) in (("duration", DURATION_RANGE), ("rate", RATE_RANGE)):
+        for name, unit, (low, high) in (("duration", "s", DURATION_RANGE), ("rate", "Hz", RATE_RANGE)):
             if not low <= (value := getattr(self, name)) <= high:
-                unit = "Hz" if name == "rate" else "s"
                 raise InputError(f"the {name} must lie between {low:g} and {high:g} {unit}, not {value}")
         sources, max_repeats, min_snr, background_lufs = self.steering
         if len(sources) != 2 or not 1 <= sources[0] <= sources[1] <= MAX_SCENE_SOURCES:
@@ -71,30 +61,19 @@ class Settings:
             )
 
 
-class _Task(NamedTuple):
-    attempts: list[tuple[Record, Original | None]]  # recipes, of which the first that can be met is taken
-
-
-def is_earlier_build(out: Path, settings: Mapping[str, Any], scenes: int) -> bool:
-    """Whether the folder holds just this build, finished, as the first release made it."""
-    earlier = read_build(out) if (out / "build.json").exists() else None
-    if earlier is None or "recipe" in earlier["settings"] or sum(earlier["scenes"].values()) != scenes:
-        return False
-    asked = to_plain(settings)
-    is_same = all(asked.get(name, value) == value for name, value in earlier["settings"].items())
-    is_plain = asked["steering"] == to_plain(Steering()._asdict()) and not asked["background"]
-    return (
-        is_same and is_plain and (out / "README.md").is_file() and all(_is_done(out, i) for *_, i in scene_ids(earlier))
-    )
+def published_files(out: Path, splits: Iterable[str]) -> list[Path]:
+    """The files at the top of a built benchmark's folder."""
+    datasets = [f"{name}.jsonl" for name in ("dataset", *splits)]
+    tables = ["filters.csv", "classes.csv", "credits.csv", "dropped_parents.csv", "check.csv"]
+    return [out / name for name in (*datasets, *tables, "README.md", "build.json")]
 
 
 def check_folder(out: Path, settings: Mapping[str, Any], scenes: int) -> None:
     """Refuse a folder that holds another build, or files that a build would replace."""
     if not (out / "build.json").exists():
-        if out.is_file():
-            raise InputError("is a file; name a folder", out)
-        if taken := [name for name in _OWN_NAMES if (out / name).exists()]:
-            raise InputError(f"already has {taken[0]}, which a build would replace; choose another folder", out)
+        for path in [*published_files(out, settings["splits"]), *(out / name for name in _FOLDERS)]:
+            if path.exists():
+                raise InputError(f"already has {path.name}, which a build would replace; choose another folder", out)
         return
     earlier = read_build(out)
     if earlier["settings"].get("recipe", 1) != RECIPE_VERSION:
@@ -150,12 +129,12 @@ def make_scenes(
     may_fail = settings.steering.min_snr is not None and settings.steering.sources[0] > 1
     originals = supply.originals if settings.variant == "full" else {}
 
-    def tasks() -> Iterator[_Task]:
+    def tasks() -> Iterator[_Attempts]:
         for split, index, eid in scene_ids(build):
             if not (n_done and _is_done(out, eid)):
                 attempts = range(_ATTEMPTS if may_fail else 1)
                 recipes = [{"eid": eid, **plan_scene(supply, split, index, attempt=n, **choices)} for n in attempts]
-                yield _Task([(recipe, originals.get(recipe["template"])) for recipe in recipes])
+                yield [(recipe, originals.get(recipe["template"])) for recipe in recipes]
 
     if n_done < total:
         records = run(partial(_make_scene, out.resolve(), supply.folders, settings), tasks())
@@ -164,17 +143,19 @@ def make_scenes(
                 annotate(record)
             write_text(out / "recipes" / f"{record['eid']}.json", json.dumps(record) + "\n")
     shutil.rmtree(out / _SCRATCH, ignore_errors=True)
-    for folder in ("audio", "stems", "recipes"):  # what a killed process was in the middle of writing
+    for folder in _FOLDERS:  # what a killed process was in the middle of writing
         for path in (out / folder).glob("**/.*"):
             if re.match(r"\.[0-9a-f]{12}\.", path.name):
                 path.unlink(missing_ok=True)
 
 
-def _first_rendered(out: Path, folders: Mapping[str, str], settings: Settings, task: _Task) -> tuple[Record, Rendered]:
+def _first_rendered(
+    out: Path, folders: Mapping[str, str], settings: Settings, attempts: _Attempts
+) -> tuple[Record, Rendered]:
     load = partial(load_decoded, folders, out / _SCRATCH, settings.rate)
     mix = partial(render, load=load, rate=settings.rate, duration=settings.duration)
     (fewest, _), min_snr = settings.steering.sources, settings.steering.min_snr
-    for recipe, original in task.attempts:
+    for recipe, original in attempts:
         if original:
             follow_original(recipe, folders["originals"], original, settings.duration)
         if rendered := mix(recipe) if min_snr is None else render_audibly(recipe, mix, settings.rate, min_snr, fewest):
@@ -185,8 +166,8 @@ def _first_rendered(out: Path, folders: Mapping[str, str], settings: Settings, t
     )
 
 
-def _make_scene(out: Path, folders: Mapping[str, str], settings: Settings, task: _Task) -> Record:
-    (recipe, rendered), rate = _first_rendered(out, folders, settings, task), settings.rate
+def _make_scene(out: Path, folders: Mapping[str, str], settings: Settings, attempts: _Attempts) -> Record:
+    (recipe, rendered), rate = _first_rendered(out, folders, settings, attempts), settings.rate
     for number, (source, stem) in enumerate(zip(recipe["sources"], rendered.stems, strict=False), 1):
         slug = "-".join(re.findall("[a-z0-9]+", source["label"].lower()))[:40] or source["type"]
         source["stem"] = f"stems/{recipe['eid']}/{number}_{slug}.wav"

@@ -2,13 +2,14 @@
 
 import json
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import BANDS_HZ, MODALITIES
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, write_text
@@ -19,8 +20,6 @@ from mixlab.scenes.fields import CAPTIONS, DESCRIBED_FIELDS, MEASURED_FIELDS
 from mixlab.scenes.pipeline import Record, read_record, scene_ids
 from mixlab.scenes.sourcing import Supply
 from mixlab.scenes.templates import Step
-
-Reducer = Callable[[dict[str, Any], str], dict[str, Any]]  # a raw card and its modality -> the card as scored
 
 _LABEL = {"label": "string", "index": "int64"}
 _REDUCED_TYPES: dict[str, Any] = {
@@ -46,7 +45,7 @@ def _origin_fields(modality: str) -> tuple[str, ...]:
     return ("segments", *MEASURED_FIELDS[modality], *DESCRIBED_FIELDS[modality], *extra)
 
 
-def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = None) -> dict[str, Any]:
+def dataset_row(record: Record, carded: list[Record] | None = None) -> dict[str, Any]:
     """A scene in the official format, with mixlab's further keys. `carded` replaces the sources that give cards."""
 
     def by_modality(value: Callable[[Mapping[str, Any]], Any]) -> dict[str, Any]:
@@ -54,7 +53,9 @@ def dataset_row(record: Record, reduce: Reducer, carded: list[Record] | None = N
         return {kind: values if kind == "sfx" else next(iter(values), None) for kind, values in found.items()}
 
     def reduced(source: Mapping[str, Any]) -> dict[str, Any]:
-        return ({"class": source["label"]} if source["type"] == "sfx" else {}) | reduce(source["card"], source["type"])
+        return ({"class": source["label"]} if source["type"] == "sfx" else {}) | reduce_card(
+            source["card"], source["type"]
+        )
 
     sources = [
         {key: source[key] for key in ("type", "label", "spans", "stem", "snr_db") if key in source}
@@ -81,7 +82,7 @@ def count_cards(out: Path) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["split", "scenes", *(f"{kind}_cards" for kind in MODALITIES)])
 
 
-def publish(out: Path, supply: Supply, reduce: Reducer) -> None:
+def publish(out: Path, supply: Supply) -> None:
     """Write the dataset files, one scene at a time."""
     build = read_build(out)
     uses: Counter[tuple[str, str, str, str]] = Counter()
@@ -92,7 +93,7 @@ def publish(out: Path, supply: Supply, reduce: Reducer) -> None:
         }
         files = {name: stack.enter_context(open(path, "w", newline="\n")) for name, path in paths.items()}
         for record in progress(read_built(out), "Writing the dataset", total=sum(build["scenes"].values())):
-            line = json.dumps(dataset_row(record, reduce)) + "\n"
+            line = json.dumps(dataset_row(record)) + "\n"
             files["dataset"].write(line)
             files[record["split"]].write(line)
             used["table-3"].add(record["template"])
@@ -167,10 +168,3 @@ def _dataset_card(build: Mapping[str, Any]) -> str:
         "recording used. Their terms apply to the mixes and stems.\nThe templates' own licence applies to the timings; "
         "AudioSet's labels are Google's, under CC BY 4.0.\n"
     )
-
-
-def published_files(out: Path, splits: Iterable[str]) -> list[Path]:
-    """The files at the top of a built benchmark's folder."""
-    datasets = [f"{name}.jsonl" for name in dict.fromkeys(("dataset", *splits))]
-    tables = ["filters.csv", "classes.csv", "credits.csv", "dropped_parents.csv", "check.csv"]
-    return [out / name for name in (*datasets, *tables, "README.md", "build.json")]

@@ -223,7 +223,7 @@ def _row(record: Record, carded: list[Record | None], folder: Path, out: Path) -
     def moved(path: str) -> str:
         return Path(os.path.relpath(folder.resolve() / path, out.resolve().parent)).as_posix()
 
-    row = dataset_row(record, reduce_card, carded=[source for source in carded if source])
+    row = dataset_row(record, carded=[source for source in carded if source])
     sources = [{**source, "stem": moved(source["stem"])} for source in row["sources"]]
     return {
         **row,

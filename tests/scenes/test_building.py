@@ -145,6 +145,9 @@ def test_another_build_or_other_files_are_never_overwritten(built, library, tmp_
     (tmp_path / "README.md").write_text("mine")
     with pytest.raises(InputError, match=r"already has README\.md"):
         quick_build(tmp_path, 2)
+    (tmp_path / "README.md").rename(tmp_path / "test.jsonl")
+    with pytest.raises(InputError, match=r"already has test\.jsonl"):
+        quick_build(tmp_path, 2)
 
 
 def test_scenes_follow_their_template_and_gaps_are_reported(library, tmp_path):

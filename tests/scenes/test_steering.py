@@ -14,7 +14,7 @@ from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.scenes.rules import temporal_tags
 from mixlab.scenes.synthetic import synthesize
-from tests.scenes.making import RATE
+from tests.scenes.making import RATE, contents
 
 pytestmark = pytest.mark.slow
 
@@ -154,10 +154,11 @@ def test_a_build_of_the_first_release_is_scored_as_before_and_never_extended(pla
     with pytest.warns(MixlabWarning, match="filled these captions from a template, and they count"):
         result = mixlab.score(tmp_path / "dataset.jsonl", list(map(echo, rows_of(plain))), judge="exact")
     assert "short_caption" in result.results["fields_that_count"]["sfx"]
-    with pytest.warns(MixlabWarning, match="left as it is"):
-        assert mixlab.build(tmp_path, 14, **SMALL)["scenes"].tolist() == [14]
-    with pytest.raises(InputError, match="another recipe"):
-        mixlab.build(tmp_path, 15, **SMALL)
+    before = contents(tmp_path)
+    for scenes in (14, 15):
+        with pytest.raises(InputError, match="another recipe"):
+            mixlab.build(tmp_path, scenes, **SMALL)
+    assert contents(tmp_path) == before
 
 
 def test_results_break_down_by_snr(plain, tmp_path):

@@ -74,10 +74,10 @@ def run(arguments: argparse.Namespace) -> None:
         **{name: getattr(arguments, name) for name in _PASSED_ON},
     )
     print(summary.to_string(index=False))
-    if (check := Path(arguments.out, "check.csv")).is_file():
-        print()
-        print_table([("split", "check", "value", "of", "what to do"), *read_table(check).itertuples(index=False)])
-        print()
+    check = read_table(Path(arguments.out, "check.csv"))
+    print()
+    print_table([("split", "check", "value", "of", "what to do"), *check.itertuples(index=False)])
+    print()
     source = "your recordings" if arguments.recordings else "synthetic sounds (a demo)"
     print(f"Built from {source}: {Path(arguments.out, 'dataset.jsonl')}")
 
