@@ -3,7 +3,8 @@
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
-from mixlab.scenes.templates import Span, unite
+from mixlab.cards.schema import Span
+from mixlab.scenes.templates import unite
 
 FRAME_SECONDS = 0.01
 SEGMENT_RANGE_DB = 40.0  # a frame sounds if it is within this of the loudest frame

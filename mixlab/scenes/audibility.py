@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
+from mixlab.cards.schema import Span
 from mixlab.scenes.activity import find_segments
 from mixlab.scenes.mixing import Rendered, as_float
-from mixlab.scenes.templates import Span
 
 MAX_RAISE_DB = 40.0  # past this, the sources are only outbidding each other
 _SPARE_DB = 0.1  # for what the sum of two signals has beyond the sum of their powers

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy import fft
 
+from mixlab.cards.schema import Span
 from mixlab.cards.vocabulary import BANDS_HZ, MODALITIES
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError, require_choice
@@ -13,7 +14,6 @@ from mixlab.io.loudness import BLOCK_SECONDS, integrated_loudness
 from mixlab.scenes import pitch, rules, tempo
 from mixlab.scenes.activity import find_segments
 from mixlab.scenes.fields import LabelEdges
-from mixlab.scenes.templates import Span
 
 FULL_SCALE_DB = 65.0  # puts band power on the scale of the paper's cards
 _FLOOR_DB = -60.0

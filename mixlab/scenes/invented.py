@@ -5,8 +5,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from mixlab.cards.schema import Span
 from mixlab.scenes.library import Recording
-from mixlab.scenes.templates import Event, Span, Template, unite
+from mixlab.scenes.templates import Event, Template, unite
 
 N_TEMPLATES = 1_000
 _SOURCE_COUNTS = np.array([20, 27, 22, 14, 8, 4, 2.5, 1.5, 1]) / 100  # one to nine

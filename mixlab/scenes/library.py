@@ -14,9 +14,11 @@ from typing import Any, cast
 import numpy as np
 from scipy.cluster.hierarchy import DisjointSet
 
+from mixlab.cards.schema import Span
 from mixlab.io.audio import audio_info, list_audio, load_audio
+from mixlab.io.columns import require_column
 from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike, cache_folder, digest, file_digest, read_text, write_json
+from mixlab.io.files import PathLike, cache_folder, digest, file_digest, read_text, shuffled, write_json
 from mixlab.io.loudness import integrated_loudness
 from mixlab.io.progress import progress
 from mixlab.io.spreadsheets import read_table, to_numbers
@@ -25,13 +27,13 @@ from mixlab.scenes import synthetic
 from mixlab.scenes.activity import find_events, find_segments
 from mixlab.scenes.fields import DESCRIBED_FIELDS, read_field
 from mixlab.scenes.ontology import name_key, plain_text
-from mixlab.scenes.templates import Span
 
 MAX_RECORDINGS = 2_000_000
 MAX_CROP_SECONDS = 10.0
 INDEX_VERSION = 3
 _SOFT_EDGE_SECONDS = 0.2  # kept around an utterance's events, for quiet first and last sounds
 SYNTHETIC = "synthetic:"  # the start of a built-in recording's path
+_SYNTHETIC_CREDIT: dict[str, Any] = {"licence": "MIT", "credit": "mixlab", "origin": "synthetic"}
 
 _TYPES = {"speech": "speech", "music": "music"} | dict.fromkeys(
     ("sfx", "sound effect", "sound effects", "effect", "effects"), "sfx"
@@ -74,14 +76,11 @@ def locate(root: str, path: str) -> Any:
 def read_recordings(source: PathLike | None) -> tuple[str, list[Recording]]:
     """Read a manifest or a folder, or list the built-in library. Returns the library's folder and its recordings."""
     if source is None:
-        credit = {"licence": "MIT", "credit": "mixlab", "origin": "synthetic"}
-        rows = ({**row, **credit, "path": SYNTHETIC + row["path"]} for row in synthetic.catalogue())
+        rows = ({**row, **_SYNTHETIC_CREDIT, "path": SYNTHETIC + row["path"]} for row in synthetic.catalogue())
         return "", [_recording(row) for row in rows]
-    if Path(source).is_dir() and not Path(source, "manifest.csv").is_file():
-        root, recordings = Path(source), _read_folders(Path(source))
-    else:
-        manifest = Path(source, "manifest.csv") if Path(source).is_dir() else Path(source)
-        root, recordings = manifest.parent, _read_manifest(manifest)
+    manifest = Path(source, "manifest.csv") if Path(source).is_dir() else Path(source)
+    root = manifest.parent
+    recordings = _read_folders(root) if Path(source).is_dir() and not manifest.is_file() else _read_manifest(manifest)
     if not recordings:
         raise InputError("holds no recordings; expected a manifest, or speech/, music/ and sfx/<class>/", source)
     # The scorer pools effects whose names differ only in case or punctuation, so they must be one class here.
@@ -93,9 +92,10 @@ def read_recordings(source: PathLike | None) -> tuple[str, list[Recording]]:
 def read_backgrounds(source: PathLike) -> tuple[str, list[Recording]]:
     """The folder and the recordings of a file, of a folder of them, or of the word ``noise``."""
     if source == "noise" and not Path(source).exists():
-        credit: dict[str, Any] = {"licence": "MIT", "credit": "mixlab", "origin": "synthetic"}
         whole = ((0.0, float(synthetic.NOISE_SECONDS)),)
-        return "", [Recording(f"{SYNTHETIC}background/pink/0", "background", "pink noise", events=whole, **credit)]
+        return "", [
+            Recording(f"{SYNTHETIC}background/pink/0", "background", "pink noise", events=whole, **_SYNTHETIC_CREDIT)
+        ]
     root = Path(source) if Path(source).is_dir() else Path(source).parent
     recordings = []
     for path in map(Path, list_audio(source) if Path(source).is_dir() else [source]):
@@ -104,8 +104,6 @@ def read_backgrounds(source: PathLike) -> tuple[str, list[Recording]]:
             raise InputError("a background must last at least 1 s", path)
         name, whole = path.relative_to(root).as_posix(), ((0.0, frames / rate),)
         recordings.append(Recording(name, "background", "", content=file_digest(path), events=whole))
-    if not recordings:
-        raise InputError("holds no audio for a background", source)
     return str(root.resolve()), recordings
 
 
@@ -130,8 +128,7 @@ def _read_manifest(path: Path) -> list[Recording]:
     table = read_table(path, expected=("path", "type", "label", "bpm", *_TEXT_COLUMNS, *_CARD_COLUMNS, *_ALIASES))
     table = table.rename(columns={old: new for old, new in _ALIASES.items() if new not in table}).map(str.strip)
     for column in ("path", "type"):
-        if list(table).count(column) != 1:
-            raise InputError(f"needs one column {column!r}; it has {excerpt(list(table), 200)}", path)
+        require_column(list(table), column, path)
     if len(table) > MAX_RECORDINGS:
         raise InputError(f"more than the limit of {MAX_RECORDINGS:,} recordings", path)
     if "bpm" in table:
@@ -245,7 +242,7 @@ def share_out(total: int, shares: Mapping[str, float]) -> dict[str, int]:
 
 def deal(keys: Iterable[str], shares: Mapping[str, float], seed: int) -> dict[str, str]:
     """Give each key a split, at random and in proportion."""
-    ordered = sorted(set(keys), key=lambda key: digest([seed, key]))
+    ordered = shuffled(list(set(keys)), seed)
     names = [name for name, count in share_out(len(ordered), shares).items() for _ in range(count)]
     return dict(zip(ordered, names, strict=True))
 
@@ -259,12 +256,12 @@ def split_recordings(
     for recording in recordings:
         for key in _ties(recording):
             together.merge(first.setdefault(key, recording.path), recording.path)
-    groups: dict[str, list[Recording]] = defaultdict(list)
+    first_members: dict[str, Recording] = {}
     for recording in recordings:
-        groups[together[recording.path]].append(recording)
+        first_members.setdefault(together[recording.path], recording)
     by_class = defaultdict(list)
-    for name, members in groups.items():
-        by_class[members[0].type, members[0].label].append(name)
+    for name, member in first_members.items():
+        by_class[member.type, member.label].append(name)
     split_of = {name: split for names in by_class.values() for name, split in deal(names, shares, seed).items()}
     if len(shares) > 1 and any(r.type == "speech" and not r.speaker for r in recordings):
         warn("some speech has no speaker, so each such file counts as its own; splits may share a voice")

@@ -8,13 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from scipy.io import wavfile
 
+from mixlab.cards.schema import Span
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError
 from mixlab.io.files import atomic_path, digest
 from mixlab.io.loudness import integrated_loudness
 from mixlab.scenes.library import locate
 from mixlab.scenes.originals import Original, load_part
-from mixlab.scenes.templates import Span, overlap
+from mixlab.scenes.templates import overlap
 
 PEAK = 0.98
 ORIGINAL_RANGE_LUFS = (-55.0, -6.0)  # a level taken from an original is kept within this

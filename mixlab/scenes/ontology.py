@@ -3,9 +3,10 @@
 import unicodedata
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from functools import lru_cache
+from functools import cache, lru_cache
 from pathlib import Path
 
+from mixlab.io.columns import require_column
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.events import MACHINE_ID
 from mixlab.io.files import PathLike
@@ -73,7 +74,7 @@ class Ontology:
         pairs = [*(names or {}).items(), *(aliases or {}).items()]
         self._ids = {key: class_id for class_id, name in reversed(pairs) for key in synonyms(name)}
         self._ids |= {name_key(name): class_id for class_id, name in reversed(pairs)}  # a whole name beats a part
-        self._ancestors: dict[str, frozenset[str]] = {}
+        self.ancestors = cache(self._ancestors)
 
     def name(self, label: str) -> str:
         """The display name of an id; any other label, with spaces for its underscores."""
@@ -93,16 +94,14 @@ class Ontology:
             return self._ids[sound]
         return key
 
-    def ancestors(self, class_id: str) -> frozenset[str]:
+    def _ancestors(self, class_id: str) -> set[str]:
         """Every class above this one."""
-        if class_id not in self._ancestors:
-            found, queue = set(), [class_id]
-            while queue:
-                fresh = [parent for parent in self.parents.get(queue.pop(), ()) if parent not in found]
-                found.update(fresh)
-                queue.extend(fresh)
-            self._ancestors[class_id] = frozenset(found - {class_id})
-        return self._ancestors[class_id]
+        above, queue = set(), [class_id]
+        while queue:
+            fresh = [parent for parent in self.parents.get(queue.pop(), ()) if parent not in above]
+            above.update(fresh)
+            queue.extend(fresh)
+        return above - {class_id}
 
     def is_a(self, label: str, names: Iterable[str], *, inherit: bool = True) -> bool:
         """Whether a label, or with `inherit` a class above it, has one of these name keys."""
@@ -150,9 +149,7 @@ def read_ucs(path: PathLike) -> dict[str, tuple[str, str]]:
     """Read the UCS category list as ``{CatID: (category, subcategory)}``."""
     columns = ("CatID", "Category", "SubCategory")
     table = read_table(path, expected=columns)
-    if missing := [name for name in columns if name not in table]:
-        raise InputError(f"no column {missing[0]!r}; the UCS list has {', '.join(columns)}", path)
-    rows = table[list(columns)].map(str.strip).itertuples(index=False)
+    rows = table[[require_column(list(table), name, path) for name in columns]].map(str.strip).itertuples(index=False)
     return {cat_id: (category.upper(), sub.upper()) for cat_id, category, sub in rows if cat_id}
 
 

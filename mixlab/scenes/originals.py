@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from mixlab.io.audio import Audio, list_audio, load_audio
-from mixlab.io.errors import InputError, excerpt
+from mixlab.io.columns import require_column
+from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.scenes.ontology import plain_text
@@ -57,8 +58,7 @@ def _read_notes(path: Path) -> dict[str, dict[str, Any]]:
     if not path.is_file():
         return {}
     table = read_table(path, expected=("clip", "judge_recall", *_TEXT_COLUMNS)).map(plain_text)
-    if "clip" not in table:
-        raise InputError(f"no column 'clip'; it has {excerpt(list(table), 200)}", path)
+    require_column(list(table), "clip", path)
     if (repeated := table["clip"].duplicated()).any():
         raise InputError("this clip is listed twice", path, int(repeated.idxmax()))
     if "judge_recall" in table:

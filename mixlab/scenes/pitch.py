@@ -15,7 +15,7 @@ _MIN_FRAMES = 3
 _BLOCK = 2048  # frames at a time, so that long recordings fit in memory
 
 
-def median_f0(samples: np.ndarray, rate: int, range_hz: tuple[float, float] = WIDE_RANGE_HZ) -> float | None:
+def median_f0(samples: np.ndarray, rate: int, range_hz: tuple[float, float]) -> float | None:
     """The median pitch of a mono signal's voiced frames in Hz, or None if it has fewer than three."""
     samples = soxr.resample(samples, rate, _RATE)
     shortest, longest = int(_RATE / range_hz[1]), int(_RATE / range_hz[0]) + 1

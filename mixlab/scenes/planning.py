@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from mixlab.cards.schema import Span
 from mixlab.io.errors import InputError
 from mixlab.scenes.invented import invent_spans
 from mixlab.scenes.library import Recording
 from mixlab.scenes.originals import Original
 from mixlab.scenes.sourcing import Stock, Supply
-from mixlab.scenes.templates import Event, Span, unite
+from mixlab.scenes.templates import Event, unite
 
 # Each ablation keeps the randomness of the one before and adds its own.
 VARIANTS = ("full", "random-levels", "random-times", "random-classes")

@@ -8,8 +8,9 @@ import numpy as np
 from scipy import fft
 from scipy.ndimage import uniform_filter1d
 
+from mixlab.cards.reduce import reduce_field
+from mixlab.cards.schema import Span
 from mixlab.scenes.activity import find_events, frame_levels
-from mixlab.scenes.templates import Span
 
 CONTINUOUS_SECONDS = 3.0
 
@@ -94,8 +95,8 @@ def captions(
     brief = "faint" if level.endswith(" quiet") else level.split()[-1]
     when = _when(spans, duration)
     if modality == "speech":
-        hz = _scored_pitch(card["median_f0_hz"]) if card["median_f0_hz"] else None
-        height = "" if hz is None else "low" if hz < 130 else "mid" if hz < 200 else "high"
+        pitch = reduce_field("median_f0_hz", card["median_f0_hz"])  # as it is scored, so that caption and field agree
+        height = "" if pitch is None else "low" if pitch["hz"] < 130 else "mid" if pitch["hz"] < 200 else "high"
         voice = next((sex for sex in ("female", "male", "child") if label.lower().startswith(sex)), "")
         short = f"{brief} {voice or height or 'single'} voice speaking"
         long = f"a {height and height + '-pitched'} {voice} voice speaks {when} at a {level} level"
@@ -120,12 +121,6 @@ def captions(
             when = "twice" if n_events == 2 else f"{n_events} times"
         long = f"a {course} sound of {name} is heard {when} at a {level} level"
     return {"short_caption": _sentence(short), "descriptive_caption": _sentence(long) + "."}
-
-
-def _scored_pitch(rows: Sequence[Sequence[float]]) -> float:
-    """The median by duration, as the scorer takes it, so that caption and field agree."""
-    starts, ends, pitches = np.array(rows).T
-    return float(np.quantile(pitches, 0.5, weights=ends - starts, method="inverted_cdf"))
 
 
 def _when(spans: Sequence[Span], duration: float) -> str:

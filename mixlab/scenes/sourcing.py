@@ -293,9 +293,7 @@ def _coverage(supply: Supply, templates: Sequence[Template], mapped: effects.Map
 
 
 def _find_nearest_tracks(supply: Supply, embed: Callable[[list[Any]], np.ndarray], duration: float) -> None:
-    def unit_vectors(clips: list[Any]) -> np.ndarray:
-        vectors = embed(clips)
-        return vectors / np.maximum(np.linalg.norm(vectors, axis=1, keepdims=True), 1e-30)
+    from sklearn.preprocessing import normalize
 
     for stock in supply.stocks.values():
         queries = {}
@@ -309,6 +307,6 @@ def _find_nearest_tracks(supply: Supply, embed: Callable[[list[Any]], np.ndarray
                     Path(folder, original.files[part]) if whole else load_part(folder, original, part, duration)
                 )
         if queries:
-            tracks = unit_vectors([locate(supply.folders["recordings"], track.path) for track in stock.tracks])
-            for clip, vector in zip(queries, unit_vectors(list(queries.values())), strict=True):
+            tracks = normalize(embed([locate(supply.folders["recordings"], track.path) for track in stock.tracks]))
+            for clip, vector in zip(queries, normalize(embed(list(queries.values()))), strict=True):
                 stock.nearest[clip] = stock.tracks[int(np.argmax(tracks @ vector))]

@@ -9,7 +9,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy.spatial import distance
 
+from mixlab.cards.schema import Span
 from mixlab.io.audio import Audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.models import audio_tools
@@ -22,8 +24,9 @@ from mixlab.scenes import rules
 from mixlab.scenes.activity import find_segments
 from mixlab.scenes.describing import measure
 from mixlab.scenes.fields import LabelEdges
-from mixlab.scenes.listener.answers import choice_text, inventory_text
-from mixlab.scenes.templates import Span, unite
+from mixlab.scenes.listener.answers import reply_from
+from mixlab.scenes.listener.training import Kind
+from mixlab.scenes.templates import unite
 
 VERSION = 1  # raise it with any change to the answers, since stored ones are reused
 DEFAULT_SPEECH_MODEL = "openai/whisper-small"
@@ -43,8 +46,6 @@ _GROUPS = (
     *("Animal", "Domestic animals, pets", "Livestock, farm animals, working animals", "Wild animals", "Fowl"),
     *("Canidae, dogs, wolves", "Vehicle", "Water", "Liquid", "Tools", "Mechanisms", "Hands", "Wood", "Alarm"),
 )
-
-Kind = tuple[str, str]  # a source's type and name
 
 
 class _Heard(NamedTuple):
@@ -74,10 +75,7 @@ def specialists_chat(
         if "card_of" in request:
             source_type, name = request["card_of"]
             return Reply(json.dumps(_card(heard, source_type, name, transcribe) if heard else {}), "complete")
-        sources = list(heard.sources.items()) if heard else []
-        if "inventory_of" in request:
-            return Reply(inventory_text(sources), "complete")
-        return Reply(choice_text(sources, sum(clip.seconds for clip in clips) or 1, *request["answer_to"]), "complete")
+        return reply_from(heard.sources if heard else {}, request)
 
     identity: dict[str, Any] = {"backend": "specialists", "model": "specialists", "version": VERSION}
     for role, model in {"tagger": tagger, "speech_model": speech_model}.items():
@@ -105,7 +103,7 @@ def find_sources(frames: pd.DataFrame, sounding: list[Span]) -> dict[Kind, list[
     peaks = frames.drop(columns=list(no_effect), errors="ignore").max()
     for name in frames[peaks.index[peaks >= THRESHOLDS["sound effect"][0]]].sum().sort_values(ascending=False).index:
         effects = (course for (kind, _), course in courses.items() if kind == "sound effect")
-        if all(_cosine(frames[name], course) < SAME_SOURCE for course in effects):
+        if all(1 - distance.cosine(frames[name], course) < SAME_SOURCE for course in effects):
             courses["sound effect", name] = frames[name]
     sources = {}
     for kind, course in courses.items():
@@ -115,10 +113,6 @@ def find_sources(frames: pd.DataFrame, sounding: list[Span]) -> dict[Kind, list[
         if course.max() >= heard and (kept := [(start, end) for start, end in inside if end - start >= 0.1]):
             sources[kind] = kept
     return sources
-
-
-def _cosine(first: pd.Series, second: pd.Series) -> float:
-    return float(first @ second / np.sqrt((first @ first) * (second @ second)))
 
 
 def _card(heard: _Heard, source_type: str, name: str, transcribe: Callable[[Audio], Any]) -> dict[str, Any]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
+from mixlab.cards.schema import Span
 from mixlab.io.audio import AUDIO_SUFFIXES
 from mixlab.io.errors import InputError
 from mixlab.io.events import MACHINE_ID, read_events
@@ -17,11 +18,10 @@ from mixlab.io.limits import MAX_SCENE_SECONDS, MAX_SPANS
 from mixlab.scenes.ontology import BABBLE, SINGING, Ontology, plain_text
 
 REPEATED_SHARE = 0.9  # of a parent's event that its descendants must cover for it to be dropped
+MIN_RECALL = 4.0  # SAM Audio Judge's, as in the paper
 
 _DROPPED_SPEECH = ("narration", "conversation", "whispering", "speech synthesizer")
 _VIDEO = re.compile(r"Y?([\w-]{11})_\d[\d._]*")
-
-Span = tuple[float, float]
 
 
 class Event(NamedTuple):
@@ -150,7 +150,6 @@ def filter_templates(
     ontology: Ontology,
     *,
     recalls: Mapping[str, float] | None = None,
-    min_recall: float = 4.0,
     speech_gates: Callable[[list[Template]], tuple[list[Template], list[Step]]] | None = None,
 ) -> tuple[list[Template], list[Step]]:
     """Apply the cascades of Tables 3 and 5, and return what remains with the count after each step.
@@ -176,7 +175,7 @@ def filter_templates(
         steps.append(Step(table, step, len(remaining)))
         return remaining
 
-    kept = [t for t in templates if (recalls or {}).get(t.clip, min_recall) >= min_recall]
+    kept = [t for t in templates if (recalls or {}).get(t.clip, MIN_RECALL) >= MIN_RECALL]
     steps.append(Step("table-3", "SAM Audio Judge recall", len(kept) if recalls else None))
     spoken = record("table-5", "Templates with speech", [t for t in kept if has_speech(t)])
     spoken = record("table-5", "No babble or hubbub", [t for t in spoken if not spans(t, BABBLE)])

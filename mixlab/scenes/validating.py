@@ -11,8 +11,9 @@ import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import LOUDNESS_LABELS, MODALITIES, TEMPO_LABELS
+from mixlab.io.columns import require_column
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, atomic_path, digest, write_jsonl
+from mixlab.io.files import PathLike, atomic_path, shuffled, write_jsonl
 from mixlab.io.outputs import check_outputs
 from mixlab.io.provenance import read_build
 from mixlab.io.spreadsheets import read_table, to_numbers
@@ -58,8 +59,8 @@ def export_cards(benchmark: PathLike, sheet: PathLike, *, scenes: int | None = N
     check_outputs([sheet])
     if scenes is not None and scenes < 1:
         raise InputError(f"scenes must be at least 1, not {scenes}")
-    eids = sorted((eid for _, _, eid in scene_ids(read_build(benchmark))), key=lambda eid: digest([seed, eid]))
-    chosen = set(eids[:scenes])
+    eids = [eid for _, _, eid in scene_ids(read_build(benchmark))]
+    chosen = set(shuffled(eids, seed)[:scenes])
     rows = [
         {"eid": record["eid"], "source": source["label"], "stem": source["stem"], "checked": "", **_cells(source)}
         for record in read_built(Path(benchmark))
@@ -157,8 +158,8 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
 
 def _read_rows(sheet: PathLike) -> dict[tuple[str, str], dict[str, Any]]:
     table = read_table(sheet, expected=_COLUMNS).map(_as_typed)
-    if missing := [column for column in ("eid", "source", "checked") if column not in table]:
-        raise InputError(f"no column {missing[0]!r}; start from an exported spreadsheet", sheet)
+    for column in ("eid", "source", "checked"):
+        require_column(list(table), column, sheet)
     if "median_f0_hz" in table:
         numbers = to_numbers(table.replace(_NOT_APPLICABLE, ""), "median_f0_hz", sheet, allow_empty=True)
         table["median_f0_hz"] = [f"{hz:g}" if hz == hz else "" for hz in numbers]

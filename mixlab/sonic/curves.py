@@ -12,12 +12,13 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import chdtrc, chdtri, ndtr, ndtri, xlogy
+from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.errors import InputError, warn
 from mixlab.sonic.attributes import SCALES
+from mixlab.sonic.design import MAX_LEVELS, MIN_LEVELS
 
 CRITERION = 0.75
-MIN_LEVELS, MAX_LEVELS = 3, 50
 _KEYS = ["system", "condition", "attribute", "task", "unit"]
 _SLOPES = np.geomspace(0.25, 4, 33)  # 1 for an observer with constant Gaussian noise
 _LAPSES = np.linspace(0, 0.2, 21)
@@ -49,14 +50,6 @@ def curve(difference: Any, threshold: Any, slope: Any, lapse: Any) -> np.ndarray
     """The chance of a right answer."""
     at_threshold = ndtri((CRITERION - lapse) / (1 - 2 * lapse))
     return np.asarray(lapse + (1 - 2 * lapse) * ndtr(at_threshold * (difference / threshold) ** slope))
-
-
-def wilson(right: Any, n: Any, confidence: float) -> tuple[np.ndarray, np.ndarray]:
-    """Wilson's interval, which stays open when every answer is right."""
-    from statsmodels.stats.proportion import proportion_confint
-
-    low, high = proportion_confint(np.asarray(right), np.asarray(n), 1 - confidence, method="wilson")
-    return np.asarray(low), np.asarray(high)
 
 
 def fit_curve(differences: np.ndarray, right: np.ndarray, n: np.ndarray, confidence: float = 0.95) -> dict[str, float]:
@@ -99,7 +92,7 @@ def fit_curves(answers: pd.DataFrame, stimuli: pd.DataFrame, confidence: float =
             continue
         x, right, n = counts.index.to_numpy(), counts["sum"].to_numpy(), counts["size"].to_numpy()
         fit = fit_curve(x, right, n, confidence)
-        low, high = wilson(right, n, confidence)
+        low, high = proportion_confint(right, n, 1 - confidence, method="wilson")
         levels.append(pd.DataFrame({**names, "difference": x, "n": n, "accuracy": right / n, "low": low, "high": high}))
         fine = np.geomspace(x[0], x[-1], 50)
         line = curve(fine, fit["threshold"], fit["slope"], fit["lapse"])

@@ -5,7 +5,6 @@ without listening predicts a key. Everything else is drawn for each item before 
 on the seed and on its own number, so a larger set begins with the smaller one.
 """
 
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
@@ -27,7 +26,7 @@ from mixlab.sonic.attributes import (
 SPLIT_SEED = 42
 SPLITS = ("train", "eval")
 SPREAD = 1.5  # a lone margin gives differences from itself up to this many times itself
-MAX_LEVELS = 50
+MIN_LEVELS, MAX_LEVELS = 3, 50  # of a sweep
 MATCHED_LUFS = -26.0
 # Sounds with high peaks need more room under full scale.
 _PEAKY = {"distance": -36.0, "reverberation": -36.0, "texture": -30.0, "tempo": -30.0, "counting": -30.0}
@@ -63,8 +62,8 @@ class Trial(NamedTuple):
 
 def levels_for(margins: Margins | None, sweep: int) -> dict[str, list[float]]:
     """Each attribute's margin, or the levels of its sweep: a list as given, else `sweep` halvings of the margin."""
-    if sweep and not 3 <= sweep <= MAX_LEVELS:
-        raise InputError(f"a sweep has 3 to {MAX_LEVELS} levels, not {sweep}")
+    if sweep and not MIN_LEVELS <= sweep <= MAX_LEVELS:
+        raise InputError(f"a sweep has {MIN_LEVELS} to {MAX_LEVELS} levels, not {sweep}")
     for name in margins or {}:
         require_choice("the attribute of a margin", name, ATTRIBUTES)
     levels = {}
@@ -154,5 +153,5 @@ def _recordings(words: Sequence[str], pool: Sequence[Sound], rng: np.random.Gene
     leaders, others = ([sound for sound in pool if sound.word == words[i]] for i in (lead, 1 - lead))
     one = leaders[rng.integers(len(leaders))]
     shuffled = [others[i] for i in rng.permutation(len(others))]
-    other = min(shuffled, key=lambda sound: math.fabs((sound.midi or 0) - (one.midi or 0)))
+    other = min(shuffled, key=lambda sound: abs((sound.midi or 0) - (one.midi or 0)))
     return (other, one) if lead else (one, other)

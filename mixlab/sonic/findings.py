@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 from scipy.special import bdtrc, ndtri
+from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.errors import InputError
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
-from mixlab.sonic.curves import wilson
 from mixlab.stats.bootstrap import Bootstrap, intervals
 from mixlab.stats.comparisons import compare, holm
 from mixlab.stats.summary import cluster_sums, summarize
@@ -78,9 +78,10 @@ def analyse_sonicbench(items: pd.DataFrame, *, bootstrap: Bootstrap | None = Non
     ranking = scores.groupby("system")["numerator"].mean().sort_values(ascending=False, kind="stable").index
     places = {name: place for names in (ranking, ATTRIBUTES, TASKS) for place, name in enumerate(names)}
     scores = scores.sort_values(["system", *_CELL], key=lambda column: column.map(places), ignore_index=True)
-    tables = [_accuracy(scores, by, bootstrap) for by in ([], ["dimension"], ["attribute"], ["task"], _CELL)]
+    systems, dimensions, attributes, tasks, cells = (
+        _accuracy(scores, by, bootstrap) for by in ([], ["dimension"], ["attribute"], ["task"], _CELL)
+    )
     gaps, thinking, bias = _task_gaps(scores, bootstrap), _thinking(scores, bootstrap), _bias(scores, bootstrap)
-    systems, dimensions, attributes, tasks, cells = tables
     leaks = _leaks(items.drop_duplicates("id"), cells, bootstrap)
     return Findings(systems, dimensions, attributes, tasks, cells, gaps, thinking, bias, leaks, scores)
 
@@ -169,7 +170,7 @@ def _leaks(items: pd.DataFrame, cells: pd.DataFrame, bootstrap: Bootstrap) -> pd
         numeric.assign(rule="the larger number", won=numeric["answer"] != smaller),
     ]
     table = pd.concat(rules).groupby([*_CELL, "rule"])["won"].agg(right="sum", n="size").reset_index()
-    low, high = wilson(table["right"].astype(int), table["n"], bootstrap.confidence)
+    low, high = proportion_confint(table["right"].astype(int), table["n"], 1 - bootstrap.confidence, method="wilson")
     p = _above_half(table["right"], table["n"])
     table = table.assign(accuracy=table.pop("right") / table["n"], low=low, high=high, p_holm=p)
     others = cells.groupby(_CELL)["accuracy"]

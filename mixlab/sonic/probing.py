@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
+from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError, warn
 from mixlab.io.progress import progress
 from mixlab.sonic.attributes import CLASSES
-from mixlab.sonic.curves import wilson
 from mixlab.sonic.design import SPLIT_SEED
 from mixlab.sonic.layout import split_clips
 from mixlab.stats.bootstrap import Bootstrap
@@ -154,7 +154,7 @@ def summarize_probes(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame
     control = table[table["condition"] == "shuffled"].set_index(keys)["score"].rename("shuffled")
     table = table[table["condition"] == "probe"].join(control, on=keys).reset_index(drop=True)
     # A bootstrap of a few items that are all right shows no spread at all.
-    low, high = wilson(table["numerator"], table["denominator"], bootstrap.confidence)
+    low, high = proportion_confint(table["numerator"], table["denominator"], 1 - bootstrap.confidence, method="wilson")
     table = table.assign(low=np.minimum(table["low"], low), high=np.maximum(table["high"], high))
     table = table.assign(accuracy=table["score"], n=table["denominator"].astype(int))
     table["is_last"] = table["layer"] == table.groupby("system")["layer"].transform("max")

@@ -13,6 +13,7 @@ FREQUENCIES = np.fft.rfftfreq(FRAMES, 1 / RATE)
 TOP_HZ = 12_000
 NOISE_BAND = (FREQUENCIES >= 100) & (FREQUENCIES <= 14_000)
 
+_RELEASE_SECONDS = 0.02
 _TABLE = 1 << 15
 _QUARTERS = 4  # partials lie on quarters of the fundamental, so that one wavetable also holds a bell
 _PARTIALS = {
@@ -52,9 +53,9 @@ def tone(midi: float, centroid: float, rng: np.random.Generator, kind: str = "tr
     return np.asarray((before + (position - index) * (after - before)) / table.std())
 
 
-def gate(onset: float, seconds: float, attack: float = 0.02, release: float = 0.02) -> np.ndarray:
+def gate(onset: float, seconds: float, attack: float = 0.02) -> np.ndarray:
     """An envelope that is open from `onset` for `seconds`, ramps included."""
-    return np.asarray(np.clip(np.minimum((TIMES - onset) / attack, (onset + seconds - TIMES) / release), 0, 1))
+    return np.asarray(np.clip(np.minimum((TIMES - onset) / attack, (onset + seconds - TIMES) / _RELEASE_SECONDS), 0, 1))
 
 
 def accent(onset: float, seconds: float, velocity: float) -> np.ndarray:

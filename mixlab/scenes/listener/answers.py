@@ -1,13 +1,14 @@
 """The listener as a chat model: it gets the audio of a request, and answers in the forms that the prompts ask for."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.ndimage import uniform_filter1d
 
 from mixlab.cards.scene_set import SceneSet
+from mixlab.cards.schema import Span
 from mixlab.cards.vocabulary import BANDS_HZ
 from mixlab.io.audio import load_audio
 from mixlab.io.cells import LETTERS
@@ -21,7 +22,7 @@ from mixlab.scenes.fields import LabelEdges
 from mixlab.scenes.listener import spectra
 from mixlab.scenes.listener.training import Kind, Trained, mixture_levels, train
 from mixlab.scenes.polyphony import Timeline, answer_from, spoken_name
-from mixlab.scenes.templates import Span, unite
+from mixlab.scenes.templates import unite
 
 VERSION = 1  # raise it with any change to the answers, since stored ones are reused
 _SURE, _LIKELY = 0.7, 0.35  # an event is a run of likely frames with a sure one among them
@@ -54,11 +55,8 @@ def listener_chat(training: PathLike, *, seed: int = 0, highest_hz: int | None =
         heard = last.get(key)
         if "card_of" in request:
             return Reply(json.dumps(_card(trained, heard, tuple(request["card_of"]))), "complete")
-        found = [(kind, _events(heard.chances[:, n])) for n, kind in enumerate(trained.kinds)] if heard else []
-        found = [(kind, spans) for kind, spans in found if spans]
-        if "inventory_of" in request:
-            return Reply(inventory_text(found), "complete")
-        return Reply(choice_text(found, sum(clip.seconds for clip in clips) or 1.0, *request["answer_to"]), "complete")
+        events = {kind: _events(heard.chances[:, n]) for n, kind in enumerate(trained.kinds)} if heard else {}
+        return reply_from({kind: spans for kind, spans in events.items() if spans}, request)
 
     identity = {"backend": "listener", "model": "listener", "version": VERSION, "training": contents, "seed": seed}
     identity |= {"highest_hz": highest_hz} if highest_hz else {}
@@ -107,27 +105,27 @@ def _events(chances: np.ndarray) -> list[Span]:
     return [span for span in likely if _part(chances, span, 1 / spectra.FRAME_SECONDS).max() > _SURE]
 
 
-def inventory_text(sources: Sequence[tuple[Kind, list[Span]]]) -> str:
-    lines = [
-        f"{number}. {kind} | {name.replace('|', ' ')} | {'; '.join(f'{start:.1f}-{end:.1f}' for start, end in spans)}"
-        for number, ((kind, name), spans) in enumerate(sources, 1)
-    ]
-    return "\n".join(lines) or "I hear no source."
-
-
-def choice_text(sources: Sequence[tuple[Kind, list[Span]]], seconds: float, question: str, options: list[str]) -> str:
-    """What its own inventory implies; where that is none of the options, the first."""
-    timeline = Timeline(seconds, {spoken_name(name): spans for (_, name), spans in sources})
+def reply_from(sources: Mapping[Kind, list[Span]], request: Request) -> Reply:
+    """The inventory of the sources that a system heard, or the option that they imply: if none, the first."""
+    if "inventory_of" in request:
+        lines = []
+        for number, ((kind, name), spans) in enumerate(sources.items(), 1):
+            times = "; ".join(f"{start:.1f}-{end:.1f}" for start, end in spans)
+            lines.append(f"{number}. {kind} | {name.replace('|', ' ')} | {times}")
+        return Reply("\n".join(lines) or "I hear no source.", "complete")
+    question, options = request["answer_to"]
+    seconds = sum(clip.seconds for clip in media_of(request, "audio")) or 1.0
+    timeline = Timeline(seconds, {spoken_name(name): spans for (_, name), spans in sources.items()})
     try:
         answer = answer_from(timeline, question, options)
     except KeyError:
         raise ModelError("this system answers only the questions that mixlab questions writes") from None
-    return f"({LETTERS[0 if answer is None else options.index(answer)]})"
+    return Reply(f"({LETTERS[0 if answer is None else options.index(answer)]})", "complete")
 
 
-def _card(trained: Trained, heard: _Heard | None, kind: tuple[str, ...]) -> dict[str, Any]:
+def _card(trained: Trained, heard: _Heard | None, kind: Kind) -> dict[str, Any]:
     """Measured where the source is likeliest. Tags and captions are the usual ones of its class."""
-    number = next((n for n, own in enumerate(trained.kinds) if own == kind), None)
+    number = trained.kinds.index(kind) if kind in trained.kinds else None
     if heard is None:
         return {} if number is None else trained.words[number]
     chances = np.ones(len(heard.power)) if number is None else heard.chances[:, number]
