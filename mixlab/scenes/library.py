@@ -17,7 +17,7 @@ from scipy.cluster.hierarchy import DisjointSet
 from mixlab.cards.schema import Span
 from mixlab.io.audio import audio_info, list_audio, load_audio
 from mixlab.io.columns import require_column
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, cache_folder, digest, file_digest, read_text, shuffled, write_json
 from mixlab.io.loudness import integrated_loudness
 from mixlab.io.progress import progress
@@ -251,6 +251,12 @@ def split_recordings(
     recordings: Sequence[Recording], shares: Mapping[str, float], seed: int
 ) -> dict[str, list[Recording]]:
     """Divide recordings, class by class, so that no speaker, track or recording is in two splits."""
+    nameless = [recording.path for recording in recordings if recording.type == "speech" and not recording.speaker]
+    if nameless and len(shares) > 1:
+        raise InputError(
+            f"{len(nameless):,} speech recording(s) have no speaker, such as {excerpt(nameless[0])}, so two splits "
+            "could share a voice. Name each speaker (in the manifest, or by a subfolder of speech/), or build one split"
+        )
     together = DisjointSet(recording.path for recording in recordings)
     first: dict[tuple[str, ...], str] = {}
     for recording in recordings:
@@ -263,8 +269,6 @@ def split_recordings(
     for name, member in first_members.items():
         by_class[member.type, member.label].append(name)
     split_of = {name: split for names in by_class.values() for name, split in deal(names, shares, seed).items()}
-    if len(shares) > 1 and any(r.type == "speech" and not r.speaker for r in recordings):
-        warn("some speech has no speaker, so each such file counts as its own; splits may share a voice")
     return {split: [r for r in recordings if split_of[together[r.path]] == split] for split in shares}
 
 

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, excerpt, warn
 from mixlab.io.files import PathLike, digest
 from mixlab.io.loudness import integrated_loudness
 from mixlab.io.progress import progress
@@ -117,6 +117,7 @@ def gather(
     ucs_map = read_ucs_map(inputs.ucs_map) if inputs.ucs_map is not None else {}
     root, recordings = read_recordings(inputs.recordings)
     recordings = index_recordings(root, recordings, run)
+    splits = split_recordings(recordings, shares, seed)
     if events is None:
         labelled = templates = invent_templates(recordings, duration, seed)
     else:
@@ -126,6 +127,14 @@ def gather(
     if inputs.originals is not None:
         supply.folders["originals"] = str(Path(inputs.originals).resolve())
         supply.originals = read_originals(inputs.originals, (template.clip for template in templates))
+    # A converted voice is lent to many clips, so keeping each video in one split does not keep it there.
+    for clip, original in supply.originals.items():
+        if original.voice == "converted" and "speaker" not in original.notes and len(shares) > 1:
+            raise InputError(
+                f"the converted speech of {excerpt(clip)} has no speaker, so two splits could share a voice. "
+                "Name it under 'speaker' in clips.csv, or build one split",
+                inputs.originals,
+            )
     sizes = [
         Path(supply.folders["originals"], f).stat().st_size for o in supply.originals.values() for f in o.files.values()
     ]
@@ -139,7 +148,7 @@ def gather(
     templates, supply.steps = filter_templates(templates, ontology, recalls=recalls, speech_gates=gates)
     labels = {event.label for template in templates for event in template.events if event.kind == "sfx"}
     mapped = effects.map_classes(labels, [r for r in recordings if r.type == "sfx"], ontology, ucs, ucs_map)
-    _stock_recordings(supply, mapped, models, split_recordings(recordings, shares, seed), max_wer)
+    _stock_recordings(supply, mapped, models, splits, max_wer)
     _stock_templates(supply, templates, ontology, shares, seed, duration)
     supply.classes = _coverage(supply, templates, mapped)
     if models.embed:

@@ -164,13 +164,15 @@ def summarize_probes(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame
 def against_replies(scores: pd.DataFrame, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
     """One encoder's last layer against each system's own answers, paired on the held-out items that it was asked."""
     probe = scores[(scores["condition"] == "probe") & (scores["layer"] == scores["layer"].max())]
-    condition = "original" if (answers["condition"] == "original").any() else answers["condition"].iloc[0]
-    if condition != "original":
-        warn(f"no replies are under the original condition, so the end-to-end scores are those under {condition}")
-    asked = answers[(answers["status"] != "missing") & (answers["condition"] == condition)]
     tables = []
-    for system, own in asked.groupby("system", sort=False):
-        correct = own["correct"].astype(float).groupby(own["id"]).mean()
+    for system, replies in answers[answers["status"] != "missing"].groupby("system", sort=False):
+        original = replies[replies["condition"] == "original"]
+        if original.empty:
+            raise InputError(
+                f"{system} has replies only under {', '.join(replies['condition'].unique())}, which do not show what "
+                "the whole model hears; give its replies under the original condition"
+            )
+        correct = original["correct"].astype(float).groupby(original["id"]).mean()
         shared = probe[probe["item"].isin(correct.index)]
         if shared.empty:
             raise InputError(f"{system} has no reply to any item that the probes hold out")

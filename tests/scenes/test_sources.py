@@ -75,6 +75,13 @@ def test_splits_keep_copies_takes_and_stems_together(seed):
     assert all((recordings[i] in splits["a"]) == (recordings[i + 1] in splits["a"]) for i in range(0, 10, 2))
 
 
+def test_speech_with_no_speaker_is_refused_only_where_there_are_several_splits():
+    recordings = [Recording("a.wav", "speech", "Speech", speaker="Ann"), Recording("b.wav", "speech", "Speech")]
+    with pytest.raises(InputError, match=r"1 speech recording.* no speaker, such as 'b\.wav'.*or build one split"):
+        split_recordings(recordings, {"train": 0.5, "test": 0.5}, 0)
+    assert split_recordings(recordings, {"test": 1.0}, 0) == {"test": recordings}
+
+
 @given(st.integers(3, 80), st.lists(st.floats(0.01, 1), min_size=1, max_size=3))
 def test_shares_add_up_leave_nobody_out_and_only_grow(total, weights):
     shares = dict(zip("abc", weights, strict=False))

@@ -121,7 +121,7 @@ def test_a_control_is_not_taken_for_the_whole_model(pitches):
     both = pd.concat([silence, original.assign(condition="original")], ignore_index=True)
     quick = Bootstrap(resamples=50)
     assert probe_encoder(folder, "log-mel", replies=both, bootstrap=quick).end_to_end["end_to_end"].tolist() == [1, 1]
-    with pytest.warns(MixlabWarning, match="those under silence"):
+    with pytest.raises(InputError, match="only under silence"):
         probe_encoder(folder, "log-mel", replies=silence, bootstrap=quick)
 
 
