@@ -36,7 +36,7 @@ from mixlab.scenes.pipeline import (
     start_build,
 )
 from mixlab.scenes.planning import Steering
-from mixlab.scenes.publishing import count_cards, publish, read_built
+from mixlab.scenes.publishing import publish, read_built
 from mixlab.scenes.sourcing import Inputs, Models, Supply, gather
 
 _CASES_TO_WARN = 10
@@ -138,12 +138,14 @@ def build(
         A row for each split, with its numbers of scenes and cards. ``check.csv`` in the folder gives the shares of
         silence, repeats and inaudible sources, and any field on which a constant answer scores above 0.9.
     """
-    out, shares = Path(out), read_splits(splits)
+    out, shares = Path(os.path.expanduser(out)), read_splits(splits)
     if not isinstance(scenes, Integral) or not len(shares) <= scenes <= MAX_SCENES:
         raise InputError(
             f"scenes must be a whole number from {len(shares)} (one a split) to {MAX_SCENES:,}, not {scenes}"
         )
-    input_files = [path for path in (recordings, templates, ontology, ucs, ucs_map) if path and Path(path).is_file()]
+    paths = (templates, ontology, recordings, originals, ucs, ucs_map, background)
+    inputs = Inputs(*(None if path is None else os.path.expanduser(path) for path in paths))
+    input_files = [path for path in inputs if path and Path(path).is_file()]
     check_outputs(published_files(out, shares), input_files, folders=[out])
     if not max_wer >= 0:
         raise InputError(f"the highest word error rate must be 0 or more, not {max_wer}")
@@ -160,7 +162,6 @@ def build(
     chosen |= {role: audio_tools.model_identity(model) for role, model in named.items()}
     chosen["annotator"] = _identity(annotator)
     check_folder(out, chosen, scenes)
-    inputs = Inputs(templates, ontology, recordings, originals, ucs, ucs_map, background)
     models = Models(
         transcribe=None if speech_model is None else audio_tools.transcriber(speech_model),
         detect=None if detector is None else audio_tools.detector(detector),
@@ -171,7 +172,7 @@ def build(
         supply = gather(inputs, models, run, shares=shares, seed=seed, duration=settings.duration, max_wer=max_wer)
         start_build(out, chosen | {"inputs": supply.fingerprint}, share_out(scenes, shares), _about(inputs))
         make_scenes(out, supply, settings, run, partial(annotate_record, ask, out) if ask else None)
-    publish(out, supply)
+    counts = publish(out, supply)
     _warn_of_gaps(out, inputs, supply, chosen)
     check = check_build(out)
     write_csv(out / "check.csv", check)
@@ -180,7 +181,7 @@ def build(
         warn(
             ". ".join(f"In {row.split}, the {row.check} is {row.value:g}: {row.advice}" for row in faults.itertuples())
         )
-    return count_cards(out)
+    return counts
 
 
 def _identity(annotator: Annotator | System | None) -> dict[str, str] | None:

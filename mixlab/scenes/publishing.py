@@ -75,17 +75,11 @@ def dataset_row(record: Record, carded: list[Record] | None = None) -> dict[str,
     }
 
 
-def count_cards(out: Path) -> pd.DataFrame:
-    """The number of scenes and cards in each split."""
-    cards = Counter((record["split"], source["type"]) for record in read_built(out) for source in record["sources"])
-    rows = [(split, n, *(cards[split, kind] for kind in MODALITIES)) for split, n in read_build(out)["scenes"].items()]
-    return pd.DataFrame(rows, columns=["split", "scenes", *(f"{kind}_cards" for kind in MODALITIES)])
-
-
-def publish(out: Path, supply: Supply) -> None:
-    """Write the dataset files, one scene at a time."""
+def publish(out: Path, supply: Supply) -> pd.DataFrame:
+    """Write the dataset files, one scene at a time. Returns the number of scenes and cards in each split."""
     build = read_build(out)
     uses: Counter[tuple[str, str, str, str]] = Counter()
+    cards: Counter[tuple[str, str]] = Counter()
     used = defaultdict(set)
     with ExitStack() as stack:
         paths = {
@@ -100,6 +94,7 @@ def publish(out: Path, supply: Supply) -> None:
             for placement in record.get("background", {}).get("placements", ()):
                 uses["background", placement["pieces"][0]["recording"], "background", record["split"]] += 1
             for source in record["sources"]:
+                cards[record["split"], source["type"]] += 1
                 pieces = {(p["folder"], p["recording"]) for each in source["placements"] for p in each["pieces"]}
                 uses.update((*piece, source["type"], record["split"]) for piece in pieces)
                 table = {"speech": "table-4", "music": "table-6", "sfx": "table-7"}[source["type"]]
@@ -111,6 +106,8 @@ def publish(out: Path, supply: Supply) -> None:
     for name, frame in tables.items():
         write_csv(out / f"{name}.csv", frame, exact_columns=("clip",))
     write_text(out / "README.md", _dataset_card(build))
+    rows = [(split, n, *(cards[split, kind] for kind in MODALITIES)) for split, n in build["scenes"].items()]
+    return pd.DataFrame(rows, columns=["split", "scenes", *(f"{kind}_cards" for kind in MODALITIES)])
 
 
 def _credits(uses: Mapping[tuple[str, str, str, str], int], supply: Supply) -> pd.DataFrame:

@@ -45,7 +45,7 @@ def questions_from_scenes(
     Returns
     -------
     DataFrame
-        A question table for `run`, `grade` and `audit`, with the categories ``task`` and ``sources``.
+        A question table for `evaluate`, `run` and `audit`, with the categories ``task`` and ``sources``.
     """
     for kind in kinds:
         require_choice("the kind of question", kind, KINDS)
@@ -76,7 +76,7 @@ def questions_from_scenes(
         rows.append(row | {"task": question["kind"], "sources": str(len(timelines[eid].sources))})
     questions = as_table(rows)
     if out is not None:
-        folder = Path(out).parent.resolve()
+        folder = Path(os.path.expanduser(out)).parent.resolve()
         relative = [tuple(os.path.relpath(os.path.realpath(p), folder) for p in own) for own in questions["audio"]]
         write_questions(out, questions.assign(audio=relative))
     return questions

@@ -52,23 +52,24 @@ def export_cards(benchmark: PathLike, sheet: PathLike, *, scenes: int | None = N
     DataFrame
         The rows written.
     """
-    if Path(sheet).suffix.lower() not in (".csv", ".xlsx"):
+    folder, sheet = Path(os.path.expanduser(benchmark)), Path(os.path.expanduser(sheet))
+    if sheet.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError("the spreadsheet must be a .csv or .xlsx file", sheet)
-    if Path(sheet).exists():
+    if sheet.exists():
         raise InputError("already exists, and may hold someone's corrections; name a new file", sheet)
     check_outputs([sheet])
     if scenes is not None and scenes < 1:
         raise InputError(f"scenes must be at least 1, not {scenes}")
-    eids = [eid for _, _, eid in scene_ids(read_build(benchmark))]
+    eids = [eid for _, _, eid in scene_ids(read_build(folder))]
     chosen = set(shuffled(eids, seed)[:scenes])
     rows = [
         {"eid": record["eid"], "source": source["label"], "stem": source["stem"], "checked": "", **_cells(source)}
-        for record in read_built(Path(benchmark))
+        for record in read_built(folder)
         if record["eid"] in chosen
         for source in record["sources"]
     ]
-    table = pd.DataFrame(rows, columns=_COLUMNS).fillna(_NOT_APPLICABLE)
-    if Path(sheet).suffix.lower() == ".csv":
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=str).fillna(_NOT_APPLICABLE)
+    if sheet.suffix.lower() == ".csv":
         write_csv(sheet, table)
     else:
         _write_workbook(sheet, table)
@@ -125,7 +126,7 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
     DataFrame
         For each ``modality`` and ``field``, the number of ``cards`` validated and of those ``corrected``.
     """
-    folder, out = Path(benchmark), Path(out)
+    folder, out = Path(os.path.expanduser(benchmark)), Path(os.path.expanduser(out))
     taken = (folder / f"{name}.jsonl" for name in ("dataset", *read_build(folder)["scenes"]))
     before_correction = out.with_name(f"{out.stem}_original{out.suffix}")
     check_outputs([out, before_correction], [*taken, folder / "build.json", folder / "recipes", sheet])

@@ -1,6 +1,7 @@
 """Reading a folder in SonicBench's layout: the released data set, or stimuli made by mixlab."""
 
 import math
+import os
 import re
 from pathlib import Path
 from typing import Any
@@ -57,9 +58,9 @@ def load_stimuli(folder: PathLike) -> pd.DataFrame:
         unclear, else 1) and ``split`` (``train``, ``eval`` or empty). Only mixlab's stimuli fill ``difference``,
         ``unit``, ``clips`` (each clip's physical values), ``sources`` and ``recordings``.
     """
-    if not Path(folder).is_dir():
-        raise InputError("not a folder" if Path(folder).exists() else "no such folder", folder)
-    root = Path(folder)
+    root = Path(os.path.expanduser(folder))
+    if not root.is_dir():
+        raise InputError("not a folder" if root.exists() else "no such folder", folder)
     is_root = (root / "json").is_dir() or (root / "probe_json").is_dir()
     root, listed = (root, root / "json") if is_root else (root.resolve().parent, root)
     items: dict[str, dict[str, Any]] = {}

@@ -99,7 +99,7 @@ def make_stimuli(
     if notes:
         pools["timbre"] = _usable(_notes(Path(os.path.expanduser(notes))), notes)
     if recordings:
-        pools["texture"] = _usable(_effects(recordings), recordings)
+        pools["texture"] = _usable(_effects(os.path.expanduser(recordings)), recordings)
     contents = {name: digest([(s.word, s.content, s.split, s.midi) for s in pool]) for name, pool in pools.items()}
     settings = {"seed": seed, "margins": levels, "direction": direction, "recordings": contents}
     _claim(out, {"mixlab_stimuli": FORMAT_VERSION, "sound_version": SOUND_VERSION, **settings})

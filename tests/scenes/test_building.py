@@ -14,7 +14,9 @@ from mixlab.distances.degradations import band_levels
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
+from mixlab.scenes.building import build
 from mixlab.scenes.synthetic import synthesize
+from mixlab.scenes.validating import export_cards, import_cards
 from tests.scenes.making import RATE, contents, pieces, quick_build, read_rows, recipes, tone, write_events
 
 pytestmark = pytest.mark.slow
@@ -206,6 +208,35 @@ def test_originals_set_levels_speech_and_music(library, tmp_path):
     assert speech["lufs"] == [pytest.approx(loudness(0.2 * voice), abs=0.5)]
     assert music["lufs"] == [pytest.approx(loudness(soundfile.read(folder / "stems/music.wav")[0]), abs=0.2)]
     assert rows["stems"]["cards"]["music"]["genre"] == ["c"]
+
+
+def test_converted_speech_needs_its_speaker_to_be_split(library, tmp_path):
+    clips = {name: [("Speech", 0, 3)] for name in "ab"}
+    for name in clips:
+        write_audio(tmp_path / f"originals/{name}/converted.wav", *synthesize("speech/9/2"))
+    options = {"recordings": library, "originals": tmp_path / "originals", "splits": SPLITS}
+    options |= write_events(tmp_path, clips)
+    with pytest.raises(InputError, match="converted speech of 'a' has no speaker"):
+        quick_build(tmp_path / "out", 2, **options)
+    assert not (tmp_path / "out").exists()
+    (tmp_path / "originals/clips.csv").write_text("clip,speaker\na,Ann\nb,Bob\n")
+    quick_build(tmp_path / "out", 2, **options)
+    assert {recipe["sources"][0]["metadata"]["speaker"] for recipe in recipes(tmp_path / "out")} == {"Ann", "Bob"}
+
+
+def test_a_tilde_is_the_home_folder(library, tmp_path, monkeypatch):
+    home = tmp_path / "home"
+    shutil.copytree(library.parent, home / "library")
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.chdir(tmp_path)
+    build("~/out", 1, recordings="~/library", background="~/library/music", rate=RATE, workers=1)
+    export_cards("~/out", "~/cards.csv")
+    with pytest.raises(InputError, match="already exists"):
+        export_cards("~/out", "~/cards.csv")
+    pd.read_csv(home / "cards.csv").assign(checked="yes").to_csv(tmp_path / "checked.csv", index=False)
+    import_cards("~/out", "checked.csv", "~/validated.jsonl")
+    (row,) = read_rows(home / "validated.jsonl")
+    assert (home / row["audio"]).is_file() and not (tmp_path / "~").exists()
 
 
 def test_ranker_and_detector_narrow_the_candidates(library, tmp_path):

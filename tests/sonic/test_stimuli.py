@@ -210,6 +210,14 @@ def test_bad_settings_give_one_message_and_write_nothing(tmp_path, capsys, words
     assert message in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
+def test_a_tilde_is_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path / "home"))
+    monkeypatch.chdir(tmp_path)
+    make_stimuli("~/stimuli", 2, attributes=["pitch"], workers=1)
+    assert len(load_stimuli("~/stimuli")) == len(list((tmp_path / "home/stimuli").rglob("*.wav"))) == 4
+    assert not (tmp_path / "~").exists()
+
+
 def test_a_downloaded_set_is_not_overwritten(tmp_path):
     (tmp_path / "json").mkdir()
     with pytest.raises(InputError, match="did not make"):

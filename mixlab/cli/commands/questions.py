@@ -10,7 +10,7 @@ _KINDS = ("counting", "detection", "concurrency", "duration", "classification")
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("--dataset", required=True, metavar="D", help="scenes, such as a file from mixlab build")
-    add("--out", required=True, metavar="Q.jsonl", help="the questions, for mixlab run, grade and audit")
+    add("--out", required=True, metavar="Q.jsonl", help="the questions, for mixlab evaluate, run and audit")
     add("--kinds", nargs="+", choices=_KINDS, default=_KINDS, metavar="KIND", help=f"default {' '.join(_KINDS)}")
     add("--per-scene", type=int, default=2, metavar="N", help="the most questions of a kind on one scene (default 2)")
     add("--split", help="the split of a folder or a hub data set")
