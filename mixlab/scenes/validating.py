@@ -68,7 +68,7 @@ def export_cards(benchmark: PathLike, sheet: PathLike, *, scenes: int | None = N
         if record["eid"] in chosen
         for source in record["sources"]
     ]
-    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=str).fillna(_NOT_APPLICABLE)
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).fillna(_NOT_APPLICABLE)
     if sheet.suffix.lower() == ".csv":
         write_csv(sheet, table)
     else:
