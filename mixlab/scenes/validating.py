@@ -11,8 +11,9 @@ import pandas as pd
 
 from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import LOUDNESS_LABELS, MODALITIES, TEMPO_LABELS
+from mixlab.io.columns import require_column
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, atomic_path, digest, write_jsonl
+from mixlab.io.files import PathLike, atomic_path, shuffled, write_jsonl
 from mixlab.io.outputs import check_outputs
 from mixlab.io.provenance import read_build
 from mixlab.io.spreadsheets import read_table, to_numbers
@@ -51,23 +52,24 @@ def export_cards(benchmark: PathLike, sheet: PathLike, *, scenes: int | None = N
     DataFrame
         The rows written.
     """
-    if Path(sheet).suffix.lower() not in (".csv", ".xlsx"):
+    folder, sheet = Path(os.path.expanduser(benchmark)), Path(os.path.expanduser(sheet))
+    if sheet.suffix.lower() not in (".csv", ".xlsx"):
         raise InputError("the spreadsheet must be a .csv or .xlsx file", sheet)
-    if Path(sheet).exists():
+    if sheet.exists():
         raise InputError("already exists, and may hold someone's corrections; name a new file", sheet)
     check_outputs([sheet])
     if scenes is not None and scenes < 1:
         raise InputError(f"scenes must be at least 1, not {scenes}")
-    eids = sorted((eid for _, _, eid in scene_ids(read_build(benchmark))), key=lambda eid: digest([seed, eid]))
-    chosen = set(eids[:scenes])
+    eids = [eid for _, _, eid in scene_ids(read_build(folder))]
+    chosen = set(shuffled(eids, seed)[:scenes])
     rows = [
         {"eid": record["eid"], "source": source["label"], "stem": source["stem"], "checked": "", **_cells(source)}
-        for record in read_built(Path(benchmark))
+        for record in read_built(folder)
         if record["eid"] in chosen
         for source in record["sources"]
     ]
-    table = pd.DataFrame(rows, columns=_COLUMNS).fillna(_NOT_APPLICABLE)
-    if Path(sheet).suffix.lower() == ".csv":
+    table = pd.DataFrame(rows, columns=_COLUMNS, dtype=object).fillna(_NOT_APPLICABLE)
+    if sheet.suffix.lower() == ".csv":
         write_csv(sheet, table)
     else:
         _write_workbook(sheet, table)
@@ -124,7 +126,7 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
     DataFrame
         For each ``modality`` and ``field``, the number of ``cards`` validated and of those ``corrected``.
     """
-    folder, out = Path(benchmark), Path(out)
+    folder, out = Path(os.path.expanduser(benchmark)), Path(os.path.expanduser(out))
     taken = (folder / f"{name}.jsonl" for name in ("dataset", *read_build(folder)["scenes"]))
     before_correction = out.with_name(f"{out.stem}_original{out.suffix}")
     check_outputs([out, before_correction], [*taken, folder / "build.json", folder / "recipes", sheet])
@@ -157,8 +159,8 @@ def import_cards(benchmark: PathLike, sheet: PathLike, out: PathLike) -> pd.Data
 
 def _read_rows(sheet: PathLike) -> dict[tuple[str, str], dict[str, Any]]:
     table = read_table(sheet, expected=_COLUMNS).map(_as_typed)
-    if missing := [column for column in ("eid", "source", "checked") if column not in table]:
-        raise InputError(f"no column {missing[0]!r}; start from an exported spreadsheet", sheet)
+    for column in ("eid", "source", "checked"):
+        require_column(list(table), column, sheet)
     if "median_f0_hz" in table:
         numbers = to_numbers(table.replace(_NOT_APPLICABLE, ""), "median_f0_hz", sheet, allow_empty=True)
         table["median_f0_hz"] = [f"{hz:g}" if hz == hz else "" for hz in numbers]
@@ -223,7 +225,7 @@ def _row(record: Record, carded: list[Record | None], folder: Path, out: Path) -
     def moved(path: str) -> str:
         return Path(os.path.relpath(folder.resolve() / path, out.resolve().parent)).as_posix()
 
-    row = dataset_row(record, reduce_card, carded=[source for source in carded if source])
+    row = dataset_row(record, carded=[source for source in carded if source])
     sources = [{**source, "stem": moved(source["stem"])} for source in row["sources"]]
     return {
         **row,

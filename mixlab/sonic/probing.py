@@ -14,12 +14,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import DisjointSet
+from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.audio import load_audio
 from mixlab.io.errors import InputError, warn
 from mixlab.io.progress import progress
 from mixlab.sonic.attributes import CLASSES
-from mixlab.sonic.curves import wilson
 from mixlab.sonic.design import SPLIT_SEED
 from mixlab.sonic.layout import split_clips
 from mixlab.stats.bootstrap import Bootstrap
@@ -154,7 +154,7 @@ def summarize_probes(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame
     control = table[table["condition"] == "shuffled"].set_index(keys)["score"].rename("shuffled")
     table = table[table["condition"] == "probe"].join(control, on=keys).reset_index(drop=True)
     # A bootstrap of a few items that are all right shows no spread at all.
-    low, high = wilson(table["numerator"], table["denominator"], bootstrap.confidence)
+    low, high = proportion_confint(table["numerator"], table["denominator"], 1 - bootstrap.confidence, method="wilson")
     table = table.assign(low=np.minimum(table["low"], low), high=np.maximum(table["high"], high))
     table = table.assign(accuracy=table["score"], n=table["denominator"].astype(int))
     table["is_last"] = table["layer"] == table.groupby("system")["layer"].transform("max")
@@ -164,13 +164,15 @@ def summarize_probes(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame
 def against_replies(scores: pd.DataFrame, answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
     """One encoder's last layer against each system's own answers, paired on the held-out items that it was asked."""
     probe = scores[(scores["condition"] == "probe") & (scores["layer"] == scores["layer"].max())]
-    condition = "original" if (answers["condition"] == "original").any() else answers["condition"].iloc[0]
-    if condition != "original":
-        warn(f"no replies are under the original condition, so the end-to-end scores are those under {condition}")
-    asked = answers[(answers["status"] != "missing") & (answers["condition"] == condition)]
     tables = []
-    for system, own in asked.groupby("system", sort=False):
-        correct = own["correct"].astype(float).groupby(own["id"]).mean()
+    for system, replies in answers[answers["status"] != "missing"].groupby("system", sort=False):
+        original = replies[replies["condition"] == "original"]
+        if original.empty:
+            raise InputError(
+                f"{system} has replies only under {', '.join(replies['condition'].unique())}, which do not show what "
+                "the whole model hears; give its replies under the original condition"
+            )
+        correct = original["correct"].astype(float).groupby(original["id"]).mean()
         shared = probe[probe["item"].isin(correct.index)]
         if shared.empty:
             raise InputError(f"{system} has no reply to any item that the probes hold out")
