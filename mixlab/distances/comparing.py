@@ -40,6 +40,7 @@ _DIFFERENCE_COLUMNS = [
     "low",
     "high",
     "p",
+    "p_holm",
     "paired_clips",
     "comparable",
     "difference_infinity",
@@ -136,7 +137,7 @@ def measure_distances(
         limits[name] = np.full(2, np.nan)
         if fad_quarters is not None:
             limits[name] = resampling.limits(value, float(fad.halves.mean()), fad_quarters[i])
-        scores = _scores(kad, fad, None if fad_quarters is None else fad_quarters[i], n_clips, bootstrap.confidence)
+        scores = _scores(kad, fad, limits[name], n_clips, bootstrap.confidence)
         sizes = {"n_clips": len(each.counts), "n_vectors": len(each.vectors)}
         rows.append({"candidate": name, **sizes, **scores, "bandwidth": widths[i]})
         clips.append(_clip_scores(name, first, each, sums, kad.value))
@@ -160,11 +161,10 @@ def _checked_sets(reference: Any, candidates: Any) -> tuple[Embeddings, dict[str
         raise InputError("there is no candidate to measure")
     names = [str(name) for name in candidates]
     label = "the reference" if "the reference" not in names else "the reference set"
-    first, *others = comparable_sets({label: reference, **dict(zip(names, candidates.values(), strict=True))})
-    named = dict(zip(names, others, strict=True))
-    require_kad_sizes({label: first, **named})
-    warn_if_singular({label: first, **named})
-    return first, named
+    sets = comparable_sets({label: reference, **dict(zip(names, candidates.values(), strict=True))})
+    require_kad_sizes(sets)
+    warn_if_singular(sets)
+    return sets.pop(label), sets
 
 
 def _bandwidths(reference: Embeddings, candidates: dict[str, Embeddings], bandwidth: str | float) -> list[float]:
@@ -177,11 +177,9 @@ def _bandwidths(reference: Embeddings, candidates: dict[str, Embeddings], bandwi
     return [median_distance(each.vectors, name) for name, each in candidates.items()]
 
 
-def _scores(kad: Draws, fad: Draws, fad_quarter: float | None, n_clips: int, confidence: float) -> dict[str, float]:
+def _scores(kad: Draws, fad: Draws, limits: np.ndarray, n_clips: int, confidence: float) -> dict[str, float]:
     kad_margin, fad_margin = (resampling.margin(each.halves, n_clips, confidence) for each in (kad, fad))
-    limit = (np.nan, np.nan, np.nan)
-    if fad_quarter is not None:
-        limit = resampling.extrapolate(fad.value, float(fad.halves.mean()), fad_quarter, fad_margin)
+    infinity, infinity_low, infinity_high = resampling.extrapolate(limits, fad_margin)
     return {
         "kad": kad.value,
         "kad_low": kad.value - kad_margin,
@@ -191,7 +189,9 @@ def _scores(kad: Draws, fad: Draws, fad_quarter: float | None, n_clips: int, con
         "fad_low": float(np.maximum(0.0, fad.value - fad_margin)),
         "fad_high": fad.value + fad_margin,
         "fad_p": resampling.p_value(fad),
-        **dict(zip(("fad_infinity", "fad_infinity_low", "fad_infinity_high"), limit, strict=True)),
+        "fad_infinity": infinity,
+        "fad_infinity_low": infinity_low,
+        "fad_infinity_high": infinity_high,
     }
 
 
@@ -247,7 +247,7 @@ def _differences(
                 biased.append(f"{a} and {b}")
             paired = sorted(resampling.pairing_keys(candidates[a])) == sorted(resampling.pairing_keys(candidates[b]))
             test = [least - margin, most + margin, p] if comparable else [np.nan] * 3
-            rows.append([metric, a, b, difference, *test, paired, comparable, corrected[0]])
+            rows.append([metric, a, b, difference, *test, np.nan, paired, comparable, corrected[0]])
     if unequal:
         sizes = "; ".join(f"{name}: {len(e.counts):,} clips, {len(e.vectors):,} vectors" for name, e in unequal.items())
         warn(
@@ -258,8 +258,7 @@ def _differences(
             f"with so few clips FAD's bias could decide which set is nearer, so these FADs are not comparable "
             f"({'; '.join(biased[:5])}{'; and others' * (len(biased) > 5)}); use KAD or more clips"
         )
-    table = pd.DataFrame(rows, columns=_DIFFERENCE_COLUMNS)
-    table.insert(table.columns.tolist().index("p") + 1, "p_holm", np.nan)
+    table = pd.DataFrame(rows, columns=_DIFFERENCE_COLUMNS).astype({"p_holm": float})
     for _, tested in table.dropna(subset="p").groupby("metric"):
         table.loc[tested.index, "p_holm"] = holm(tested["p"].to_numpy())
     return table

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -69,7 +69,8 @@ def embed_audio(
         The address of a Dask scheduler whose workers do the embedding. They must see the same files.
     """
     require_choice("pooling", pooling, POOLINGS)
-    clips = _named_clips(audio)
+    clips = {name: _expanded(clip) for name, clip in _named_clips(_expanded(audio)).items()}
+    model = _expanded(model)
     embedder = {**_identity(model, rate, cache_name), "pooling": pooling, "window_seconds": float(window_seconds)}
     is_cached = not callable(model) or cache_name is not None
     cache = ArrayCache("embeddings", [CACHE_VERSION, embedder] if is_cached else None)
@@ -79,7 +80,7 @@ def embed_audio(
     # The same groups here and on a cluster, since a batch's other members change a vector by rounding.
     sources, size = [clips[name] for name in missing.values()], max(1, batch_size)
     if scheduler:  # its workers were started in other folders
-        sources = [os.path.abspath(clip) if isinstance(clip, str | os.PathLike) else clip for clip in sources]
+        sources = [os.path.abspath(clip) if isinstance(clip, str) else clip for clip in sources]
         model = os.path.abspath(model) if not callable(model) and os.path.isdir(model) else model
     groups = (sources[start : start + size] for start in range(0, len(sources), size))
     embed = partial(_embed_group, model, rate, device, pooling, window_seconds, batch_size)
@@ -103,13 +104,21 @@ def _embed_group(
     batch_size: int,
     clips: list[Any],
 ) -> list[np.ndarray]:
-    encoder = _as_encoder(model, rate) if callable(model) else load_encoder(os.fspath(model), device=device)
+    if callable(model):
+        encoder = Encoder(rate, MAX_AUDIO_SECONDS * rate, partial(_call, model, rate))
+    else:
+        encoder = load_encoder(model, device=device)
     stream = encoder_frames(clips, encoder, window_seconds=window_seconds, batch_size=batch_size)
     return [_pooled(frames, pooling) for frames in stream]
 
 
+def _expanded(source: Any) -> Any:
+    """A path as text, with ``~`` expanded; anything else as it is."""
+    return os.path.expanduser(source) if isinstance(source, str | os.PathLike) else source
+
+
 def _named_clips(audio: Any) -> dict[str, Any]:
-    if isinstance(audio, str | os.PathLike):
+    if isinstance(audio, str):
         paths = [Path(audio)] if Path(audio).is_file() else list_audio(audio)
         return {path.name if path == Path(audio) else path.relative_to(audio).as_posix(): path for path in paths}
     if isinstance(audio, Mapping):
@@ -127,7 +136,7 @@ def _named_clips(audio: Any) -> dict[str, Any]:
 def _identity(model: str | Embedder, rate: int, cache_name: str | None) -> dict[str, Any]:
     if callable(model):
         return {"model": cache_name or getattr(model, "__name__", type(model).__name__), "rate": rate}
-    return {"model": os.fspath(model), "revision": model_revision(os.fspath(model))}
+    return {"model": model, "revision": model_revision(model)}
 
 
 def _look_up(clips: dict[str, Any], cache: ArrayCache) -> tuple[dict[str, str], dict[str, np.ndarray], list[str]]:
@@ -141,7 +150,7 @@ def _look_up(clips: dict[str, Any], cache: ArrayCache) -> tuple[dict[str, str], 
             key = _content_key(clip, name)
             if (stored := cache.get(key, ndim=2)) is not None:
                 found[key] = stored
-            elif isinstance(clip, str | os.PathLike):
+            elif isinstance(clip, str):
                 load_audio(clip)
             keys[name] = key
         except InputError as error:
@@ -150,7 +159,7 @@ def _look_up(clips: dict[str, Any], cache: ArrayCache) -> tuple[dict[str, str], 
 
 
 def _content_key(clip: Any, name: str) -> str:
-    if isinstance(clip, str | os.PathLike):
+    if isinstance(clip, str):
         try:
             return file_digest(clip)
         except OSError as error:
@@ -170,21 +179,16 @@ def _report_bad(bad: list[str], n_clips: int, skip_bad: bool) -> None:
     warn(f"left out {len(bad)} of {n_clips} clips: {shown}")
 
 
-def _as_encoder(function: Embedder, rate: int) -> Encoder:
-    return Encoder(rate, MAX_AUDIO_SECONDS * rate, partial(_call, function, rate))
-
-
 def _call(function: Embedder, rate: int, windows: list[np.ndarray], _all_layers: bool) -> list[Encoded]:
-    def each() -> Iterator[Encoded]:
-        for window in windows:
-            result = function(window, rate)
-            values = np.atleast_2d(result.detach().cpu().float() if hasattr(result, "detach") else result)
-            if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
-                found = f"{excerpt(result)} of shape {values.shape}"
-                raise ModelError(f"an embedder must return a vector or (frames, dimensions), not {found}")
-            yield values[None], (np.arange(len(values)) + 0.5) * len(window) / len(values)
-
-    return list(each())
+    encoded = []
+    for window in windows:
+        result = function(window, rate)
+        values = np.atleast_2d(result.detach().cpu().float() if hasattr(result, "detach") else result)
+        if values.ndim != 2 or not values.size or values.dtype.kind not in "fiu":
+            given = f"{excerpt(result)} of shape {values.shape}"
+            raise ModelError(f"an embedder must return a vector or (frames, dimensions), not {given}")
+        encoded.append((values[None], (np.arange(len(values)) + 0.5) * len(window) / len(values)))
+    return encoded
 
 
 def _pooled(frames: Frames, pooling: str) -> np.ndarray:

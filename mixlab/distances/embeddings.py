@@ -1,7 +1,7 @@
 """A set of embedded clips, from arrays or from ``.npy`` files."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,6 @@ from typing import Any
 import numpy as np
 
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike
 
 MAX_DIMENSIONS = 16_384
 MAX_VALUES = 2**31  # rows times dimensions of one set
@@ -48,14 +47,6 @@ class Embeddings:
         """For each row, the position of its clip."""
         return np.repeat(np.arange(len(self.counts)), self.counts)
 
-    def select(self, clips: Sequence[int] | np.ndarray | slice) -> "Embeddings":
-        """The set of the clips at these positions, or of those that a boolean mask marks."""
-        chosen = np.arange(len(self.counts))[clips]
-        counts = self.counts[chosen]
-        shifts = np.cumsum(self.counts)[chosen] - np.cumsum(counts)
-        rows = np.arange(counts.sum()) + np.repeat(shifts, counts)
-        return Embeddings(self.vectors[rows], counts, tuple(self.names[i] for i in chosen), self.embedder)
-
 
 def as_embeddings(source: Any, name: object = None) -> Embeddings:
     """Check a set of vectors and give it its clips.
@@ -69,8 +60,8 @@ def as_embeddings(source: Any, name: object = None) -> Embeddings:
         What to call the set in messages; by default its path.
     """
     if isinstance(source, str | os.PathLike):
-        name = source
-        source = _read_folder(Path(source)) if Path(source).is_dir() else _read_npy(source)
+        name = path = Path(os.path.expanduser(source))
+        source = _read_folder(path) if path.is_dir() else _read_npy(path)
     if isinstance(source, Embeddings):
         embeddings = source
     elif isinstance(source, Mapping):
@@ -88,7 +79,7 @@ def as_embeddings(source: Any, name: object = None) -> Embeddings:
     return embeddings
 
 
-def comparable_sets(sets: Mapping[str, Any]) -> list[Embeddings]:
+def comparable_sets(sets: Mapping[str, Any]) -> dict[str, Embeddings]:
     """Check named sets, which must hold at least two rows each and lie in one space."""
     checked = {name: as_embeddings(source, name) for name, source in sets.items()}
     first_name, first = next(iter(checked.items()))
@@ -101,7 +92,7 @@ def comparable_sets(sets: Mapping[str, Any]) -> list[Embeddings]:
             raise InputError(f"{cause}; embed both with one model, with a row per clip", name)
         if each.embedder and dict(each.embedder) != embedders[0]:
             raise InputError(f"was embedded with {dict(each.embedder)}, but another set with {embedders[0]}", name)
-    return list(checked.values())
+    return checked
 
 
 def _numbers(source: Any, name: object) -> np.ndarray:
@@ -154,7 +145,7 @@ def _read_folder(folder: Path) -> dict[str, np.ndarray]:
     return {path.relative_to(folder).as_posix(): np.array(_read_npy(path)) for path in paths}
 
 
-def _read_npy(path: PathLike) -> np.ndarray:
+def _read_npy(path: Path) -> np.ndarray:
     try:
         # Mapping checks the header against the file's size before any memory is taken, and never unpickles.
         return np.lib.format.open_memmap(path, mode="r")

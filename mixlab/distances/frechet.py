@@ -43,8 +43,7 @@ def fad(reference: Any, candidate: Any) -> float:
     MixlabWarning
         If a set has no more vectors than dimensions.
     """
-    first, second = comparable_sets({"reference": reference, "candidate": candidate})
-    sets = {"reference": first, "candidate": second}
+    sets = comparable_sets({"reference": reference, "candidate": candidate})
     warn_if_singular(sets)
     return frechet_distance(sets["reference"].vectors, sets["candidate"].vectors)
 

@@ -77,16 +77,17 @@ def _read_if_embedded(source: Any) -> Embeddings | None:
         return as_embeddings(source)
     if not isinstance(source, str | os.PathLike):
         return None
-    if Path(source).is_file():
-        if Path(source).suffix.lower() != ".npy":
+    path = Path(os.path.expanduser(source))
+    if path.is_file():
+        if path.suffix.lower() != ".npy":
             raise InputError("a set must be a folder of audio, a .npy file or a folder of .npy files", source)
-        return as_embeddings(source)
-    if not Path(source).exists():
+        return as_embeddings(path)
+    if not path.exists():
         raise InputError("no such file or folder", source)
     try:
-        list_audio(source)
+        list_audio(path)
     except InputError:
-        if not list_npy(Path(source)):
+        if not list_npy(path):
             raise
-        return as_embeddings(source)
+        return as_embeddings(path)
     return None

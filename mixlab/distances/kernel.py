@@ -64,8 +64,8 @@ def kad(reference: Any, candidate: Any, *, bandwidth: str | float = "reference",
         reports the bandwidth.
     """
     check_settings(bandwidth, kernel)
-    first, second = comparable_sets({"reference": reference, "candidate": candidate})
-    sets = {"reference": first, "candidate": second}
+    sets = comparable_sets({"reference": reference, "candidate": candidate})
+    first, second = sets.values()
     require_kad_sizes(sets)
     kept: dict[str, list[Tile]] = {}
     if isinstance(bandwidth, str):
@@ -140,10 +140,11 @@ def _apply(kernel: Kernel, tile: np.ndarray) -> None:
     """Turn squared distances into kernel values, in place."""
     gamma = 1 / (2 * kernel.bandwidth**2 + _EPSILON)
     with np.errstate(over="ignore", under="ignore"):
-        tile *= -gamma if kernel.name == "gaussian" else gamma
         if kernel.name == "gaussian":
+            tile *= -gamma
             np.exp(tile, out=tile)
             return
+        tile *= gamma
     tile += 1
     np.reciprocal(np.sqrt(tile, out=tile) if kernel.name == "imq" else tile, out=tile)
 

@@ -49,10 +49,11 @@ def fad_infinity(reference: Any, candidate: Any, *, splits: int = DEFAULT_SPLITS
     seed : int
         Seed of the splits.
     """
-    first, second = comparable_sets({"reference": reference, "candidate": candidate})
+    sets = comparable_sets({"reference": reference, "candidate": candidate})
+    first, second = sets.values()
     if min(len(first.counts), len(second.counts)) < MIN_CLIPS or not 1 <= splits <= MAX_DRAWS:
         raise InputError(f"extrapolation needs at least {MIN_CLIPS} clips a set and 1 to {MAX_DRAWS:,} splits")
-    warn_if_singular({"reference": first, "candidate": second})
+    warn_if_singular(sets)
     quarters = draw_quarters([first, second], Bootstrap(resamples=splits, seed=seed))
     halves = fad_of_parts(first, [second], [each // 2 for each in quarters], 2)[0]
     return max(0.0, 2 * frechet_distance(first.vectors, second.vectors) - float(halves.mean()))
@@ -200,10 +201,9 @@ def limits(full: float, half: float, quarter: float) -> np.ndarray:
     return np.array([linear, power_law])
 
 
-def extrapolate(full: float, half: float, quarter: float, allowance: float) -> tuple[float, float, float]:
-    """The linear one of `limits`, with bounds that span both and the margin of the sampling error."""
-    both = limits(full, half, quarter)
-    return max(0.0, both[0]), max(0.0, both.min() - allowance), max(0.0, both.max() + allowance)
+def extrapolate(estimates: np.ndarray, allowance: float) -> np.ndarray:
+    """The linear one of the `limits`, with bounds that span both and the margin of the sampling error."""
+    return np.maximum(0.0, [estimates[0], estimates.min() - allowance, estimates.max() + allowance])
 
 
 def p_value(draws: Draws) -> float:

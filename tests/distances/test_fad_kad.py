@@ -173,10 +173,16 @@ def test_npy_files_and_folders(tmp_path):
     np.save(tmp_path / "set" / "b.npy", normal(1, 3)[0])
     embeddings = as_embeddings(tmp_path / "set")
     assert embeddings.names == ("a.npy", "b.npy") and list(embeddings.counts) == [5, 1]
-    np.testing.assert_array_equal(embeddings.select([1, 0]).vectors, np.r_[normal(1, 3), normal(5, 3)])
+    np.testing.assert_array_equal(embeddings.vectors, np.r_[normal(5, 3), normal(1, 3)])
     np.save(tmp_path / "pickle.npy", np.array([{}], dtype=object))
     (tmp_path / "cut.npy").write_bytes((tmp_path / "set" / "a.npy").read_bytes()[:-9])
     (tmp_path / "empty.npy").touch()
     for name in ("pickle", "cut", "empty"):
         with pytest.raises(InputError, match=rf"{name}\.npy: not a whole"):
             as_embeddings(tmp_path / f"{name}.npy")
+
+
+def test_a_path_may_begin_at_the_home_folder(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    np.save(tmp_path / "a.npy", normal(9, 3))
+    assert fad("~/a.npy", normal(9, 3) + 1) == pytest.approx(3)

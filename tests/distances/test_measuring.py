@@ -36,6 +36,11 @@ def test_the_table_agrees_with_the_plain_functions_and_records_the_bandwidth():
     assert (row.n_clips, row.n_vectors) == (25, 49)
 
 
+def select(embeddings, is_chosen):
+    clips = np.split(embeddings.vectors, np.cumsum(embeddings.counts)[:-1])
+    return [clips[position] for position in np.flatnonzero(is_chosen)]
+
+
 def test_every_kad_draw_equals_kad_of_those_clips():
     x, y = ragged(11, 1), ragged(9, 2)
     sets = [as_embeddings(x), as_embeddings(y)]
@@ -44,10 +49,10 @@ def test_every_kad_draw_equals_kad_of_those_clips():
     draws, _ = resampling.kad_draws(*sets, Kernel("gaussian", 2.0), halves, shuffles)
     for split in range(3):
         for side in (0, 1):
-            parts = [each.select(marks[:, split] != side) for each, marks in zip(sets, halves, strict=True)]
+            parts = [select(each, marks[:, split] != side) for each, marks in zip(sets, halves, strict=True)]
             assert draws.halves[split, side] == pytest.approx(kad(*parts, bandwidth=2))
     pooled = as_embeddings(x + y)
-    expected = [kad(pooled.select(mask), pooled.select(~mask), bandwidth=2) for mask in shuffles.T]
+    expected = [kad(select(pooled, mask), select(pooled, ~mask), bandwidth=2) for mask in shuffles.T]
     np.testing.assert_allclose(draws.permuted, expected)
 
 
@@ -69,7 +74,7 @@ def test_extrapolation_removes_the_bias_and_is_seeded():
 
 
 def test_the_extrapolated_interval_reaches_the_limit_of_a_slow_power_law():
-    estimate, low, high = resampling.extrapolate(*(5 + 3 * np.sqrt([1, 2, 4])), allowance=0.1)
+    estimate, low, high = resampling.extrapolate(resampling.limits(*(5 + 3 * np.sqrt([1, 2, 4]))), allowance=0.1)
     assert (low, high) == pytest.approx((4.9, estimate + 0.1))
 
 
