@@ -5,6 +5,7 @@ CLAP, AST, Whisper and the wav2vec2 family differ only in how a batch of windows
 """
 
 import math
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from functools import lru_cache, partial
@@ -57,6 +58,7 @@ def load_encoder(model: str, *, device: str | None = None) -> Encoder:
 
     `model` is a Hugging Face id or a folder. A process keeps the last two models that it loaded.
     """
+    model = os.path.expanduser(model)
     return _load_encoder(model, model_revision(model), device or best_device())
 
 

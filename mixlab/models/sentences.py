@@ -2,6 +2,7 @@
 
 import base64
 import functools
+import os
 from collections.abc import Callable, Collection, Sequence
 from typing import Any
 
@@ -24,6 +25,7 @@ Cosines = Callable[[Collection[TextPair]], dict[TextPair, float]]
 
 def sentence_encoder(model: str = DEFAULT_MODEL, *, store: PathLike | None = None) -> SentenceEncoder:
     """Mean-pooled unit vectors. The model is loaded only when a text is not in the store."""
+    model = os.path.expanduser(model)
     identity = {"backend": "embedding", "model": model, "revision": model_revision(model), "max_tokens": MAX_TOKENS}
     vectors = ReplyStore(identity, store)
 

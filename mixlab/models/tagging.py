@@ -1,5 +1,6 @@
 """A tagger gives each class of sound a probability. Sliding it over a clip says what sounds when."""
 
+import os
 from collections.abc import Callable, Mapping
 from functools import cache
 from typing import Any
@@ -25,9 +26,10 @@ def load_tagger(model: Model) -> Tagger:
     """A function, its place as ``file.py:name``, or an audio-classification model, which is loaded on first need."""
     if callable(model):
         return model
-    if choose_backend(model) == "python":
-        return import_function(str(model))
-    load = cache(lambda: _load_classifier(str(model)))
+    name = os.path.expanduser(str(model))
+    if choose_backend(name) == "python":
+        return import_function(name)
+    load = cache(lambda: _load_classifier(name))
     return lambda samples, rate: load()(samples, rate)
 
 

@@ -2,13 +2,13 @@
 
 import logging
 import math
+import os
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 from typing import Any
 
 from mixlab.io.errors import InputError, ModelError, excerpt, require_choice
 from mixlab.io.files import PathLike, valid_text
-from mixlab.io.home import expand_home
 from mixlab.io.progress import progress
 from mixlab.models import likelihoods
 from mixlab.models.loading import best_device, load_pretrained, model_revision
@@ -51,7 +51,7 @@ class TextProbe:
         require_choice("dtype", dtype, DTYPES)
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}")
-        self.model, self.batch_size, self.device, self.dtype = str(expand_home(model)), batch_size, device, dtype
+        self.model, self.batch_size, self.device, self.dtype = os.path.expanduser(model), batch_size, device, dtype
         self.identity = {"model": self.model, "revision": model_revision(self.model), "dtype": dtype, "use": "probe"}
         self._store = ReplyStore(self.identity, store)
 
