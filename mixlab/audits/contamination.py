@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.audits.perceptual_index import Model, Probe, as_probe, option_lines
+from mixlab.audits.perceptual_index import Model, Probe, as_probe, ask, option_lines
 from mixlab.choice.loading import as_questions
 from mixlab.io.cells import suffix_of
 from mixlab.io.errors import InputError, excerpt, require_choice
@@ -147,7 +147,7 @@ def _documents(corpus: PathLike | Iterable[str]) -> Iterator[tuple[str, str]]:
                 raise InputError(f"document {number} of the corpus is not text: {excerpt(text)}")
             yield f"document {number}", text
         return
-    root = Path(corpus)
+    root = Path(os.path.expanduser(corpus))
     inside = (path for path in root.rglob("*") if not any(part[0] == "." for part in path.relative_to(root).parts))
     for path in sorted(filter(Path.is_file, inside)) if root.is_dir() else [root]:
         if suffix_of(path) in _RECORD_SUFFIXES:  # read as text, escapes such as \n would join words
@@ -227,8 +227,11 @@ def order_test(
     units = pd.DataFrame({"system": "model", "id": range(len(ranks)), "clip": range(len(ranks))})
     gain = summarize(score_rows(units, {"advantage": pd.Series(advantage)}), bootstrap=bootstrap).iloc[0]
     return {
-        **{"order": order, "n": len(ranks), "advantage": float(gain["score"])},
-        **{"low": float(gain["low"]), "high": float(gain["high"])},
+        "order": order,
+        "n": len(ranks),
+        "advantage": float(gain["score"]),
+        "low": float(gain["low"]),
+        "high": float(gain["high"]),
         "preferred": float((ranks[:, 0].mean() - 1) / shuffles),
         "p": float((1 + np.sum(null >= ranks[:, 0].sum())) / (1 + _NULL_DRAWS)),
     }
@@ -255,4 +258,4 @@ def _order_requests(
 
 
 def _summed(probe: Probe, requests: list[tuple[str, list[str]]]) -> np.ndarray:
-    return np.array([[math.fsum(tokens) for tokens in reply] for reply in probe(requests)])
+    return np.array([[math.fsum(tokens) for tokens in reply] for reply in ask(probe, requests)])

@@ -19,7 +19,7 @@ from mixlab.choice.baselines import BASELINES, blind_baselines
 from mixlab.choice.loading import as_questions
 from mixlab.choice.table import chance
 from mixlab.display.markup import format_score
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
 from mixlab.stats.agreement import correlation
@@ -64,10 +64,20 @@ class Audit:
         return str(self.methods.to_html(index=False, float_format="{:.3f}".format))
 
 
+def defines_letters(questions: pd.DataFrame) -> pd.Series:
+    """Whether each question's own wording says what A and B stand for, as SonicBench's does."""
+    return questions["benchmark"] == "sonicbench"
+
+
 def as_items(questions: pd.DataFrame) -> list[Unordered]:
-    """Each question, which must have a key, without the order of its options."""
-    rows = questions[["question", "options", "answer"]].itertuples(index=False)
-    return [Unordered(text, options[key], (*options[:key], *options[key + 1 :])) for text, options, key in rows]
+    """Each question, which must have a key, without the order of its options where that can change."""
+    rows = zip(
+        questions["question"], questions["options"], questions["answer"], defines_letters(questions), strict=True
+    )
+    return [
+        Unordered(text, options[key], (*options[:key], *options[key + 1 :]), options if is_fixed else ())
+        for text, options, key, is_fixed in rows
+    ]
 
 
 def audit(
@@ -111,8 +121,6 @@ def audit(
     if model is not None:
         probe, name = as_probe(model), model_name(model)
         asking: dict[str, Any] = {"variant": variant, "options_shown": options_shown, "repeats": repeats, "seed": seed}
-        if variant == "letters" and (keyed["benchmark"] == "sonicbench").any():
-            warn("SonicBench's questions define A and B themselves, which rotation contradicts; trust the baselines")
         settings |= {"model": name, **asking, "check_accuracy": check_probe(probe, name, variant=variant)}
         if isinstance(probe, TextProbe):
             settings.update(revision=probe.identity["revision"], dtype=probe.dtype, batch_size=probe.batch_size)

@@ -7,12 +7,13 @@ chapter's variant: the odds of the distractors' texts against the key's, each sc
 
 import functools
 import math
+import os
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.special import logsumexp
+from scipy.special import expit, logsumexp
 
 from mixlab.choice.table import plain
 from mixlab.io.cells import LETTERS
@@ -32,11 +33,12 @@ Model = str | Path | Probe
 
 
 class Unordered(NamedTuple):
-    """A question without an order of its options."""
+    """A question without an order of its options, unless its own wording fixes their letters in `fixed_order`."""
 
     question: str
     correct: str
     distractors: Sequence[str]
+    fixed_order: Sequence[str] = ()
 
 
 _ANSWERED_BY_TEXT = (
@@ -80,12 +82,14 @@ def perceptual_index(
     repeats, seed : int
         How often the rotations are made, each time from a new shuffle, and the seed of the shuffles.
     """
-    probe = _checked_probe(str(model), variant, model_revision(str(model))) if isinstance(model, str | Path) else model
+    if isinstance(model, str | Path):
+        name = os.path.expanduser(model)
+        model = _checked_probe(name, variant, model_revision(name))
     texts = [question, correct, *distractors] if isinstance(distractors, Iterable) else [distractors]
     if not all(isinstance(text, str) for text in texts) or not correct.strip():
         raise InputError("the question, the correct answer and each distractor must be text, and the answer not empty")
     item = Unordered(question, correct, distractors)
-    row = measure([item], probe, variant=variant, options_shown=options_shown, repeats=repeats, seed=seed)[0]
+    row = measure([item], model, variant=variant, options_shown=options_shown, repeats=repeats, seed=seed)[0]
     return float(row["perceptual_index"])
 
 
@@ -125,6 +129,8 @@ def option_orders(
 
     With fewer options shown than there are, every distractor is also left out equally often.
     """
+    if item.fixed_order:  # any other order would contradict the question
+        return [list(item.fixed_order)]
     n_distractors = len(item.distractors)
     size = min(options_shown or n_distractors + 1, n_distractors + 1)
     orders = []
@@ -167,7 +173,7 @@ def measure(
         scores = np.array([[sum(tokens) for tokens in next(replies)] for _ in own])
         row = _judge(scores, np.array([[plain(option) == plain(item.correct) for option in order] for order in own]))
         mass = float(np.exp(logsumexp(scores, axis=1)).mean())
-        results.append({"perceptual_index": _logistic(row["log_odds"]), **row, "letter_mass": mass})
+        results.append({"perceptual_index": float(expit(row["log_odds"])), **row, "letter_mass": mass})
     return results
 
 
@@ -209,10 +215,6 @@ def _judge(scores: np.ndarray, is_right: np.ndarray) -> dict[str, Any]:
         "blind_accuracy": float(((best & is_right).sum(axis=1) / best.sum(axis=1)).mean()),
         "chance": float(is_right.mean()),
     }
-
-
-def _logistic(log_odds: float) -> float:
-    return float(np.exp(-np.logaddexp(0.0, -log_odds)))
 
 
 def check_probe(probe: Probe, name: str, *, variant: str = "letters") -> float:

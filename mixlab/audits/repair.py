@@ -1,5 +1,6 @@
 """Making questions need their audio: better distractors (Zang et al., 2025) and DatBench's blind filter."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,7 +10,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import binom
 
-from mixlab.audits.leaks import as_items, audit
+from mixlab.audits.leaks import as_items, audit, defines_letters
 from mixlab.audits.perceptual_index import Model, Probe, as_probe, ask, check_probe, letter_request, measure, model_name
 from mixlab.choice.loading import as_questions
 from mixlab.choice.table import chance, plain
@@ -90,7 +91,7 @@ def repair(
         check_probe(chooser, model_name(model))
         after = choose_distractors(before, candidates, chooser, n_distractors=n_distractors, seed=seed)
     if filters:
-        votes = [_checked_votes(after, other, seed) for other in filters]
+        votes = [_blind_votes(after, other, seed) for other in filters]
         after = blind_filter(after, pd.concat(votes, axis=1), threshold=threshold)
         if not (after["answer"] >= 0).any():
             raise InputError("the blind filter dropped every question; raise its threshold")
@@ -141,6 +142,8 @@ def choose_distractors(
     """
     if n_distractors is not None and not 1 <= n_distractors < len(LETTERS):
         raise InputError(f"the number of distractors must be from 1 to {len(LETTERS) - 1}, not {n_distractors}")
+    if defines_letters(questions).any():
+        raise InputError("SonicBench's questions define their options, so they take no new ones; use the blind filter")
     rows = questions.to_dict("records")
     usable = [row for row in rows if row["answer"] >= 0 and len(pools.get(row["id"], ()))]
     if not usable:
@@ -184,17 +187,6 @@ def _round(contests: list[tuple[dict[str, Any], list[str], int]], probe: Probe, 
             ranked += [(score < max(scores.values()), key - score, text) for text, score in scores.items()]
         survivors.append([text for *_, text in sorted(ranked)[: max(wanted, len(own))]])
     return survivors
-
-
-def blind_votes(questions: pd.DataFrame, probes: Mapping[str, Probe], *, seed: int = 0) -> pd.DataFrame:
-    """For each question with a key, whether each probe picks it under more than half of the rotations."""
-    keyed = questions[questions["answer"] >= 0]
-    items = as_items(keyed)
-    votes = {
-        name: [row["blind_accuracy"] > 0.5 for row in measure(items, probe, seed=seed)]
-        for name, probe in probes.items()
-    }
-    return pd.DataFrame(votes, index=keyed["id"])
 
 
 def blind_filter(questions: pd.DataFrame, solved: pd.DataFrame, *, threshold: int | None = None) -> pd.DataFrame:
@@ -244,14 +236,17 @@ def check_roles(measure_with: Model, others: Sequence[Model]) -> None:
 
 
 def _is_same(one: Model, other: Model) -> bool:
-    named = all(isinstance(model, str | Path | TextProbe) for model in (one, other))
-    return one is other or (named and Path(model_name(one)).resolve() == Path(model_name(other)).resolve())
+    if all(isinstance(model, str | Path | TextProbe) for model in (one, other)):
+        return len({os.path.realpath(os.path.expanduser(model_name(model))) for model in (one, other)}) == 1
+    return one is other
 
 
-def _checked_votes(questions: pd.DataFrame, model: Model, seed: int) -> pd.DataFrame:
+def _blind_votes(questions: pd.DataFrame, model: Model, seed: int) -> pd.Series:
+    """For each question with a key, whether the model picks it under more than half of the rotations."""
     probe = as_probe(model)
     check_probe(probe, model_name(model))
-    return blind_votes(questions, {model_name(model): probe}, seed=seed)
+    keyed = questions[questions["answer"] >= 0]
+    return pd.Series([row["blind_accuracy"] > 0.5 for row in measure(as_items(keyed), probe, seed=seed)], keyed["id"])
 
 
 def _effect(
