@@ -109,6 +109,7 @@ def score_events(
     offset_share: float | None = 0.5,
     merge_overlaps: bool = False,
     system: str | None = None,
+    check_units: bool = True,
 ) -> pd.DataFrame:
     """Segment and event precision, recall and F1 for each clip and class. The defaults are sed_eval's.
 
@@ -127,6 +128,8 @@ def score_events(
         Join overlapping and touching events of one class first. Otherwise two dogs stay two events.
     system : str, optional
         The system's name; by default the estimate's ``system``, or else its file's name.
+    check_units : bool
+        Refuse times that look like milliseconds or frames. Turn it off for long events that are in seconds.
 
     Returns
     -------
@@ -138,6 +141,8 @@ def score_events(
     clips, labels = {"": 0}, {"": 0}
     truth, guess = _side(reference, "the reference", clips, labels), _side(estimate, "the estimate", clips, labels)
     _check_pairing(truth, guess, list(clips), list(labels))
+    if check_units:
+        _check_units(truth, guess)
     if (last := np.nanmax(np.r_[0, truth.times[:, 1], guess.times[:, 1]])) / segment_seconds > MAX_SEGMENTS:
         raise InputError(f"an event ends at {last:g}, past the limit of {MAX_SEGMENTS:,} segments; are these seconds?")
     cells = [side.clips * len(labels) + side.labels for side in (truth, guess)]
@@ -185,7 +190,6 @@ def _check_pairing(truth: _Side, guess: _Side, clips: list[str], labels: list[st
         row = is_unknown.argmax()
         cause = f"the reference has no clip {excerpt(clips[guess.clips[row]])}; list one without events by name alone"
         raise _error(guess, row, cause)
-    _check_units(truth, guess)
     if not guess.labels.any():
         warn(f"{guess.name}: it holds no events")
     if strange := labels[1 + truth.labels.max(initial=0) :]:  # the reference's classes were numbered first
@@ -198,10 +202,18 @@ def _check_units(truth: _Side, guess: _Side) -> None:
     lengths = [float(np.median(spans[:, 1] - spans[:, 0])) if len(spans) else math.nan for spans in times]
     ends = [spans[:, 1].max(initial=0) for spans in times]
     for one, other, side in ((0, 1, truth), (1, 0, guess)):
-        is_larger = lengths[one] > _OTHER_UNIT * lengths[other] > 0 and ends[one] > _OTHER_UNIT * ends[other]
-        is_whole = lengths[one] >= _MILLISECONDS and not (times[one] % 1).any()
-        if is_whole or (is_larger and (side is guess or lengths[one] >= _MILLISECONDS)):  # an estimate may be sparse
-            warn(
-                f"{side.name}: a typical event lasts {lengths[one]:g} and the last ends at {ends[one]:g}, which looks "
-                "like milliseconds or frames; times must be in seconds"
+        is_later = ends[one] > _OTHER_UNIT * ends[other]
+        is_longer = lengths[one] > _OTHER_UNIT * lengths[other] > 0
+        is_whole = not (times[one].round(6) % 1).any()
+        is_long = lengths[one] >= _MILLISECONDS
+        if side is truth:  # an estimate may be sparse, so its being shorter shows little
+            is_suspect = is_long and (is_whole or (is_later and is_longer))
+        else:  # an estimate may last a whole long clip, but cannot end far beyond it
+            is_suspect = is_later and (is_longer or (is_long and is_whole))
+        if is_suspect:
+            raise InputError(
+                f"a typical event lasts {lengths[one]:g} and the last ends at {ends[one]:g}, which looks like "
+                "milliseconds or frames. Convert the times to seconds; if they are seconds, pass --no-unit-check "
+                "(check_units=False)",
+                side.name,
             )

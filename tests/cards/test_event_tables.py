@@ -133,12 +133,23 @@ def test_what_audioset_marks_as_absent_is_no_event(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("factors", "side"), [((1, 1000), "estimate"), ((1, 50), "estimate"), ((1000, 1), "reference")]
+    ("factors", "side"),
+    [((1, 1000), "estimate"), ((1, 50), "estimate"), ((1000, 1), "reference"), ((1000, 1000), "reference")],
 )
-def test_times_in_another_unit_draw_a_warning(factors, side):
+def test_times_in_another_unit_are_refused(factors, side):
     tables = [events((0.5 * factor, 3 * factor, "dog"), (2 * factor, 9.5 * factor, "bell")) for factor in factors]
-    with pytest.warns(MixlabWarning, match=f"the {side}: .*milliseconds"):
+    with pytest.raises(InputError, match=f"the {side}: .*milliseconds"):
         score_events(*tables)
+
+
+def test_long_events_in_seconds_can_be_scored(tmp_path):
+    whole = events((0, 120, "rain"), (200, 500, "wind"))
+    assert f1(whole, whole, check_units=False) == 1
+    assert f1(events((0.5, 150.5, "rain")), events((0, 301, "rain")), "segment") == pytest.approx(2 * 151 / 452)
+    whole.to_csv(tmp_path / "e.csv", index=False)
+    words = ["events", "--reference", f"{tmp_path}/e.csv", "--estimates", f"{tmp_path}/e.csv", "--out"]
+    assert main([*words, f"{tmp_path}/refused.json"]) != 0 and not (tmp_path / "refused.json").exists()
+    assert main([*words, f"{tmp_path}/scored.json", "--no-unit-check"]) == 0
 
 
 def test_estimates_are_named_as_replies_are(tmp_path):

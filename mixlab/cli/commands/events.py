@@ -17,6 +17,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--offset-share", type=float, default=0.5, metavar="SHARE", help="of an event's length; default 0.5, DCASE 0.2")
     add("--onsets-only", action="store_true", help="match events whatever their offsets")
     add("--merge-overlaps", action="store_true", help="join overlapping events of one class first")
+    add("--no-unit-check", action="store_true", help="take times as seconds even if they look like milliseconds")
     add_bootstrap_arguments(parser)
 
 
@@ -34,8 +35,11 @@ def run(arguments: argparse.Namespace) -> None:
     settings |= {"offset_share": None if arguments.onsets_only else arguments.offset_share}
     settings |= {"merge_overlaps": arguments.merge_overlaps}
     systems = read_estimates(paths)
-    scores = pd.concat([score_events(reference, events, system=name, **settings) for name, events in systems.items()])
+    score = partial(score_events, reference, check_units=not arguments.no_unit_check, **settings)
+    scores = pd.concat([score(events, system=name) for name, events in systems.items()])
     rule = "an offset may be off by the collar or by offset_share of the reference event's length, whichever is more"
     about = {"reference": arguments.reference, "offset_rule": "none" if arguments.onsets_only else rule}
-    candidates = deaf_systems(reference, partial(score_events, reference, **settings), seed=bootstrap.seed)
+    candidates = deaf_systems(
+        reference, partial(score_events, reference, check_units=False, **settings), seed=bootstrap.seed
+    )
     write_result(arguments.out, scores, candidates, settings | about, bootstrap)
