@@ -45,21 +45,29 @@ from mixlab.io.json_objects import is_number
 from mixlab.io.records import paused_gc
 
 DEFAULT_SPLIT = "final_4884"
+_TEMPLATED_BY_RULE = (*CAPTION_FIELDS, "perceived_audio_quality")  # the first release gave their origin as "rule"
 _SWAPPED = "this is a prediction row, not a dataset row; are the dataset and prediction files swapped?"
 
 
 @paused_gc()
-def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[Scene], dict[str, int]]:
-    """Read a dataset, warn of its oddities, and return its scenes with the oddities' counts."""
+def load_scenes(
+    dataset: Rows, split: str | None = DEFAULT_SPLIT, *, official: bool = True
+) -> tuple[list[Scene], dict[str, int]]:
+    """Read a dataset, warn of its oddities, and return its scenes with the oddities' counts.
+
+    A field that a template filled is never scored, with one exception. The official scorer counts the template
+    captions and quality tags of the first release's builds, and so does `official`, with a warning.
+    """
     source = name_of(dataset, "the dataset")
     if not source:
         raise InputError("no dataset was named; predictions are scored against one")
     oddities = Oddities(source)
-    folder = Path(source).parent if os.path.isfile(source) else Path(source) if os.path.isdir(source) else Path()
+    path = os.path.expanduser(source)
+    folder = Path(path).parent if os.path.isfile(path) else Path(path) if os.path.isdir(path) else Path()
     scenes, places, seen = [], [], set()
     for place, row in records_of(dataset, split):
         try:
-            scene = _read_scene(row, folder, oddities)
+            scene = _read_scene(row, folder, oddities, official)
         except InputError as error:
             raise InputError(error.cause, source, place) from None
         if scene.eid in seen:
@@ -84,7 +92,7 @@ def load_scenes(dataset: Rows, split: str | None = DEFAULT_SPLIT) -> tuple[list[
     if any(scene.notes and scene.notes.has_rule_captions for scene in scenes):
         warn(
             f"{source}: an earlier mixlab filled these captions from a template, and they count. A constant caption "
-            "then beats a true one, so read no caption or card score from them, or build again"
+            "then beats a true one, so read no caption or card score from them; evaluate leaves them out"
         )
     return scenes, oddities.warn()
 
@@ -104,7 +112,7 @@ def fields_note(scenes: Sequence[Scene]) -> str:
     return f"Card scores count only these fields: {', '.join(names)}."
 
 
-def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities) -> Scene:
+def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities, official: bool) -> Scene:
     eid, cards = read_eid(row), decoded(row.get("cards"), "cards")
     entries = read_entries(row.get("sources"), "sources")
     unlabelled = not cards and entries and all("name" in entry and "label" not in entry for entry in entries)
@@ -131,21 +139,27 @@ def _read_scene(row: dict[str, Any], folder: Path, oddities: Oddities) -> Scene:
     audio = row["audio"].get("path") if isinstance(row.get("audio"), dict) else row.get("audio")
     audio = os.path.join(folder, audio) if isinstance(audio, str) else None
     keyed = _cards_by_key(cards or {})
-    notes = _build_notes(row, keyed, snr_db) if row.get("origins") or snr_db else None
+    notes = _build_notes(row, keyed, snr_db, official) if row.get("origins") or snr_db else None
     return Scene(eid, duration, timelines(sources), keyed, len(sources), audio, stems, notes)
 
 
-def _build_notes(row: dict[str, Any], cards: dict[CardKey, Card], snr_db: dict[str, float | None]) -> BuildNotes:
+def _build_notes(
+    row: dict[str, Any], cards: dict[CardKey, Card], snr_db: dict[str, float | None], official: bool
+) -> BuildNotes:
     """Take the fields that a template filled out of `cards`."""
     notes, origins = BuildNotes(snr_db, {}, False), decoded(row.get("origins"), "origins")
     if not isinstance(origins, dict):
         return notes
     effects = zip((key for key in cards if key[0] == "sfx"), read_entries(origins.get("sfx"), "origins"), strict=False)
-    for key, own in (*(((name, name), origins.get(name)) for name in ("speech", "music")), *effects):
-        if key in cards and isinstance(own, dict):
-            notes.unscored[key] = {name: cards[key].get(name) for name in own if own[name] == TEMPLATE_ORIGIN}
-            cards[key] = cards[key] | dict.fromkeys(notes.unscored[key])
-            notes.has_rule_captions |= any(own.get(name) == "rule" for name in CAPTION_FIELDS)
+    for key, origin_of in (*(((name, name), origins.get(name)) for name in ("speech", "music")), *effects):
+        if key in cards and isinstance(origin_of, dict):
+            templated = [name for name in origin_of if origin_of[name] == TEMPLATE_ORIGIN]
+            if official:
+                notes.has_rule_captions |= any(origin_of.get(name) == "rule" for name in CAPTION_FIELDS)
+            else:
+                templated += [name for name in _TEMPLATED_BY_RULE if origin_of.get(name) == "rule"]
+            notes.unscored[key] = {name: cards[key].get(name) for name in templated}
+            cards[key] = cards[key] | dict.fromkeys(templated)
     return notes
 
 

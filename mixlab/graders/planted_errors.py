@@ -77,7 +77,7 @@ def planted_errors(
         Interval settings. Its seed also decides the errors and the wordings.
     """
     bootstrap = bootstrap or Bootstrap()
-    scenes, verdicts = load_scenes(dataset, split)[0], Verdicts(as_judge(judge))
+    scenes, verdicts = load_scenes(dataset, split, official=False)[0], Verdicts(as_judge(judge))
     answers = plant_errors(scenes, rounds=rounds, reference=reference, seed=bootstrap.seed)
     scene_of = {scene.eid: scene for scene in scenes}
     cards, located = [], []

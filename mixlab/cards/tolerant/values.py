@@ -263,8 +263,7 @@ def _tag_list(field: str, value: Any) -> Any:
                 break
         else:
             return value
-    tags = [tag for text in _tag_texts(value) for tag in (_tags_in(text, field) if isinstance(text, str) else [text])]
-    return tags
+    return [tag for text in _tag_texts(value) for tag in (_tags_in(text, field) if isinstance(text, str) else [text])]
 
 
 @remembered
