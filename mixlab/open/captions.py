@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.cells import list_of, text_of
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, some_ids, warn
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.open.pairing import Answers, as_answers, reference_error
@@ -80,7 +80,10 @@ def cider_d(references: Sequence[Sequence[str]], captions: Sequence[str]) -> lis
     """
     items = {tuple(listed) for listed in references}
     if len(items) == 1:
-        warn("CIDEr-D weighs words by how few items have them, so it is 0 when all items have the same references")
+        raise InputError(
+            "CIDEr-D weighs words by how few items have them, so it is 0 for any caption when all items have the same "
+            "references; score more items together, or choose another metric"
+        )
     n_items_with = Counter(
         gram for listed in items for gram in {gram for text in listed for gram in _ngrams(words_of(text))}
     )
@@ -145,21 +148,33 @@ def caption_of(reply: Any, references: Sequence[str] = ()) -> str:
     return without_preamble(without_special_tokens(text), "caption", references)
 
 
+def warn_of_cut_replies(answers: pd.DataFrame, positions: Sequence[int], kept: str) -> None:
+    """Name each system whose replies at these positions were cut. `kept` says what part of them is scored."""
+    for (system, condition), ids in answers.iloc[positions].groupby(["system", "condition"], sort=False)["id"]:
+        listed = some_ids(list(map(str, ids.unique())))
+        warn(f"{system} ({condition}): {len(ids)} overlong replies were cut, and scored on {kept}: {listed}")
+
+
 def grade_captions(answers: Answers, graders: Mapping[str, Grader]) -> pd.DataFrame:
     """The score table of some graders by name; see `mixlab.score_captions`."""
     answers = as_answers(answers)
-    captions, references = [], []
+    captions, references, cut = [], [], []
     for position, (cell, reply) in enumerate(zip(answers["reference"], answers["reply"], strict=True)):
         listed = list_of(cell)
         texts = [text.strip() for text in ([text_of(cell)] if listed is None else listed) if words_of(text)]
         if not texts:
             raise reference_error(answers, position, "the reference caption is empty")
-        caption = caption_of(reply, texts)
-        if any(len(words_of(text)) > MAX_CAPTION_WORDS for text in (caption, *texts)):
-            cause = f"the caption or its reference is longer than the limit of {MAX_CAPTION_WORDS:,} words"
+        if any(len(words_of(text)) > MAX_CAPTION_WORDS for text in texts):
+            cause = f"the reference is longer than the limit of {MAX_CAPTION_WORDS:,} words"
             raise reference_error(answers, position, cause)
+        caption = caption_of(reply, texts)
+        words = words_of(caption)
+        if len(words) > MAX_CAPTION_WORDS:
+            caption = " ".join(words[:MAX_CAPTION_WORDS])
+            cut.append(position)
         references.append(texts)
         captions.append(caption)
+    warn_of_cut_replies(answers, cut, f"their first {MAX_CAPTION_WORDS:,} words")
     metrics = {}
     for name, grader in graders.items():
         result = grader(references, captions)

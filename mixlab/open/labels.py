@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mixlab.io import limits
 from mixlab.io.cells import list_of, text_of
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, read_text
@@ -41,8 +40,6 @@ def read_labels(reply: str | None, vocabulary: Vocabulary) -> list[str]:
 def asserted(reply: Any, lexicon: Lexicon) -> list[str]:
     """`read_labels` with a prepared vocabulary. A list is read as one entry a line."""
     text = "\n".join(map(text_of, reply)) if isinstance(reply, list) else text_of(reply)
-    if len(text) > limits.MAX_ANSWER_CHARS:
-        raise InputError(f"the reply is longer than the limit of {limits.MAX_ANSWER_CHARS:,} characters")
     tokens = tokens_of(without_thinking(text))
     labels = (
         # Some vocabularies have a label for the denial itself, such as "no vocals".

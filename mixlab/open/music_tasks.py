@@ -12,6 +12,7 @@ from mixlab.io.cells import list_of, text_of
 from mixlab.io.errors import InputError, excerpt, require_choice, warn
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
+from mixlab.open.captions import warn_of_cut_replies
 from mixlab.open.labels import asserted, asserted_in, count_rows, reference_labels
 from mixlab.open.mentions import Vocabulary, lexicon_of
 from mixlab.open.pairing import Answers, as_answers, reference_error
@@ -78,17 +79,24 @@ def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | No
     if task in ("arousal", "valence"):
         return _ratings(answers)
     read, measure = _READ_AND_MEASURE[task]
-    rows, excerpts = [], _excerpts(answers)
+    rows, cut, excerpts = [], [], _excerpts(answers)
     for position, (reference, reply) in enumerate(progress(_texts(answers), "Scoring", unit="reply")):
         truth, estimate = read(reference), read(reply)
         if task == "melody" and any(float(note) >= 128 for _, note in _PITCH_PAIR.findall(reference)):
             raise reference_error(answers, position, "the reference has a pitch past 127; give MIDI notes, not Hz")
         if not len(truth):
             raise reference_error(answers, position, f"cannot read {task} in the reference {excerpt(reference)}")
+        if task in ("beats", "melody"):
+            if len(truth) > MAX_TIMES:
+                raise reference_error(answers, position, f"the reference lists more than {MAX_TIMES:,} times")
+            if len(estimate) > MAX_TIMES:
+                estimate = estimate[:MAX_TIMES]
+                cut.append(position)
         for pairs in (truth, estimate) if task == "melody" else ():
             pairs[:, 0] = _from_excerpt(pairs[:, 0], *excerpts[position])
         with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's, about empty answers
             rows.append(measure(truth, estimate) | {"unparsed": not len(estimate)})
+    warn_of_cut_replies(answers, cut, f"their first {MAX_TIMES:,} times")
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
 
 
@@ -127,13 +135,7 @@ def read_beats(text: str) -> np.ndarray:
     text = _CLOCK.sub(lambda clock: f"{60 * int(clock[1]) + float(clock[2]):.6f}", text)
     text = _EXPONENT.sub(lambda number: f"{float(number[0]):.6f}", text)
     times = np.unique(np.array(_NUMBER.findall(text), dtype=float))
-    return _within_limit(times[times <= MAX_SECONDS])
-
-
-def _within_limit(rows: np.ndarray) -> np.ndarray:
-    if len(rows) > MAX_TIMES:
-        raise InputError(f"an answer lists more than the limit of {MAX_TIMES:,} times")
-    return rows
+    return times[times <= MAX_SECONDS]
 
 
 def _beat_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:
@@ -146,7 +148,7 @@ def read_melody(text: str) -> np.ndarray:
     """Rows of (seconds, MIDI note), sorted by time. Note 0 is silence."""
     pairs = np.array(_PITCH_PAIR.findall(text), dtype=float).reshape(-1, 2)
     pairs = pairs[(pairs[:, 0] <= MAX_SECONDS) & (pairs[:, 1] < 128)]
-    return _within_limit(pairs[np.unique(pairs[:, 0], return_index=True)[1]])
+    return pairs[np.unique(pairs[:, 0], return_index=True)[1]]
 
 
 def _melody_score(truth: np.ndarray, estimate: np.ndarray) -> dict[str, float]:

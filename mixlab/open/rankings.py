@@ -48,21 +48,21 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10), pre
     cutoffs = sorted(set(np.atleast_1d(k).tolist()))
     if not cutoffs or not all(isinstance(cutoff, int) and cutoff >= 1 for cutoff in cutoffs):
         raise InputError(f"k must be whole numbers from 1 up, not {excerpt(k)}")
-    answers, rows, n_split = as_answers(answers), [], 0
+    answers, rows = as_answers(answers), []
     for position, (reply, reference) in enumerate(zip(answers["reply"], answers["reference"], strict=True)):
         try:
             gains = gains_of(reference)
         except (ValueError, TypeError, RecursionError):
             raise reference_error(answers, position, f"gains must be numbers from 0 up: {excerpt(reference)}") from None
         ranked = _names(_ranking_in(reply))
-        n_split += isinstance(reference, str) and len(gains) > 1 and _name(reference) in ranked
+        if isinstance(reference, str) and len(gains) > 1 and _name(reference) in ranked:
+            cause = f"the reference {excerpt(reference)} would be split at a separator, but a reply ranks it whole"
+            raise reference_error(answers, position, f"{cause}; give each reference as a list of titles")
         rows.append(_measures(ranked, gains, cutoffs) if gains else {})
         if gains and precision:
             rows[-1] |= {f"precision@{n}": rows[-1][f"recall@{n}"] * len(gains) / n for n in cutoffs}
     if (n_empty := rows.count({})) == len(rows):
         raise InputError("no query has a relevant item")
-    if n_split:
-        warn(f"{n_split} reference(s) were split at a separator, but a reply ranks them whole; give titles in a list")
     if n_empty:
         warn(f"{n_empty} ranking(s) are of queries with nothing relevant, and are left out")
     return score_rows(answers, dict(pd.DataFrame(rows).items()))

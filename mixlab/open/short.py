@@ -9,6 +9,7 @@ import pandas as pd
 
 from mixlab.io.cells import text_of
 from mixlab.io.thinking import without_thinking
+from mixlab.open.captions import warn_of_cut_replies
 from mixlab.open.pairing import reference_error
 from mixlab.stats.summary import score_rows
 from mixlab.text.normalising import without_special_tokens
@@ -27,16 +28,20 @@ def score_short_answers(answers: pd.DataFrame) -> pd.DataFrame:
     ``similarity`` is 1 minus the edits that turn some part of the reply into the reference, over the reference's
     length. Text before and after that part costs nothing.
     """
-    rows = []
+    rows, cut = [], []
     for position, (reference, reply) in enumerate(zip(answers["reference"], answers["reply"], strict=True)):
         wanted = _words(text_of(reference))
         if not wanted or len(text_of(reference)) > MAX_CHARS:
             raise reference_error(answers, position, f"a reference needs a word, and at most {MAX_CHARS:,} characters")
-        said = _words(without_special_tokens(without_thinking(text_of(reply)))[-MAX_CHARS:])
+        text = without_special_tokens(without_thinking(text_of(reply)))
+        if len(text) > MAX_CHARS:
+            cut.append(position)
+        said = _words(text[-MAX_CHARS:])
         n_shared = (Counter(wanted) & Counter(said)).total()
         word_f1 = 2 * n_shared / (len(wanted) + len(said))
         similarity = _partial_similarity(" ".join(wanted), " ".join(said))
         rows.append({"exact": wanted == said, "word_f1": word_f1, "similarity": similarity, "unparsed": not said})
+    warn_of_cut_replies(answers, cut, f"their last {MAX_CHARS:,} characters")
     return score_rows(answers, dict(pd.DataFrame(rows, answers.index).items()))
 
 

@@ -103,12 +103,16 @@ def score_repetition(
 def repetition_test(
     answers: pd.DataFrame, *, frame_seconds: float = FRAME_SECONDS, first_frame: int = 0, level: str = LEVELS[0]
 ) -> dict[str, pd.DataFrame]:
-    """The owners' one-sided t test. Unlike our interval, it takes the returns in a piece to be independent."""
+    """The owners' one-sided t test. Unlike our interval, it takes the returns in a piece to be independent.
+
+    A return counts once, with its mean over the trials of its piece.
+    """
     from scipy.stats import ttest_1samp
 
     falls, rows = _falls(answers, frame_seconds, first_frame, level), []
     for run in runs_of(answers):
-        values = np.concatenate([falls[row] for row in run])
+        trials = pd.DataFrame([falls[row] for row in run], index=answers["id"].iloc[run])
+        values = trials.groupby(level=0, sort=False).mean().to_numpy().ravel()
         values = values[~np.isnan(values)]
         p = ttest_1samp(values, 0, alternative="greater").pvalue if len(set(values)) > 1 else np.nan
         mean = values.mean() if len(values) else np.nan

@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from mixlab import MixlabWarning, score_captions, score_music_task
+from mixlab import InputError, score_captions, score_music_task
 from mixlab.open.captions import caption_of, cider_d, rouge_l
 from mixlab.text.normalising import transcript_error_rates, words_of
 
@@ -105,5 +105,5 @@ def test_cider_d_equals_pycocoevalcap():
     scores = score_captions(pd.DataFrame({"reference": references, "reply": captions}), "cider_d")
     assert scores["numerator"].tolist() == pytest.approx(expected)
     assert cider_d(references * 2, captions + [""] * 4) == pytest.approx(expected + [0] * 4), "a second system"
-    with pytest.warns(MixlabWarning, match="same references"):
-        assert cider_d(references[:1], captions[:1]) == [0]
+    with pytest.raises(InputError, match="same references"):
+        cider_d(references[:1], captions[:1])

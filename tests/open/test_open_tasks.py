@@ -57,7 +57,7 @@ def test_embedding_prefers_a_paraphrase(hub_model):
 def test_bad_captions_and_metrics_are_refused():
     for table, chosen in (
         (answers(("", "x")), "bleu"),
-        (answers(("x", "x " * 5001)), "bleu"),
+        (answers(("x " * 5001, "x")), "bleu"),
         (answers(("x", "x")), "b"),
     ):
         with pytest.raises(InputError):
@@ -198,7 +198,7 @@ def test_a_rankings_wrapping_takes_no_place(reply):
 
 def test_a_title_split_at_its_comma_is_reported():
     answers = pd.DataFrame({"reply": ["1. Hello, Goodbye\n2. Help"], "reference": ["Hello, Goodbye"]})
-    with pytest.warns(MixlabWarning, match="split at a separator"):
+    with pytest.raises(InputError, match="split at a separator"):
         score_rankings(answers)
     assert _first(score_rankings(answers.assign(reference=[["Hello, Goodbye"]])), "mrr") == 1
 
