@@ -68,7 +68,7 @@ def grader_agreement(
     if len(pairs) < len(given):
         warn(f"{len(given) - len(pairs)} of {len(given)} items lack a value on one side, and are left out")
     cluster, bootstrap = pairs.get("cluster", pairs.index), bootstrap or Bootstrap()
-    found = {} if level == "interval" else _accuracy_and_kappa(pairs, cluster, bootstrap)
+    found = {} if level == "interval" else _accuracy_and_kappa(pairs, cluster, level, bootstrap)
     if level != "nominal":
         x, y = (pd.to_numeric(pairs[side], errors="coerce").astype(float) for side in ("people", "grader"))
         if not np.isfinite([x, y]).all():
@@ -80,13 +80,16 @@ def grader_agreement(
     return explain_missing(table.assign(n_clusters=len(set(cluster))), "value", bootstrap)
 
 
-def _accuracy_and_kappa(pairs: pd.DataFrame, cluster: Any, bootstrap: Bootstrap) -> dict[str, Any]:
+def _accuracy_and_kappa(pairs: pd.DataFrame, cluster: Any, level: str, bootstrap: Bootstrap) -> dict[str, Any]:
     codes, names = pd.factorize(np.concatenate([pairs[side].to_numpy(object) for side in ("people", "grader")]))
     first, second = np.split(codes, 2)
     if len(names) > MAX_CATEGORIES:
         raise InputError(f"more than {MAX_CATEGORIES:,} categories; for scores choose level='interval'")
     if not set(first) & set(second):
-        warn("the people and the grader share no category; are they spelled alike? For scores use level='interval'")
+        cause = "the people and the grader share no category; spell them alike, or for scores use level='interval'"
+        if level == "nominal" and min(len(set(first)), len(set(second))) > 1:
+            raise InputError(cause)
+        warn(cause)  # a constant side, or marks at two ends of one scale, can truly never agree
     row = pd.factorize(cluster, sort=True)[0]
     sums = np.zeros((row.max() + 1, 1 + 2 * len(names)))
     for column, weight in ((0, first == second), (1 + first, 1), (1 + len(names) + second, 1)):

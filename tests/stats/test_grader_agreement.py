@@ -72,3 +72,10 @@ def test_sensitivity_uses_only_items_scored_on_both_sides():
 def test_dicts_are_compared_by_their_values_item_by_item():
     table = grader_agreement({"a": 1, "b": 0, "c": 1}, {"c": 0, "b": 1, "a": 0}).set_index("measure")
     assert table.loc["accuracy", "value"] == 0
+
+
+def test_categories_spelled_differently_are_refused():
+    with pytest.raises(InputError, match="share no category"):
+        grader_agreement(["yes", "no"], [True, False])
+    with pytest.warns(MixlabWarning, match="share no category"):
+        assert grader_agreement(["yes", "yes"], ["no", "no"])["value"].iloc[0] == 0
