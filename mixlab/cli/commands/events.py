@@ -35,8 +35,8 @@ def run(arguments: argparse.Namespace) -> None:
     settings |= {"offset_share": None if arguments.onsets_only else arguments.offset_share}
     settings |= {"merge_overlaps": arguments.merge_overlaps}
     systems = read_estimates(paths)
-    score = partial(score_events, reference, check_units=not arguments.no_unit_check, **settings)
-    scores = pd.concat([score(events, system=name) for name, events in systems.items()])
+    score = partial(score_events, reference, check_units=not arguments.no_unit_check)
+    scores = pd.concat([score(events, system=name, **settings) for name, events in systems.items()])
     rule = "an offset may be off by the collar or by offset_share of the reference event's length, whichever is more"
     about = {"reference": arguments.reference, "offset_rule": "none" if arguments.onsets_only else rule}
     candidates = deaf_systems(
