@@ -12,7 +12,6 @@ from .audits.perceptual_index import perceptual_index as perceptual_index
 from .audits.repair import Repair as Repair
 from .audits.repair import blind_filter as blind_filter
 from .audits.repair import repair as repair
-from .cards.diagnosis import Diagnosis as Diagnosis
 from .cards.event_tables import score_events as score_events
 from .cards.judge_error import correct_for_judge as correct_for_judge
 from .cards.judge_error import sample_verdicts as sample_verdicts
@@ -23,13 +22,9 @@ from .cards.reading import read_card as read_card
 from .cards.reading import read_inventory as read_inventory
 from .cards.result_file import Scores as Scores
 from .cards.scene_detail import SceneDetail as SceneDetail
-from .cards.scoring import deaf_baseline as deaf_baseline
-from .cards.scoring import diagnose as diagnose
 from .cards.scoring import score as score
 from .choice.choices import read_choice as read_choice
 from .choice.demo import demo_questions as demo_questions
-from .choice.grading import Grades as Grades
-from .choice.grading import grade as grade
 from .choice.loading import load_questions as load_questions
 from .choice.loading import question_problems as question_problems
 from .choice.loading import write_questions as write_questions
@@ -45,11 +40,10 @@ from .distances.frechet import fad as fad
 from .distances.from_audio import audio_distances as audio_distances
 from .distances.kernel import kad as kad
 from .distances.resampling import fad_infinity as fad_infinity
+from .evaluation.asking import run as run
 from .evaluation.catalog import fetch as fetch
 from .evaluation.catalog import list_benchmarks as list_benchmarks
-from .evaluation.controls import did_it_listen as did_it_listen
 from .evaluation.evaluating import evaluate as evaluate
-from .evaluation.evaluating import run as run
 from .evaluation.families import load_benchmark as load_benchmark
 from .evaluation.systems import load_model as load_model
 from .graders.coverage import caption_coverage as caption_coverage
@@ -79,7 +73,6 @@ from .open.music_tasks import score_music_task as score_music_task
 from .open.pairing import read_answers as read_answers
 from .open.rankings import compare_inputs as compare_inputs
 from .open.rankings import score_rankings as score_rankings
-from .open.swap_test import swap_test as swap_test
 from .report.explorer import explore as explore
 from .report.grader_plots import plot_sensitivity as plot_sensitivity
 from .report.realism_plots import plot_distances as plot_distances
@@ -88,9 +81,9 @@ from .report.reproduction import reproduce as reproduce
 from .report.scene_view import SceneView as SceneView
 from .report.scene_view import view_scene as view_scene
 from .report.score_plots import plot_scores as plot_scores
+from .result.folder import load_result as load_result
 from .result.result import Result as Result
 from .running.benchmark import Benchmark as Benchmark
-from .running.control_table import Controls as Controls
 from .running.runner import Run as Run
 from .scenes.building import build as build
 from .scenes.describing import describe as describe

@@ -4,8 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from mixlab._version import __version__
-from mixlab.cards.benchmark import scene_benchmark
-from mixlab.cards.scene_set import SceneSet
+from mixlab.evaluation.families import load_benchmark
 from mixlab.io.files import cache_folder, digest
 from mixlab.running.runner import RunSettings, run_benchmark
 from mixlab.scenes import synthetic
@@ -49,7 +48,7 @@ def demo_run(seed: int = 0) -> Demo:
     demo = Demo(folder / "test.jsonl", files, folder / "train.jsonl")
     if not all(path.is_file() for path in (demo.dataset, *files.values())):
         build(folder, N_SCENES, seed=seed, splits=SPLITS, rate=spectra.RATE, workers=1)
-        benchmark = scene_benchmark("demo", SceneSet(demo.dataset))
+        benchmark = load_benchmark(demo.dataset)
         for name, (highest_hz, condition) in _SYSTEMS.items():
             listener = answers.listener_chat(demo.training, seed=seed, highest_hz=highest_hz)
             run_benchmark(benchmark, listener, files[name], [condition], RunSettings(name, seed=seed))

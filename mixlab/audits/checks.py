@@ -1,7 +1,7 @@
 """The checks of a benchmark's health. Each returns findings: a status, and a sentence with the evidence."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -12,21 +12,17 @@ from mixlab.audits.contamination import cutoff_gap, ngram_overlap
 from mixlab.audits.leaks import MIN_VERDICT_CLIPS, Audit
 from mixlab.audits.perceptual_index import MIN_CHECK_ACCURACY
 from mixlab.choice import records as catalog
-from mixlab.choice.benchmark import as_answers
 from mixlab.choice.choices import read_choice
-from mixlab.choice.grading import Grades
 from mixlab.choice.loading import question_problems
 from mixlab.choice.table import plain, right_options
 from mixlab.display.markup import format_score
-from mixlab.evaluation.assessment import Assessment
 from mixlab.io.cells import LETTERS
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
-from mixlab.running.benchmark import Benchmark
+from mixlab.result.result import Result
 from mixlab.stats.agreement import grader_agreement
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import clusters_needed, holm
-from mixlab.verdict.deciding import verdicts
 
 ALPHA = 0.05
 MAX_MISREAD = 0.01  # of plain replies whose meaning is known
@@ -115,20 +111,18 @@ def check_duplicates(questions: pd.DataFrame) -> list[Finding]:
     ]
 
 
-def check_controls(benchmark: Benchmark, grades: Grades | None, bootstrap: Bootstrap) -> list[Finding]:
-    """Each system's verdict, as `evaluate` gives it, and its accuracy under every control that was run."""
+def check_controls(result: Result | None) -> list[Finding]:
+    """Each system's verdict, and its accuracy under every control that was run."""
     findings = []
-    if grades is not None:
-        answers = as_answers(grades.items, grades.settings["rule"])
-        answers = answers[answers["system"].isin(answers["system"][answers["condition"] == "original"])]
-        answers = answers[(answers["condition"] == "original") | (answers["ending"] != "missing")]
-        assessment = Assessment(benchmark, answers, bootstrap)
-        rows = verdicts(benchmark, answers, assessment.all_scores, bootstrap).to_dict("records") if len(answers) else []
-        for row in rows:
-            controls = assessment.controls[assessment.controls["system"] == row["system"]]
-            if row["swap"] or len(controls):
-                text = " ".join([f"{row['system']}: {row['reason']}", *map(_under, controls.to_dict("records"))])
-                findings.append(Finding("controls", _VERDICT_STATUS[row["verdict"]], text))
+    for row in result.summary.to_dict("records") if result else ():
+        controls = [
+            control
+            for control in cast(Result, result).controls.to_dict("records")
+            if control["system"] == row["system"]
+        ]
+        if row["swap"] or controls:
+            text = " ".join([f"{row['system']}: {row['reason']}", *map(_under, controls)])
+            findings.append(Finding("controls", _VERDICT_STATUS[row["verdict"]], text))
     needs = "Needs replies under the original audio and under swapped audio, or to questions that share a prompt."
     return findings or [Finding("controls", "not run", needs)]
 
@@ -167,12 +161,13 @@ def check_grader(questions: pd.DataFrame, rule: str) -> list[Finding]:
     return findings
 
 
-def check_people(grades: Grades | None, people: pd.DataFrame | None, bootstrap: Bootstrap) -> list[Finding]:
+def check_people(result: Result | None, people: pd.DataFrame | None, bootstrap: Bootstrap) -> list[Finding]:
     """Does the grading agree with people's? `people` has ``id``, ``correct`` and, for several runs, their names."""
-    if grades is None or people is None:
+    if result is None or people is None:
         return [Finding("agreement with people", "not run", "Needs replies, and people's marks of some of them.")]
     keys = [name for name in ("system", "condition", "id") if name in people]
-    both = people.merge(grades.items[[*keys, "correct", "clip"]], on=keys, suffixes=("_people", ""))
+    answers = result._in_full("agreement with people").joined.answers
+    both = people.merge(answers[[*keys, "correct", "clip"]], on=keys, suffixes=("_people", ""))
     if len(both) != len(people) or both.duplicated(keys).any():
         raise InputError("each of the people's marks must name exactly one reply, by id, system and condition")
     table = grader_agreement(both["correct_people"], both["correct"], clusters=both["clip"], bootstrap=bootstrap)
@@ -192,11 +187,11 @@ def check_corpus(questions: pd.DataFrame, corpus: PathLike | None) -> list[Findi
     return [Finding("contamination: overlap", _status(len(found)) if len(table) else "unclear", text + ".")]
 
 
-def check_cutoff(grades: Grades | None, dates: Mapping[str, Any], cutoff: Any, bootstrap: Bootstrap) -> list[Finding]:
+def check_cutoff(result: Result | None, dates: Mapping[str, Any], cutoff: Any, bootstrap: Bootstrap) -> list[Finding]:
     """Is a system better on what was published before its cut-off?"""
-    if grades is None or cutoff is None:
+    if result is None or cutoff is None:
         return [Finding("contamination: cut-off", "not run", "Needs replies, the questions' dates and a cut-off.")]
-    scores = grades.scores.query("metric == 'accuracy' and condition == 'original'")
+    scores = result.scores.query("metric == 'accuracy'")
     table = cutoff_gap(scores, dates, cutoff, bootstrap=bootstrap)
     return [
         Finding(
@@ -221,13 +216,13 @@ def order_finding(result: Mapping[str, Any], model: str, has_control: bool) -> F
     return Finding("contamination: order", _status(result["p"] < ALPHA / 2), text)
 
 
-def check_power(questions: pd.DataFrame, grades: Grades | None, difference: float) -> list[Finding]:
+def check_power(questions: pd.DataFrame, result: Result | None, difference: float) -> list[Finding]:
     """The gap in accuracy that this many clips detect four times in five."""
     sizes = questions["clip"][questions["answer"] >= 0].value_counts()
     # Two unrelated systems near 50%, whose answers about one clip stand or fall together.
     detectable = (ndtri(1 - ALPHA / 2) + ndtri(0.8)) * np.sqrt(0.5 * (sizes**2).sum()) / sizes.sum()
     basis = "for unrelated systems near 50% accuracy"
-    if grades is not None and len(scores := grades.scores.query("metric == 'accuracy' and condition == 'original'")):
+    if result is not None and len(scores := result.scores.query("metric == 'accuracy'")):
         measured = clusters_needed(scores, difference)["detectable"].dropna()
         if len(measured):
             detectable, basis = measured.median(), "judging by these replies"

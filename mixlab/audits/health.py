@@ -1,6 +1,5 @@
 """One call that runs every check that applies to a question set, and one page of findings."""
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,17 +12,16 @@ from mixlab.audits import checks
 from mixlab.audits.contamination import ORDERS, TooFewError, day_of, order_test
 from mixlab.audits.leaks import audit
 from mixlab.audits.perceptual_index import Model, as_probe, model_name
-from mixlab.choice.benchmark import question_benchmark
-from mixlab.choice.grading import RULES, grade
-from mixlab.choice.loading import as_questions, load_questions
-from mixlab.choice.replies import Replies
+from mixlab.choice.grading import RULES
 from mixlab.display.markup import escape_markdown
 from mixlab.display.paper_tables import to_markdown
+from mixlab.evaluation.evaluating import evaluate
+from mixlab.evaluation.families import load_benchmark
 from mixlab.io.cells import as_rows, id_of, read_rows, text_of
-from mixlab.io.errors import InputError, MixlabWarning, excerpt, require_choice
+from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.io.files import PathLike, write_json, write_text
 from mixlab.io.outputs import check_outputs
-from mixlab.running.media_files import MediaFiles
+from mixlab.replies.naming import SavedReplies
 from mixlab.stats.bootstrap import Bootstrap
 
 FORMAT_VERSION = 1
@@ -57,7 +55,7 @@ def health_report(
     out: PathLike | None = None,
     *,
     model: Model | None = None,
-    replies: Replies | None = None,
+    replies: SavedReplies | None = None,
     rule: str = "tolerant",
     people: PathLike | pd.DataFrame | None = None,
     corpus: PathLike | None = None,
@@ -80,7 +78,7 @@ def health_report(
     model : str or callable, optional
         A text-only model, for the perceptual index.
     replies, rule
-        As for `grade`: for the controls, the cut-off and the power.
+        As for `evaluate`: for the controls, the cut-off and the power.
     people : path-like or DataFrame, optional
         People's marks of replies: ``id``, ``correct`` (1 or 0) and, with several runs, ``system`` and ``condition``.
     corpus : path-like, optional
@@ -105,29 +103,27 @@ def health_report(
     if control is not None and suspect is None:
         raise InputError("a control model needs a suspect to be compared with")
     bootstrap = bootstrap or Bootstrap()
-    files = MediaFiles(None if isinstance(questions, pd.DataFrame) else questions)
-    if not isinstance(questions, pd.DataFrame):
-        name = name or Path(questions).name
-        with warnings.catch_warnings():  # the page lists them
-            warnings.filterwarnings("ignore", r"(?s).* in \d+ question\(s\): ", MixlabWarning)
-            questions = load_questions(questions)
-    questions = as_questions(questions)
-    grades = None if replies is None else grade(replies, questions, rule=rule, bootstrap=Bootstrap(resamples=0))
+    name = name or (None if isinstance(questions, pd.DataFrame) else Path(questions).name)
+    benchmark = load_benchmark(questions, rule=rule)
+    if benchmark.family.name != "questions":
+        raise InputError("health checks a multiple-choice benchmark", name)
+    questions = benchmark.items.drop(columns="kind")
+    scored = None if replies is None else evaluate(benchmark, replies=replies, bootstrap=bootstrap)
     # What rests on a user's file comes first, so that a broken one fails before any model runs.
     early = [
-        *checks.check_people(grades, None if people is None else _read_marks(people), bootstrap),
-        *checks.check_cutoff(grades, {} if dates is None else _read_dates(dates), cutoff, bootstrap),
+        *checks.check_people(scored, None if people is None else _read_marks(people), bootstrap),
+        *checks.check_cutoff(scored, {} if dates is None else _read_dates(dates), cutoff, bootstrap),
         *checks.check_corpus(questions, corpus),
     ]
     findings = [
         *checks.check_blind(audit(questions, model=model, seed=bootstrap.seed, bootstrap=bootstrap)),
         *checks.check_keys(questions),
         *checks.check_duplicates(questions),
-        *checks.check_controls(question_benchmark(name or "", questions, files, rule=rule), grades, bootstrap),
+        *checks.check_controls(scored),
         *checks.check_grader(questions, rule),
         *early,
         *_check_order(questions.head(MAX_ORDER_QUESTIONS), suspect, control, bootstrap),
-        *checks.check_power(questions, grades, difference),
+        *checks.check_power(questions, scored, difference),
     ]
     table = pd.DataFrame(sorted(findings, key=lambda finding: _STATUSES.index(finding.status)))
     result = Health(table, _page(table, name or "a benchmark", len(questions), bootstrap))

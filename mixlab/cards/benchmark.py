@@ -1,44 +1,50 @@
 """Scenes as a `Benchmark`: MixCardBench, or one that `build` made."""
 
 import json
-from collections.abc import Callable, Collection
-from dataclasses import replace
-from functools import cache, partial
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
+from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from mixlab.cards.asking import ask_scene
-from mixlab.cards.dataset import fields_note, fields_that_count
-from mixlab.cards.deaf import deaf_systems
-from mixlab.cards.diagnosis import Diagnosis, diagnose_systems
-from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability
+from mixlab.cards.dataset import fields_note, fields_that_count, load_scenes
+from mixlab.cards.diagnosis import diagnosis_tables
+from mixlab.cards.judge_error import corrected_scores
+from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability, load_judge
 from mixlab.cards.judging import Verdicts
-from mixlab.cards.matching import match_scenes
-from mixlab.cards.predictions import load_predictions, read_runs
+from mixlab.cards.predictions import read_predictions, reply_form
 from mixlab.cards.prompts import scene_wording
+from mixlab.cards.robustness import robustness_tables
+from mixlab.cards.rows import Oddities, Rows
 from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import READINGS, Prediction, Span
-from mixlab.cards.snr import lowest_snr, recall_by_snr
-from mixlab.cards.tally import score_table, tally_matching
+from mixlab.cards.scorer import EVIDENCE, LEFT_OUT, SceneScorer
+from mixlab.cards.snr import lowest_snr
 from mixlab.cards.vocabulary import BANDS_HZ
-from mixlab.io.errors import require_choice
+from mixlab.io.errors import InputError, caveat, require_choice
+from mixlab.io.files import PathLike, expanded
+from mixlab.io.provenance import read_build
 from mixlab.io.records import paused_gc
 from mixlab.running.asking import Row, asked_entries
-from mixlab.running.benchmark import Benchmark, Family
-from mixlab.stats.bootstrap import Bootstrap
+from mixlab.running.benchmark import Benchmark, Family, Scored, Wanted
 from mixlab.verdict.swaps import NO_REPLY
 
-# (modality, metric) of the official results -> its name in a result
-METRICS = {
-    **{("all", metric): metric for metric in ("segment_f1", "event_f1", "end_to_end")},
-    **{
-        (modality, metric): f"{modality}_{metric}"
-        for metric in ("segment_f1", "event_f1", "card_score")
-        for modality in ("speech", "music", "sfx")
-    },
+# An option -> its name in `load_judge`
+_JUDGE_SETTINGS = {
+    "verdicts": "verdicts",
+    "judge_url": "base_url",
+    "max_judge_failures": "max_failure_rate",
+    **{f"judge_{name}": name for name in ("api_key_env", "prompts", "store", "workers", "attempts", "max_tokens")},
 }
+OPTIONS = (
+    *("rule", "prompts", "judge", *_JUDGE_SETTINGS, "judged_controls"),
+    *("validated", "validated_split", "other_judges", "better_verdicts"),
+)
+
 _MAX_DEALT = 2_000  # a sample of 1,000 scenes tells a drop to about 0.02
 _TOP_BAND = (
     (float(BANDS_HZ[-2]) * float(BANDS_HZ[-1])) ** 0.5,  # where the two highest bands meet
@@ -46,106 +52,140 @@ _TOP_BAND = (
 )
 
 
-def scene_benchmark(
-    name: str,
-    scenes: SceneSet,
+def load(
+    wanted: Wanted,
     *,
-    judge: JudgeLike = None,
     rule: str = "official",
     prompts: str = "mixlab",
-    only: Collection[str] | None = None,
+    judge: JudgeLike = None,
+    judged_controls: bool = True,
+    validated: Rows | None = None,
+    validated_split: str = "validated_235",
+    other_judges: Sequence[JudgeLike] = (),
+    better_verdicts: PathLike | None = None,
+    **judge_settings: Any,
 ) -> Benchmark:
-    """`rule` is the reading of `score`, and `only` keeps some scenes by id. The judge is loaded on first need."""
+    """The benchmark that is `wanted`. `mixlab.load_benchmark` describes the options."""
     require_choice("the rule", rule, READINGS)
-    wording = scene_wording(prompts)
-    items = pd.DataFrame([item for item in scenes.items if only is None or item["id"] in only])
-    kept = [scene for scene in scenes.scenes if only is None or scene.eid in only]
-    items["reference"] = items["id"].map({scene.eid: scene for scene in kept})
-    if any(scene.notes and scene.notes.snr_db for scene in kept):
-        items["lowest_snr_db"] = items["id"].map({scene.eid: lowest_snr(scene) for scene in kept})
-    verdicts = cache(lambda: Verdicts(as_judge(judge)))
-    # The deaf systems and the free swap put questions of their own, which a judge that costs money is spared.
-    free_verdicts = cache(lambda: verdicts() if verdicts().judge.is_free else Verdicts(as_judge("exact")))
+    settings = {_JUDGE_SETTINGS[name]: value for name, value in judge_settings.items()}
+    if settings and not isinstance(judge, str | None):
+        raise InputError(f"{next(iter(judge_settings))} goes with a judge's name, and this judge is loaded already")
+    scorer = SceneScorer(load_judge(None, judge, **settings) if settings else judge, judged_controls)  # type: ignore[arg-type]
+    others = [_other_judge(other, settings) for other in other_judges]
+    corrected = None if validated is None else load_scenes(validated, validated_split, official=False)[0]
 
-    def deaf(answers: pd.DataFrame, seed: int) -> pd.DataFrame:
-        references = list(answers.drop_duplicates("id")["reference"])
-        return _renamed(deaf_systems(references, free_verdicts(), judged=True, seed=seed))
-
-    def details(answers: pd.DataFrame, bootstrap: Bootstrap) -> Diagnosis:
-        systems = {str(system): list(rows["reading"]) for system, rows in answers.groupby("system", sort=False)}
-        is_free = verdicts().judge.is_free
-        diagnosis = diagnose_systems(kept, systems, verdicts(), judged_controls=is_free, bootstrap=bootstrap)
-        diagnosis.about |= {
-            "dataset": scenes.files.source,
-            "reading": rule,
-            **comparability(verdicts().judge.info, rule),
-        }
-        return diagnosis
+    data = wanted.obtain() if wanted.data is None and wanted.obtain else wanted.data
+    scenes = SceneSet(_split_of_build(data, wanted.split), split=wanted.split, audio_root=wanted.audio_root)
+    items = wanted.sampled(scene_items(scenes))
+    kept, wording = list(items["reference"]), scene_wording(prompts)
 
     def about() -> dict[str, Any]:
-        info = verdicts().report()
+        info = scorer.verdicts.report()
         note = f"Judge: {info.get('judge_model') or 'recorded'}; {rule} reading."
-        if free_verdicts() is not verdicts():
-            note += " The deaf score and the free swap match names by their spelling, to spare this judge."
+        if scorer.swap_verdicts is not scorer.verdicts:
+            note += " The free swap matches names by their spelling, to spare this judge."
         fields = {"fields_that_count": fields_that_count(kept), "details_note": fields_note(kept)}
-        return {"rule": rule, "judge": info, **comparability(verdicts().judge.info, rule), **fields, "note": note}
+        return {"rule": rule, "judge": info, **comparability(scorer.verdicts.judge.info, rule), **fields, "note": note}
 
-    def tables(answers: pd.DataFrame, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
-        if not any(scene.notes and scene.notes.snr_db for scene in kept):
-            return {}
-        runs = {str(system): rows for system, rows in answers.groupby("system", sort=False)}
-        matchings = {
-            name: match_scenes(list(run["reference"]), list(run["reading"]), verdicts()) for name, run in runs.items()
-        }
-        return {"snr": recall_by_snr(matchings, bootstrap)}
+    def tables(scored: Scored) -> Mapping[str, Callable[[], pd.DataFrame]]:
+        matchings = {system: scorer.matchings[system, "original"] for system in scored.answers["system"].unique()}
+        if not scorer.fits(next(iter(matchings.values())).scenes, scored.bootstrap.seed)[0].with_effects:
+            caveat(LEFT_OUT)
+        made = diagnosis_tables(scorer, matchings, scored)
+        made |= robustness_tables(matchings, corrected, [scorer.verdicts, *others], scored.bootstrap)
+        if better_verdicts is not None:
+            if len(matchings) > 1:
+                raise InputError("a sheet of verdicts is about one system's replies; evaluate that system alone")
+            made["judge_error"] = corrected_scores(
+                *next(iter(matchings.items())), better_verdicts, scored.bootstrap
+            ).copy
+        return made
 
     has_stems = all(scene.polyphony <= len(scene.events) <= len(scene.stems) for scene in kept)
     family = Family(
         "scenes",
         ask=partial(ask_scene, scenes, wording),
-        read=partial(_read, items, kept, rule),
-        score=partial(_score, verdicts),
-        deaf=deaf,
-        details=details,
-        files=scenes.files,
+        form=reply_form(set(items["id"]), Counter()),
+        read=partial(_read, rule),
+        score=scorer.score,
+        deaf=scorer.deaf,
         show=_show,
         categories=lambda answers: [name for name in ("polyphony", "lowest_snr_db") if name in answers],
+        tables=tables,
+        about=about,
+        files=scenes.files,
         unit="scenes",
-        evidence=("segment_f1", "end_to_end"),
-        score_swaps=partial(_score, free_verdicts),
+        evidence=EVIDENCE,
+        score_swaps=partial(scorer.score, is_dealt=True),
         max_dealt=_MAX_DEALT,
         offers=frozenset({"sources", "stems"} if has_stems else {"sources"}),
         fingerprint=wording.fingerprint,
         highest_band=_TOP_BAND,
-        tables=tables,
-        prepare=verdicts,
-        about=about,
+        scorer=scorer,
     )
-    return Benchmark(name, items, "cards", "segment_f1", family=family)
+    return Benchmark(wanted.name, items, "cards", "segment_f1", family=family)
+
+
+def scene_items(scenes: SceneSet) -> pd.DataFrame:
+    """An item for each scene, which is its ``reference``."""
+    by_eid = {scene.eid: scene for scene in scenes.scenes}
+    items = pd.DataFrame(scenes.items).assign(reference=list(by_eid.values()))
+    if any(scene.notes and scene.notes.snr_db for scene in by_eid.values()):
+        items["lowest_snr_db"] = list(map(lowest_snr, by_eid.values()))
+    return items
+
+
+def _split_of_build(data: Any, split: str | None) -> Any:
+    """The folder of a built benchmark stands for its test scenes."""
+    if not (isinstance(data, str | os.PathLike) and (expanded(data) / "build.json").is_file() and split is None):
+        return data
+    splits = list(read_build(data)["scenes"])
+    if len(splits) > 1 and "test" not in splits:
+        raise InputError(f"is a built benchmark; name one of its files, or a --split of {', '.join(splits)}", data)
+    return Path(data, "test.jsonl" if len(splits) > 1 else "dataset.jsonl")
+
+
+def _other_judge(judge: JudgeLike, settings: Mapping[str, Any]) -> Verdicts:
+    """One that is named ``openai:MODEL`` is on the first judge's server."""
+    backend, _, model = judge.partition(":") if isinstance(judge, str) else ("", "", "")
+    if backend == "replay":
+        return Verdicts(load_judge(verdicts=model))
+    if backend == "openai":
+        return Verdicts(
+            load_judge(backend, model, **{name: value for name, value in settings.items() if name != "verdicts"})
+        )
+    return Verdicts(as_judge(judge))
 
 
 @paused_gc()
-def _read(items: pd.DataFrame, scenes: list[Any], reading: str, replies: Any) -> pd.DataFrame:
-    tables = []
-    for (system, condition), rows in read_runs(replies).items():
-        row_of = {str(row.get("eid")): row for row in rows}
-        asked = scenes if condition == "original" else [scene for scene in scenes if scene.eid in row_of]
-        is_given = {eid: bool(row.pop("sources_given", False)) for eid, row in row_of.items()}
-        name = system if condition == "original" else f"{system} ({condition})"
-        predictions = load_predictions(rows, asked, reading, name)[0]
-        answered = [row_of.get(scene.eid) for scene in asked]
-        table = pd.DataFrame({"system": system, "condition": condition, "id": [scene.eid for scene in asked]})
-        table = table.assign(
-            reference=asked,
-            reply=answered,
-            reading=[prediction or Prediction() for prediction in predictions],
-            ending=list(map(_ending, answered)),
-            sources_given=table["id"].map(is_given).eq(True),
-        )
-        for key in ("audio_from", "prompt_fingerprint"):
-            table[key] = [row and row.get(key) for row in answered]
-        tables.append(table)
-    return pd.concat(tables, ignore_index=True).merge(items.drop(columns="reference"), on="id").assign(prompt="")
+def _read(reading: str, answers: pd.DataFrame) -> pd.DataFrame:
+    rows = list(answers["reply"])
+    is_given = [bool(row and row.pop("sources_given", False)) for row in rows]
+    answers = answers.assign(ending=pd.Series(map(_ending, rows), dtype=object), sources_given=is_given, prompt="")
+    predictions: dict[int, Prediction] = {}
+    differ = False
+    for (system, condition), run in answers.groupby(["system", "condition"], sort=False):
+        oddities = Oddities("" if condition == "original" else f"under {condition}", str(system))
+        read = read_predictions(list(run["reply"]), list(run["reference"]), reading, oddities)
+        predictions |= zip(run.index, read, strict=True)
+        _refuse_other_units(str(system), len(oddities.examples.get("spans_outside_scene", ())), run)
+        differ |= "read_differently" in oddities.report()
+    answers["reading"] = pd.Series(predictions)
+    if differ:
+        answers["reading_tolerantly"] = read_predictions(rows, list(answers["reference"]), "tolerant", Oddities(""))
+    return answers
+
+
+def _refuse_other_units(system: str, n_outside: int, run: pd.DataFrame) -> None:
+    """A model that writes such times itself is merely wrong. A file whose sources were converted is mislabelled."""
+    listed = [
+        row
+        for row in run["reply"]
+        if row and not row.get("inventory") and (row.get("sources") or row.get("predicted_sources"))
+    ]
+    if listed and n_outside > len(listed) / 2:
+        cause = f"{n_outside:,} of the {len(listed):,} rows of {system} have spans far past the end of their scene"
+        raise InputError(f"{cause}; times must be in seconds, so divide milliseconds by 1,000", listed[0].path)
 
 
 def _ending(row: Row | None) -> str | None:
@@ -154,37 +194,14 @@ def _ending(row: Row | None) -> str | None:
     return next((ending for ending in (*NO_REPLY, "cut off") if ending in endings), None)
 
 
-@paused_gc()
-def _score(verdicts: Callable[[], Verdicts], answers: pd.DataFrame) -> pd.DataFrame:
-    tables = []
-    for (system, condition), run in answers.groupby(["system", "condition"], sort=False):
-        scenes = [replace(scene, eid=eid) for scene, eid in zip(run["reference"], run["id"], strict=True)]
-        tally = tally_matching(match_scenes(scenes, list(run["reading"]), verdicts()))
-        tally = {key: part for key, part in tally.items() if key in METRICS}
-        is_blank = np.array([not (prediction.events or prediction.cards) for prediction in run["reading"]])
-        if run["sources_given"].any():  # copied from the reference, so they earn no Stage 1 score and are no evidence
-            tally, is_blank = {key: part for key, part in tally.items() if "_f1" not in key[1]}, is_blank | True
-        unparsed = {("all", "unparsed"): np.array([is_blank, np.ones(len(run))])}
-        table = _renamed(score_table(scenes, {(system, condition): unparsed | tally}))
-        tables.append(table.assign(cluster=table["item"].map(dict(zip(run["id"], run["clip"], strict=True)))))
-    verdicts().check()
-    return pd.concat(tables, ignore_index=True)
-
-
-def _renamed(scores: pd.DataFrame) -> pd.DataFrame:
-    """Fold the modality into the metric's name, so that no sum over the table counts a source twice."""
-    names = METRICS | {("all", "unparsed"): "unparsed"}
-    metrics = pd.MultiIndex.from_frame(scores[["modality", "metric"]]).map(names.get)
-    scores = scores.assign(metric=metrics).dropna(subset="metric").drop(columns="modality")
-    return scores.astype(dict.fromkeys(["system", "condition", "item", "cluster", "metric"], object))
-
-
 def _show(answers: pd.DataFrame) -> pd.DataFrame:
-    return answers.assign(
-        question="",
-        reply=answers["reply"].map(_raw_text),
-        reading=[_timeline(prediction.events) for prediction in answers["reading"]],
-        reference=[_timeline(scene.events) for scene in answers["reference"]],
+    return pd.DataFrame(
+        {
+            "question": "",
+            "reply": answers["reply"].map(_raw_text),
+            "reading": [_timeline(prediction.events) for prediction in answers["reading"]],
+            "reference": [_timeline(scene.events) for scene in answers["reference"]],
+        }
     )
 
 

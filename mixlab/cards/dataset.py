@@ -40,11 +40,11 @@ from mixlab.cards.schema import (
 from mixlab.cards.text import is_blank
 from mixlab.display.markup import in_words
 from mixlab.io import limits
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.json_objects import is_number
+from mixlab.io.provenance import DEFAULT_SPLIT
 from mixlab.io.records import paused_gc
 
-DEFAULT_SPLIT = "final_4884"
 _TEMPLATED_BY_RULE = (*CAPTION_FIELDS, "perceived_audio_quality")  # the first release gave their origin as "rule"
 _SWAPPED = "this is a prediction row, not a dataset row; are the dataset and prediction files swapped?"
 
@@ -79,7 +79,9 @@ def load_scenes(
         raise InputError("the dataset has no rows", source)
     named = [label in scene.events for scene in scenes for modality, label in scene.cards if modality == "sfx"]
     if named and not any(named):
-        warn(f"{source}: no sound-effect card's 'class' is the 'label' of a source in its scene, so none can be scored")
+        caveat(
+            f"{source}: no sound-effect card's 'class' is the 'label' of a source in its scene, so none can be scored"
+        )
     # A card of tags and captions alone looks the same raw or reduced, so the rest of the dataset decides.
     all_raw = {_form_of(card) for scene in scenes for card in scene.cards.values()} - {None} == {"raw"}
     for scene, place in zip(scenes, places, strict=True):
@@ -90,11 +92,11 @@ def load_scenes(
         except InputError as error:
             raise InputError(error.cause, source, place) from None
     if any(scene.notes and scene.notes.has_rule_captions for scene in scenes):
-        warn(
+        caveat(
             f"{source}: an earlier mixlab filled these captions from a template, and they count. A constant caption "
             "then beats a true one, so read no caption or card score from them; evaluate leaves them out"
         )
-    return scenes, oddities.warn()
+    return scenes, oddities.report()
 
 
 def fields_that_count(scenes: Sequence[Scene]) -> dict[str, list[str]]:

@@ -1,6 +1,5 @@
-"""What a score is held against: a system that hears nothing, and the system's own answers on other scenes."""
+"""The constant answers that do best on a set of scenes without hearing them, fitted out of fold."""
 
-from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from itertools import product
@@ -12,15 +11,17 @@ import pandas as pd
 from mixlab.cards.deaf_cards import JUDGED_CARDS, fit_field
 from mixlab.cards.deaf_inventory import ConstantCounter, fit_inventories
 from mixlab.cards.deaf_names import Alternatives, class_constants, echoes, improved
-from mixlab.cards.deaf_unfitted import ALWAYS_ON, MIDDLE, always_on, middle_on_same_cards, without_effects
+from mixlab.cards.deaf_unfitted import without_effects
 from mixlab.cards.detection import KINDS
 from mixlab.cards.fields import is_scored, measured_score, score_fields
 from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import FieldScores, MatchedCard, Matching, Pairing, detect, score_cards
 from mixlab.cards.schema import FIELDS, MEASURED_FIELDS, MODALITIES, Card, Prediction, Scene, modality_of
 from mixlab.cards.tally import Tally, score_table, tally_cards, tally_detection, tally_end_to_end
-from mixlab.io.errors import warn
+from mixlab.io.errors import caveat
+from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import MEASURES
+from mixlab.stats.summary import summarize
 
 N_FOLDS = 10
 
@@ -41,31 +42,11 @@ class Deaf:
     in_sample: "Deaf | None" = None
 
 
-def deaf_systems(
-    scenes: Sequence[Scene], verdicts: Verdicts, *, judged: bool, seed: int, matching: Matching | None = None
-) -> pd.DataFrame:
-    """Deaf systems as candidates for `against_deaf`, with ``modality``.
-
-    They have the Stage 1 scores and, if `judged`, ``end_to_end``. With one system's `matching` they also have the card
-    scores, on that system's cards. Without `judged` the judge is asked nothing, and no sound effect is named.
-    """
-    deaf = fit_deaf(scenes, verdicts, judged=judged, seed=seed, with_cards=matching is not None)
-    tallies = {(ALWAYS_ON, "unfitted"): always_on(scenes)}
-    if matching:
-        tallies[MIDDLE, "unfitted"] = middle_on_same_cards(matching)
-    for condition, answers in (("fitted", deaf), ("in_sample", deaf.in_sample or deaf)):
-        for key, part in (deaf_on_same_cards(answers, matching) if matching else answers.scene_level).items():
-            tallies.setdefault((deaf_name(*key, judged=judged), condition), {})[key] = part
-    table = score_table(scenes, tallies)
-    kind = table["condition"]
-    return table.assign(condition="original", fitted=kind != "unfitted", in_sample=kind == "in_sample")
-
-
-def deaf_name(modality: str, metric: str, *, judged: bool) -> str:
+def deaf_name(modality: str, metric: str, *, with_effects: bool) -> str:
     """The plain name of the fitted deaf system behind one score."""
     if modality == "sfx" and metric in (*FIELDS["sfx"], "card_score", "judged_fields"):
         return "the best constant card, with what the name in the prompt tells"
-    return "the best constant answer" + (" without sound effects" if modality == "all" and not judged else "")
+    return "the best constant answer" + (" without sound effects" if modality == "all" and not with_effects else "")
 
 
 def assign_folds(scenes: Sequence[Scene], seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -81,37 +62,37 @@ def fit_deaf(
     *,
     judged: bool,
     seed: int,
-    with_cards: bool = True,
+    with_effects: bool = False,
     n_judged: int = JUDGED_CARDS,
 ) -> Deaf:
     """Fit and score the deaf baseline. Without `judged`, only what needs no judge: no tags, captions or effects.
 
-    Without `with_cards`, only `Deaf.scene_level` is of use. The judge chooses tags and captions on `n_judged` cards.
+    `with_effects` has the effects named all the same. The judge chooses tags and captions on `n_judged` cards.
     """
     folds, place = assign_folds(scenes, seed)
     n_folds = int(folds.max()) + 1
     if n_folds == 1:
         return Deaf({})
-    modalities = MODALITIES if judged else MODALITIES[:2]
+    with_effects |= judged
+    modalities = MODALITIES if with_effects else MODALITIES[:2]
     # Effects come first, so that recorded verdicts which lack their names fail early.
     fitted = [fit_inventories(scenes, folds, modality, verdicts) for modality in modalities[::-1]][::-1]
     for_segments, for_events = (
         [{label: spans for fit in fitted for label, spans in fit[kind][fold].items()} for fold in range(n_folds)]
         for kind in ("segment", "event")
     )
-    fitting = scenes, folds, place, verdicts, judged, n_judged
-    constants, unfitted = _fit_cards(*fitting) if judged or with_cards else ({}, set())
+    constants, unfitted = _fit_cards(scenes, folds, place, verdicts, judged, n_judged)
     answers = [
         Prediction(events, {(modality_of(label), label): constants[modality_of(label)][fold] for label in events})
-        for fold, events in enumerate(for_segments if constants else [])
+        for fold, events in enumerate(for_segments)
     ]
-    counter = None if judged else ConstantCounter(scenes)
+    counter = None if with_effects else ConstantCounter(scenes)
 
     def answer(given: list[int], earlier: Deaf | None) -> Deaf:
         """Give each scene the answer of the fold that `given` names."""
         cards = [
             MatchedCard(index, modality, label, label, card, constants[modality][given[index]])
-            for index, scene in enumerate(scenes if constants else ())
+            for index, scene in enumerate(scenes)
             for (modality, label), card in scene.cards.items()
         ]
         if earlier:
@@ -124,16 +105,17 @@ def fit_deaf(
         else:
             pairings, counts = detect(scenes, [for_segments[fold] for fold in given], verdicts)
             said, unsaid = _stage_one(counts, detect(scenes, [for_events[fold] for fold in given], verdicts)[1])
+        if judged:
             said |= _end_to_end(Matching(scenes, [answers[fold] for fold in given], pairings, counts, cards, scores))
             silence = [Prediction()] * len(scenes), [Pairing({})] * len(scenes)
             unsaid |= tally_end_to_end(Matching(scenes, *silence, counts, [], []))
         scene_level = said | _best_for_all(said, unsaid, folds)
         return Deaf(
-            scene_level if judged else without_effects(scene_level), cards, scores, answers, frozenset(unfitted)
+            scene_level if with_effects else without_effects(scene_level), cards, scores, answers, frozenset(unfitted)
         )
 
     held_out = answer(folds.tolist(), None)
-    by_class = class_constants(held_out.cards, held_out.scores, folds, verdicts) if with_cards else {}
+    by_class = class_constants(held_out.cards, held_out.scores, folds, verdicts)
     shared: dict[str, Any] = {"by_class": by_class, "verdicts": verdicts if judged else None}
     in_sample = answer(((folds + 1) % n_folds).tolist(), held_out)
     return replace(held_out, **shared, in_sample=replace(in_sample, **shared))
@@ -231,11 +213,6 @@ def _fit_cards(
     return constants, unfitted
 
 
-def deaf_on_all_cards(deaf: Deaf, n_scenes: int) -> Tally:
-    """The baseline on the whole dataset."""
-    return deaf.scene_level | tally_cards(deaf.cards, deaf.scores, n_scenes)
-
-
 def deaf_on_same_cards(deaf: Deaf, matching: Matching) -> Tally:
     """The baseline on exactly what the system was scored on, so that finding only easy sources earns no gain."""
     if not deaf.cards:
@@ -274,57 +251,19 @@ def _with_echo(
     try:
         return improved(cards, scores, echoes(cards, scores, names, verdicts))[1]
     except NotRecordedError:
-        warn(
+        caveat(
             "the recorded verdicts do not cover the deaf card that repeats a sound effect's name, so a gain on its "
-            "object, action or captions may come from the name alone; diagnose with a live judge records them"
+            "object, action or captions may come from the name alone; evaluate with a live judge records them"
         )
         return scores
 
 
-def strangers(eids: Sequence[str], rng: np.random.Generator) -> list[int | None]:
-    """For each entry another one from a different scene, each used once where that can be done."""
-    sizes = Counter(eids)
-    if len(sizes) < 2:
-        return [None] * len(eids)
-    place = dict(zip(sorted(sizes), rng.permutation(len(sizes)).tolist(), strict=True))
-    order = sorted(range(len(eids)), key=lambda entry: place[eids[entry]])
-    partner: list[int | None] = [None] * len(eids)
-    # A scene's entries lie together, so a step as long as the largest scene leaves it.
-    step = max(sizes.values())
-    for position, entry in enumerate(order):
-        while eids[order[(position + step) % len(order)]] == eids[entry]:
-            position += 1
-        partner[entry] = order[(position + step) % len(order)]
-    return partner
-
-
-def swap_tally(matching: Matching, verdicts: Verdicts, *, judged: bool, seed: int) -> Tally:
-    """Score each inventory against another scene, and each matched card against another scene's source."""
-    rng = np.random.default_rng(seed)
-    scenes = matching.scenes
-    partners = strangers([scene.eid for scene in scenes], rng)
-    if None in partners:
-        return {}
-    moved = [matching.predictions[partner or 0].events for partner in partners]
-    if not judged:
-        moved = [{label: spans for label, spans in events.items() if modality_of(label) != "sfx"} for events in moved]
-    tally = tally_detection(detect(scenes, moved, verdicts)[1])
-    tally = {key: part for key, part in tally.items() if judged or key[0] in ("speech", "music")}
-    # Cards move among answers of the same name where there are any, since a name alone foretells much of a card.
-    uses = Counter((card.modality, card.predicted_label) for card in matching.cards)
-    pools = defaultdict(list)
-    for card in matching.cards:
-        pools[card.modality, card.predicted_label if uses[card.modality, card.predicted_label] > 1 else None].append(
-            card
-        )
-    swapped = []
-    for cards in pools.values():
-        others = strangers([scenes[card.scene].eid for card in cards], rng)
-        swapped += [
-            card._replace(predicted=cards[other].predicted)
-            for card, other in zip(cards, others, strict=True)
-            if other is not None
-        ]
-    return tally | tally_cards(
-        swapped, score_cards(swapped, verdicts, None if judged else MEASURED_FIELDS), len(scenes)
+def deaf_table(deaf: Deaf, scenes: Sequence[Scene], bootstrap: Bootstrap) -> pd.DataFrame:
+    """The deaf baseline on a whole dataset: a row per modality and field. One scene alone gives no rows."""
+    scores = score_table(
+        scenes, {("deaf", "deaf"): deaf.scene_level | tally_cards(deaf.cards, deaf.scores, len(scenes))}
     )
+    if scores.empty:
+        return pd.DataFrame(columns=["modality", "field", "score", "low", "high", "n_clusters", "n"])
+    table = summarize(scores.drop(columns=["system", "condition"]), "modality", bootstrap=bootstrap)
+    return table.drop(columns="numerator").rename(columns={"metric": "field", "denominator": "n"})

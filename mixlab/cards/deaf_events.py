@@ -1,11 +1,11 @@
 """Deaf systems for tables of sound events: some classes, on throughout every clip."""
 
-import warnings
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from mixlab.io.errors import hypothetically
 from mixlab.stats.deaf import fold_numbers
 
 CLASS_COUNTS = (1, 2, 3, 5)
@@ -36,7 +36,7 @@ def deaf_systems(
                 name = "the commonest class" if count == 1 else f"the {count} commonest classes"
                 parts = [_always_on(clips[folds == fold], known[:count], end) for fold, known in commonest.items()]
                 fitted[f"{name}, always on"] = pd.concat(parts, ignore_index=True)
-    with warnings.catch_warnings(action="ignore"):  # they would be about our estimates, or repeat the user's warnings
+    with hypothetically():
         tables = [
             score(table).assign(system=name, fitted=name in fitted) for name, table in (unfitted | fitted).items()
         ]

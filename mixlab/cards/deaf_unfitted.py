@@ -3,14 +3,12 @@
 from collections.abc import Sequence
 from statistics import median
 
-import numpy as np
-
 from mixlab.cards.deaf_inventory import ConstantCounter
 from mixlab.cards.fields import measured_score
 from mixlab.cards.matching import Matching
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import SCALES, Scene
-from mixlab.cards.tally import STAGE1_METRICS, Tally, tally_cards, tally_detection
+from mixlab.cards.tally import Tally, tally_cards, tally_detection
 from mixlab.cards.vocabulary import BANDS_HZ
 
 ALWAYS_ON = "speech and music throughout"
@@ -43,24 +41,3 @@ def middle_on_same_cards(matching: Matching) -> Tally:
         for card in matching.cards
     ]
     return tally_cards(matching.cards, scores, len(matching.scenes))
-
-
-def unfitted_name(metric: str) -> str:
-    """Which unfitted system has a metric."""
-    return ALWAYS_ON if metric in STAGE1_METRICS else MIDDLE
-
-
-def better_unfitted(fitted: Tally, unfitted: Tally) -> Tally:
-    """The unfitted scores that exceed the fitted ones, as happens on few scenes. Precision and recall follow F1."""
-    better = {}
-    for modality, metric in unfitted.keys() & fitted.keys():
-        goal = (modality, f"{metric.rpartition('_')[0]}_f1" if metric in STAGE1_METRICS else metric)
-        if pooled(unfitted[goal]) > pooled(fitted[goal]) + 1e-9:
-            better[modality, metric] = unfitted[modality, metric]
-    return better
-
-
-def pooled(part: np.ndarray) -> float:
-    """The score of one entry of a tally; NaN if nothing was scored."""
-    numerator, denominator = part.sum(axis=1)
-    return float(numerator / denominator) if denominator else np.nan

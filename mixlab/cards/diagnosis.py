@@ -1,302 +1,127 @@
-"""Diagnosing one or more systems: controls, located errors and comparisons."""
+"""Where each system went wrong on scenes: every field beside its deaf score, located errors, and trends."""
 
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cached_property, partial
-from pathlib import Path
-from typing import Any, TypeVar
+from collections.abc import Callable, Mapping
+from functools import cache, partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mixlab.cards.bands import band_table
-from mixlab.cards.deaf import Deaf, deaf_on_all_cards, deaf_on_same_cards, fit_deaf, swap_tally
-from mixlab.cards.deaf_unfitted import always_on, better_unfitted, middle_on_same_cards
-from mixlab.cards.judging import NotRecordedError, Verdicts
-from mixlab.cards.matching import Matching, match_scenes
+from mixlab.cards.deaf import deaf_table
+from mixlab.cards.judging import NotRecordedError
+from mixlab.cards.matching import Matching
 from mixlab.cards.misbinding import locate_misbinding
-from mixlab.cards.result_file import describe_judge, headline, summarize_with_controls
-from mixlab.cards.scene_detail import SceneDetail, scene_detail
-from mixlab.cards.schema import Prediction, Scene, modality_of
+from mixlab.cards.result_file import per_card_table
+from mixlab.cards.schema import Scene, modality_of
+from mixlab.cards.scorer import SceneScorer
 from mixlab.cards.snr import recall_by_snr
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
-from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, Tally, score_table, tally_matching
-from mixlab.io.errors import require_choice, warn
-from mixlab.io.files import PathLike, write_json
-from mixlab.io.outputs import check_outputs
+from mixlab.cards.tally import MAIN_METRICS, STAGE1_METRICS, score_table, tally_matching, unfolded
+from mixlab.io.errors import caveat
 from mixlab.io.progress import progress
-from mixlab.io.tables import write_csv
+from mixlab.running.benchmark import Scored
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import clusters_needed, compare, rank, trend
 from mixlab.stats.summary import summarize
 
-FORMAT_VERSION = 1
 ERROR_KINDS = ("omitted", "invented", "conflated", "split", "mistimed", "misbound")
-_TABLES = ("fields", "errors", "error_rates", "misbinding", "differences", "ranks", "polyphony", "trends", "bands")
-_OPTIONAL_TABLES = ("snr", "references", "judges", "judge_agreement")
+DETECTED_DIFFERENCE = 0.02  # that ``scenes_needed`` is for
 
-Result = TypeVar("Result")
+Matchings = Mapping[str, Matching]
 
 
-@dataclass(repr=False, eq=False)
-class Diagnosis:
-    """What `mixlab.diagnose` returns. Each table is computed when first used; docs/diagnosis.md lists their columns.
+def diagnosis_tables(
+    scorer: SceneScorer, matchings: Matchings, scored: Scored
+) -> dict[str, Callable[[], pd.DataFrame]]:
+    """The tables of docs/diagnosis.md, by name."""
+    bootstrap, scenes = scored.bootstrap, next(iter(matchings.values())).scenes
+    judge = scorer.verdicts.judge
+    is_judged = scorer.judged_controls and (judge.is_free or judge.is_recorded)  # misbinding is not worth paying for
+    located = cache(partial(locate_errors, matchings, scorer.verdicts, judged=is_judged, seed=bootstrap.seed))
 
-    Attributes
-    ----------
-    scores : DataFrame
-        The score table. Its ``condition`` is ``model``, or one of the controls ``deaf``, ``deaf_in_sample``,
-        ``deaf_all`` and ``swap``.
-    errors : DataFrame
-        A row per located error.
-    references, judges, judge_agreement : DataFrame or None
-        Present when validated references or other judges were given.
-    about : dict
-        Judge, settings, versions and the counts of warnings.
-    """
+    @cache
+    def by_type() -> pd.DataFrame:
+        tables = [score_table(run.scenes, {(name, ""): tally_matching(run)}) for name, run in matchings.items()]
+        return pd.concat(tables, ignore_index=True).drop(columns="condition")
 
-    scores: pd.DataFrame
-    errors: pd.DataFrame
-    about: dict[str, Any]
-    _evaluations: dict[str, Matching]
-    _misbinding: pd.DataFrame
-    _deaf: Deaf
-    _verdicts: Verdicts
-    _bootstrap: Bootstrap
-    references: pd.DataFrame | None = None
-    judges: pd.DataFrame | None = None
-    judge_agreement: pd.DataFrame | None = None
+    def main() -> pd.DataFrame:
+        return by_type()[by_type()["metric"].isin(MAIN_METRICS)]
 
-    @property
-    def _own(self) -> pd.DataFrame:
-        return self.scores[self.scores["condition"] == "model"].drop(columns="condition")
+    def deaf() -> pd.DataFrame:
+        fits = scorer.fits(scenes, bootstrap.seed)
+        tables = [deaf_table(fit.deaf, [scenes[row] for row in fit.rows], bootstrap) for fit in fits]
+        return pd.concat(tables).drop_duplicates(["modality", "field"], ignore_index=True)
 
-    @property
-    def _main(self) -> pd.DataFrame:
-        own = self._own
-        return own[own["metric"].isin(MAIN_METRICS)]
+    def scenes_needed() -> pd.DataFrame:
+        # Scenes without a given type of source count too, and only the whole table has a row for every scene.
+        table = clusters_needed(by_type(), DETECTED_DIFFERENCE, "modality")
+        return table[table["metric"].isin(MAIN_METRICS)].rename(columns={"clusters_needed": "scenes_needed"})
 
-    @cached_property
-    def _where_present(self) -> pd.DataFrame:
-        """Scenes without a type hold only its false alarms, and would make sparse scenes look hardest."""
-        present = {(scene.eid, modality_of(label)) for scene in self._scenes for label in scene.events}
-        main = self._main
-        return main[pd.MultiIndex.from_frame(main[["item", "modality"]]).isin(present) | (main["modality"] == "all")]
-
-    @cached_property
-    def fields(self) -> pd.DataFrame:
-        """Every Stage 1 number and card field beside the deaf baseline, the listening gain and the swap control."""
-        table = summarize_with_controls(self.scores, ["deaf", "deaf_all", "swap"], self._bootstrap)
-        table = table.drop(columns="numerator").rename(columns={"metric": "field", "denominator": "n"})
-        first = ["system", "modality", "field", "score", "deaf", "gain"]
-        table["stage"] = np.where(table["field"].isin(STAGE1_METRICS), 1, 2)
-        return table[[*first, *table.columns.drop(first)]]
-
-    @cached_property
-    def deaf(self) -> pd.DataFrame:
-        """The deaf baseline on the whole dataset, whichever sources the systems found."""
-        return deaf_table(self._deaf, self._scenes, self._bootstrap)
-
-    @cached_property
-    def error_rates(self) -> pd.DataFrame:
-        """Errors of each kind per scene, with intervals."""
-        eids = pd.Series([scene.eid for scene in self._scenes]).value_counts()
-        cells = pd.MultiIndex.from_product([self.systems, ERROR_KINDS, eids.index], names=["system", "kind", "cluster"])
-        counts = self.errors.groupby(["system", "kind", "eid"]).size().reindex(cells, fill_value=0)
-        table = counts.rename("numerator").reset_index()
-        rates = summarize(table.assign(denominator=table["cluster"].map(eids)), "kind", bootstrap=self._bootstrap)
-        return rates.rename(columns={"score": "per_scene", "numerator": "count"}).drop(columns="denominator")
-
-    @cached_property
-    def misbinding(self) -> pd.DataFrame:
-        """How often a value fits another source of its scene better than its own, against sources of other scenes."""
-        names = {"metric": "field", "score_a": "rate", "score_b": "chance", "difference": "excess"}
-        columns = ["system", "modality", *names.values(), "low", "high", "p", "n_clusters"]
-        if self._misbinding.empty:
-            return pd.DataFrame(columns=columns)
-        table = compare(self._misbinding, "modality", between="condition", baseline="chance", bootstrap=self._bootstrap)
-        return table.rename(columns=names)[columns]
-
-    @cached_property
-    def differences(self) -> pd.DataFrame:
-        """Paired differences between every two systems, with Holm's correction within each score."""
-        return compare(self._own, "modality", bootstrap=self._bootstrap)
-
-    @cached_property
-    def ranks(self) -> pd.DataFrame:
-        """Each system's rank on the headline scores, with its interval."""
-        return rank(self._main, "modality", bootstrap=self._bootstrap)
-
-    @cached_property
-    def polyphony(self) -> pd.DataFrame:
-        """The headline scores for each number of sources in the scene, over the scenes that hold the type."""
-        table = summarize(self._where_present, ["modality", "polyphony"], bootstrap=self._bootstrap)
+    def polyphony() -> pd.DataFrame:
+        table = summarize(_where_present(main(), matchings), ["modality", "polyphony"], bootstrap=bootstrap)
         return table.sort_values("polyphony", kind="stable", ignore_index=True)
 
-    @cached_property
-    def snr(self) -> pd.DataFrame:
-        """How much of a source is found, by how far it stands above the rest. Empty unless the scenes were built."""
-        return recall_by_snr(self._evaluations, self._bootstrap)
-
-    @cached_property
-    def trends(self) -> pd.DataFrame:
-        """The change in each headline score per added source, with cluster-robust errors."""
-        return trend(self._where_present, "polyphony", "modality", confidence=self._bootstrap.confidence)
-
-    @cached_property
-    def bands(self) -> pd.DataFrame:
-        """Agreement and bias of the frequency profile in each band."""
-        return band_table(self._evaluations, self._bootstrap)
-
-    def scenes_needed(self, difference: float = 0.02) -> pd.DataFrame:
-        """How many scenes it takes to detect `difference` in each headline score, with power 0.8 at level 0.05."""
-        # Scenes without a given type of source count too, and only the whole table has a row for every scene.
-        table = clusters_needed(self._own, difference, "modality").rename(columns={"clusters_needed": "scenes_needed"})
-        return table[table["metric"].isin(MAIN_METRICS)].reset_index(drop=True)
-
-    def worst_scenes(self, system: str | None = None, n: int = 10, *, kind: str | None = None) -> pd.DataFrame:
-        """A system's `n` worst scenes: by card points lost end to end, or by the number of errors of one `kind`."""
-        system = self.system_named(system)
-        own = self._own
-        own = own[(own["system"] == system) & (own["modality"] == "all")].astype({"item": str, "metric": str})
-        sums = own.groupby(["metric", "item"])[["numerator", "denominator"]].sum()
-        table = pd.DataFrame({"polyphony": {scene.eid: scene.polyphony for scene in self._scenes}}).rename_axis("eid")
-        for metric in ("segment_f1", "end_to_end"):
-            part = sums[sums.index.get_level_values("metric") == metric].droplevel("metric")
-            table[metric] = part["numerator"] / part["denominator"]
-        table["points_lost"] = part["denominator"] - part["numerator"]
-        errors = self.errors[self.errors["system"] == system]
-        counts = pd.crosstab(errors["eid"], errors["kind"]).reindex(
-            index=table.index, columns=ERROR_KINDS, fill_value=0
-        )
-        table = table.join(counts.rename_axis(columns=None)).reset_index()
-        if kind is not None:
-            require_choice("kind", kind, ERROR_KINDS)
-            table = table[table[kind] > 0]
-        order = [*([kind] if kind else []), "points_lost", "segment_f1"]
-        return table.sort_values(order, ascending=[name == "segment_f1" for name in order], ignore_index=True).head(n)
-
-    def scene(self, eid: str, system: str | None = None) -> SceneDetail:
-        """One scene's timelines, cards and errors for one system, as tables. `mixlab.view_scene` draws them."""
-        system = self.system_named(system)
-        errors = self.errors[(self.errors["system"] == system) & (self.errors["eid"] == eid)]
-        return scene_detail(self._evaluations[system], eid, system, errors.reset_index(drop=True))
-
-    @property
-    def systems(self) -> list[str]:
-        """The systems' names."""
-        return list(self._evaluations)
-
-    @property
-    def _scenes(self) -> Sequence[Scene]:
-        return self._evaluations[self.systems[0]].scenes
-
-    def system_named(self, system: str | None) -> str:
-        """Check a system's name. It may be left out when there is only one."""
-        if system is None and len(self.systems) == 1:
-            return self.systems[0]
-        require_choice("system", system, tuple(self.systems))
-        return str(system)
-
-    def save(self, out: PathLike, *, difference: float = 0.02, verdicts: PathLike | None = None) -> None:
-        """Write every table as CSV into a folder, with ``diagnosis.json``, and if asked the verdicts for replay."""
-        out = Path(out).expanduser()
-        check_outputs([verdicts, *saved_files(out)], folders=[out])
-        tables = {name: getattr(self, name) for name in (*_TABLES, "deaf", *_OPTIONAL_TABLES)}
-        tables["snr"] = None if self.snr.empty else self.snr
-        tables["scenes_needed"] = self.scenes_needed(difference)
-        worst = {system: self.worst_scenes(system, 50) for system in self.systems}
-        tables["worst_scenes"] = pd.concat(worst, names=["system"]).reset_index("system")
-        if verdicts:
-            self._verdicts.export(verdicts)
-        for name, table in tables.items():
-            if table is None:
-                Path(out, f"{name}.csv").unlink(missing_ok=True)  # an earlier run's would pass for this one's
-            else:
-                write_csv(Path(out, f"{name}.csv"), table, exact_columns=("eid",))
-        answers = [
-            {"sources": answer.events, "cards": {label: card for (_, label), card in answer.cards.items()}}
-            for answer in self._deaf.answers
-        ]
-        write_json(Path(out, "diagnosis.json"), {**self.about, "deaf_answers_by_fold": answers})
-
-    def _headline(self) -> pd.DataFrame:
-        return headline(self.fields.rename(columns={"field": "metric"}))
-
-    def __repr__(self) -> str:
-        return str(self._headline().to_string(index=False, float_format="{:.3f}".format, na_rep="-"))
-
-    def _repr_html_(self) -> str:
-        return str(self._headline().to_html(index=False, float_format="{:.3f}".format, na_rep="–"))
+    tables: dict[str, Callable[[], pd.DataFrame]] = {
+        "fields": lambda: _fields(scored, deaf()),
+        "deaf": deaf,
+        "cards": lambda: _stacked({system: per_card_table(run) for system, run in matchings.items()}),
+        "errors": lambda: located()[0],
+        "error_rates": lambda: _error_rates(located()[0], matchings, bootstrap),
+        "misbinding": lambda: _misbinding(located()[1], bootstrap),
+        "worst_scenes": lambda: _worst_scenes(by_type(), located()[0], matchings),
+        "polyphony": polyphony,
+        "trends": lambda: trend(
+            _where_present(main(), matchings), "polyphony", "modality", confidence=bootstrap.confidence
+        ),
+        "bands": partial(band_table, matchings, bootstrap),
+        "scenes_needed": scenes_needed,
+    }
+    if len(matchings) > 1:
+        tables["field_differences"] = lambda: compare(by_type(), "modality", bootstrap=bootstrap)
+        tables["ranks"] = lambda: rank(main(), "modality", bootstrap=bootstrap)
+    if any(scene.notes and scene.notes.snr_db for scene in scenes):
+        tables["snr"] = partial(recall_by_snr, matchings, bootstrap)
+    return tables
 
 
-def deaf_table(deaf: Deaf, scenes: Sequence[Scene], bootstrap: Bootstrap) -> pd.DataFrame:
-    """The deaf baseline on a whole dataset: a row per modality and field. One scene alone gives no rows."""
-    scores = score_table(scenes, {("deaf", "deaf"): deaf_on_all_cards(deaf, len(scenes))})
-    if scores.empty:
-        return pd.DataFrame(columns=["modality", "field", "score", "low", "high", "n_clusters", "n"])
-    table = summarize(scores.drop(columns=["system", "condition"]), "modality", bootstrap=bootstrap)
-    return table.drop(columns="numerator").rename(columns={"metric": "field", "denominator": "n"})
+def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    return pd.concat(tables, names=["system"]).reset_index("system").reset_index(drop=True)
 
 
-def diagnose_systems(
-    scenes: Sequence[Scene],
-    systems: Mapping[str, Sequence[Prediction]],
-    verdicts: Verdicts,
-    *,
-    judged_controls: bool,
-    bootstrap: Bootstrap,
-) -> Diagnosis:
-    """Score each system, then run the controls and locate the errors."""
-    matchings = {name: match_scenes(scenes, own, verdicts) for name, own in systems.items()}
-    verdicts.check()  # a judge that fails on the scoring is not asked for the controls too
-    unrecorded: set[str] = set()
+def _fields(scored: Scored, deaf: pd.DataFrame) -> pd.DataFrame:
+    """The result's metrics and swaps by type of source. ``deaf_all`` is on all cards, whichever the system found."""
+    swaps = scored.swaps().drop(columns="drop_p")
+    table = unfolded(scored.metrics.merge(swaps, how="left")).rename(columns={"metric": "field"})
+    table = table.merge(deaf[["modality", "field", "score"]].rename(columns={"score": "deaf_all"}), how="left")
+    table["stage"] = np.where(table["field"].isin(STAGE1_METRICS), 1, 2)
+    first = ["system", "modality", "field", "score", "deaf", "gain"]
+    return table[[*first, *table.columns.drop(first)]]
 
-    def control(name: str, run: Callable[..., Result]) -> Result:
+
+def _where_present(scores: pd.DataFrame, matchings: Matchings) -> pd.DataFrame:
+    """Scenes without a type hold only its false alarms, and would make sparse scenes look hardest."""
+    scenes = (scene for run in matchings.values() for scene in run.scenes)
+    present = {(scene.eid, modality_of(label)) for scene in scenes for label in scene.events}
+    return scores[pd.MultiIndex.from_frame(scores[["item", "modality"]]).isin(present) | (scores["modality"] == "all")]
+
+
+def locate_errors(
+    matchings: Matchings, verdicts: Verdicts, *, judged: bool, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """A row per located error, and the score table of misbinding, which asks the judge only if `judged`."""
+    rows, rates = [], []
+    for system, matching in progress(matchings.items(), "Diagnosing", unit="system"):
         try:
-            return run(verdicts, judged=judged_controls, seed=bootstrap.seed)
+            misbound, tallies = locate_misbinding(matching, verdicts, judged=judged, seed=seed)
         except NotRecordedError:
-            unrecorded.add(name)
-            return run(verdicts, judged=False, seed=bootstrap.seed)
-
-    deaf = control("the deaf baseline", partial(fit_deaf, scenes))
-    floor = deaf_on_all_cards(deaf, len(scenes))
-    tallies: dict[tuple[str, str], Tally] = {}
-    misbinding: dict[tuple[str, str], Tally] = {}
-    errors = []
-    for name, matching in progress(matchings.items(), "Diagnosing", unit="system"):
-        swap = control("the swap control", partial(swap_tally, matching))
-        fitted = deaf_on_same_cards(deaf, matching)
-        own = {
-            "model": tally_matching(matching),
-            "deaf": fitted | better_unfitted(fitted, always_on(scenes) | middle_on_same_cards(matching)),
-            "deaf_in_sample": deaf_on_same_cards(deaf.in_sample or deaf, matching),
-            "deaf_all": floor,
-            "swap": swap,
-        }
-        tallies |= {(name, condition): tally for condition, tally in own.items()}
-        misbound, rates = control("misbinding", partial(locate_misbinding, matching))
-        misbinding |= {(name, condition): tally for condition, tally in rates.items()}
-        located = sorted(locate_source_errors(matching, verdicts) + misbound, key=lambda error: error.scene)
-        errors += [_error_row(name, scenes[error.scene], error) for error in located]
-    if unrecorded:
-        warn(
-            f"the recorded verdicts do not cover {' or '.join(sorted(unrecorded))}, so these are given only where no "
-            "judge is needed; diagnose with a live judge and --export-verdicts records them all"
-        )
-    about = describe_judge(verdicts) | {"n_scenes": len(scenes), "format_version": FORMAT_VERSION}
-    about["judged_controls"] = judged_controls and not unrecorded
+            caveat("the recorded verdicts do not cover misbinding, so it is given for the measured fields alone")
+            misbound, tallies = locate_misbinding(matching, verdicts, judged=False, seed=seed)
+        rates.append(score_table(matching.scenes, {(system, condition): tally for condition, tally in tallies.items()}))
+        errors = sorted(locate_source_errors(matching, verdicts) + misbound, key=lambda error: error.scene)
+        rows += [_error_row(system, matching.scenes[error.scene], error) for error in errors]
     columns = ["system", "eid", "kind", "modality", "reference", "prediction", "field", "other_source", "size"]
-    return Diagnosis(
-        score_table(scenes, tallies),
-        pd.DataFrame(errors, columns=columns).astype({"size": float}),
-        about,
-        matchings,
-        score_table(scenes, misbinding),
-        deaf,
-        verdicts,
-        bootstrap,
-    )
+    return pd.DataFrame(rows, columns=columns).astype({"size": float}), pd.concat(rates, ignore_index=True)
 
 
 def _error_row(system: str, scene: Scene, error: LocatedError) -> tuple[Any, ...]:
@@ -305,7 +130,40 @@ def _error_row(system: str, scene: Scene, error: LocatedError) -> tuple[Any, ...
     return (system, scene.eid, error.kind, error.modality, *sides, error.field, other, error.size)
 
 
-def saved_files(out: PathLike) -> list[Path]:
-    """The files that `Diagnosis.save` writes or removes."""
-    tables = (*_TABLES, *_OPTIONAL_TABLES, "deaf", "scenes_needed", "worst_scenes")
-    return [Path(out, "diagnosis.json"), *(Path(out, f"{name}.csv") for name in dict.fromkeys(tables))]
+def _error_counts(errors: pd.DataFrame, matchings: Matchings) -> pd.DataFrame:
+    """A row per system and scene, with its ``polyphony`` and a column for each kind of error."""
+    rows = [(system, scene.eid, scene.polyphony) for system, run in matchings.items() for scene in run.scenes]
+    table = pd.DataFrame(rows, columns=["system", "eid", "polyphony"]).set_index(["system", "eid"])
+    counts = errors.groupby(["system", "eid", "kind"]).size().unstack("kind", fill_value=0)
+    return table.join(counts.reindex(index=table.index, columns=list(ERROR_KINDS), fill_value=0))
+
+
+def _error_rates(errors: pd.DataFrame, matchings: Matchings, bootstrap: Bootstrap) -> pd.DataFrame:
+    counts = _error_counts(errors, matchings).reset_index().rename(columns={"eid": "cluster"})
+    table = counts.melt(["system", "cluster"], list(ERROR_KINDS), "kind", "numerator").sort_values(
+        "system", kind="stable"
+    )
+    rates = summarize(table.assign(denominator=1), "kind", bootstrap=bootstrap)
+    return rates.rename(columns={"score": "per_scene", "numerator": "count"}).drop(columns="denominator")
+
+
+def _misbinding(rates: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
+    """How often a value fits another source of its scene better than its own, against sources of other scenes."""
+    names = {"metric": "field", "score_a": "rate", "score_b": "chance", "difference": "excess"}
+    columns = ["system", "modality", *names.values(), "low", "high", "p", "n_clusters"]
+    if rates.empty:
+        return pd.DataFrame(columns=columns)
+    table = compare(rates, "modality", between="condition", baseline="chance", bootstrap=bootstrap)
+    return table.rename(columns=names)[columns]
+
+
+def _worst_scenes(scores: pd.DataFrame, errors: pd.DataFrame, matchings: Matchings) -> pd.DataFrame:
+    """Every scene of every system, by the card points that it lost end to end."""
+    table = _error_counts(errors, matchings)
+    overall = scores[scores["modality"] == "all"].astype({"system": str, "item": str}).set_index(["system", "item"])
+    for place, metric in enumerate(("segment_f1", "end_to_end"), 1):
+        sums = overall.loc[overall["metric"] == metric, ["numerator", "denominator"]].reindex(table.index)
+        table.insert(place, metric, sums["numerator"] / sums["denominator"])
+    table.insert(3, "points_lost", sums["denominator"] - sums["numerator"])
+    order = {"system": True, "points_lost": False, "segment_f1": True}
+    return table.reset_index().sort_values(list(order), ascending=list(order.values()), ignore_index=True)

@@ -15,7 +15,7 @@ from mixlab.cards.detection import match_overlapping_events, segment_mask
 from mixlab.cards.quirks import unite_as_written
 from mixlab.cards.schema import Span
 from mixlab.io.cells import TABLE_SUFFIXES
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.events import EVENT_COLUMNS, as_events, read_events
 from mixlab.io.files import PathLike
 from mixlab.io.records import paused_gc
@@ -191,9 +191,11 @@ def _check_pairing(truth: _Side, guess: _Side, clips: list[str], labels: list[st
         cause = f"the reference has no clip {excerpt(clips[guess.clips[row]])}; list one without events by name alone"
         raise _error(guess, row, cause)
     if not guess.labels.any():
-        warn(f"{guess.name}: it holds no events")
+        caveat(f"{guess.name}: it holds no events")
     if strange := labels[1 + truth.labels.max(initial=0) :]:  # the reference's classes were numbered first
-        warn(f"{guess.name}: {len(strange)} class(es) are not in the reference, and count as false: {excerpt(strange)}")
+        caveat(
+            f"{guess.name}: {len(strange)} class(es) are not in the reference, and count as false: {excerpt(strange)}"
+        )
 
 
 def _check_units(truth: _Side, guess: _Side) -> None:

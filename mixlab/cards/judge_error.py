@@ -18,8 +18,8 @@ from mixlab.cards.matching import MatchedCard, Matching, effects, match_scenes, 
 from mixlab.cards.result_file import Scores
 from mixlab.cards.schema import MEASURED_FIELDS, Prediction, Scene
 from mixlab.cards.tally import STAGE1_METRICS, score_table, tally_matching
-from mixlab.io.errors import InputError, excerpt, warn
-from mixlab.io.files import PathLike, digest
+from mixlab.io.errors import InputError, caveat, excerpt, require_choice, warn
+from mixlab.io.files import PathLike, digest, expanded
 from mixlab.io.outputs import check_outputs
 from mixlab.io.spreadsheets import read_table, to_numbers
 from mixlab.io.tables import write_csv
@@ -40,16 +40,24 @@ Pair = tuple[Scene, Prediction]
 
 
 def sample_verdicts(
-    result: Scores, out: PathLike, *, n_scenes: int = DEFAULT_SCENES, judge: JudgeLike = None, seed: int = 0
+    result: Any,
+    out: PathLike,
+    *,
+    system: str | None = None,
+    n_scenes: int = DEFAULT_SCENES,
+    judge: JudgeLike = None,
+    seed: int = 0,
 ) -> pd.DataFrame:
     """Write a sheet of all that the judge is asked about a random sample of scenes, for better labels.
 
     Parameters
     ----------
-    result : Scores
-        From `score`.
+    result : Result or Scores
+        From `evaluate` on scenes, or from `score`.
     out : path-like
         The CSV file to write. One that already holds labels is never replaced.
+    system : str, optional
+        May be left out when the result has only one.
     n_scenes : int
         How many scenes to draw. People may stop early, if they work from the top.
     judge : Judge, str or callable, optional
@@ -64,7 +72,7 @@ def sample_verdicts(
     """
     if not (isinstance(n_scenes, Integral) and n_scenes >= 2 and isinstance(seed, Integral) and seed >= 0):
         raise InputError("n_scenes must be a whole number from 2 up, and the seed one from 0 up")
-    sample = _draw(_matching_of(result), int(n_scenes), int(seed))
+    sample = _draw(matching_of(result, system, "a sheet of verdicts")[1], int(n_scenes), int(seed))
     check_outputs([out])
     _refuse_replacing_labels(out)
     rows = _rows(sample)
@@ -83,17 +91,23 @@ def sample_verdicts(
 
 
 def correct_for_judge(
-    result: Scores | ScoreTables, labels: PathLike | ScoreTables, *, bootstrap: Bootstrap | None = None
+    result: Scores | ScoreTables,
+    labels: PathLike | ScoreTables,
+    *,
+    system: str | None = None,
+    bootstrap: Bootstrap | None = None,
 ) -> pd.DataFrame:
     """Correct judged scores by better labels for a random sample, with intervals that include the judge's error.
 
     Parameters
     ----------
-    result : Scores or score table
+    result : Result, Scores or score table
         What the judge gave on everything.
     labels : path-like or score table
         The sheet from `sample_verdicts`, filled in, as CSV or Excel. For any other benchmark, a score table of a
         random sample of whole clusters, scored with the better labels.
+    system : str, optional
+        Whose replies the sheet is about, if the result has several systems.
     bootstrap : Bootstrap, optional
         Its ``confidence`` counts. The interval has a closed form.
 
@@ -106,12 +120,17 @@ def correct_for_judge(
     """
     if not isinstance(labels, str | os.PathLike):
         return correct_scores(result, labels, _by_modality(result), bootstrap=bootstrap)
-    matching = _matching_of(result)
-    sample, better = _read_sheet(labels, matching)
-    assert isinstance(result, Scores)
-    tallies = {(str(result.scores["system"].iloc[0]), "model"): tally_matching(_match(sample, _recorded(better)))}
-    relabelled = score_table([scene for scene, _ in sample], tallies)
-    table = correct_scores(result.scores, relabelled, "modality", bootstrap=bootstrap)
+    return corrected_scores(*matching_of(result, system, "a sheet of verdicts"), labels, bootstrap)
+
+
+def corrected_scores(system: str, matching: Matching, sheet: PathLike, bootstrap: Bootstrap | None) -> pd.DataFrame:
+    """`correct_for_judge` for one system's matching."""
+    sample, better = _read_sheet(sheet, matching)
+    judged, relabelled = (
+        score_table(run.scenes, {(system, "model"): tally_matching(run)})
+        for run in (matching, _match(sample, _recorded(better)))
+    )
+    table = correct_scores(judged, relabelled, "modality", bootstrap=bootstrap)
     is_unjudged = table["metric"].isin(MEASURED_FIELDS) | (
         table["metric"].isin(STAGE1_METRICS) & table["modality"].isin(["speech", "music"])
     )
@@ -124,10 +143,16 @@ def _by_modality(result: object) -> list[str]:
     return ["modality"] if "modality" in table else []
 
 
-def _matching_of(result: object) -> Matching:
-    if not isinstance(result, Scores):
-        raise InputError(f"a sheet of verdicts goes with what mixlab.score returns, not with {type(result).__name__}")
-    return result._evaluation
+def matching_of(result: Any, system: str | None, purpose: str) -> tuple[str, Matching]:
+    """One system of what `score` or `evaluate` returned. Its name may be left out if there is only one."""
+    if isinstance(result, Scores):
+        return result.summary["system"].iloc[0], result._matching
+    if not hasattr(result, "_scene_scorer"):
+        raise InputError(f"{purpose} goes with what evaluate or score returns, not with {type(result).__name__}")
+    matchings, systems = result._scene_scorer(purpose).matchings, tuple(result.summary["system"])
+    if system is not None or len(systems) > 1:
+        require_choice("system", system, systems)
+    return system or systems[0], matchings[system or systems[0], "original"]
 
 
 def _draw(matching: Matching, n_scenes: int, seed: int) -> list[Pair]:
@@ -194,7 +219,7 @@ def _verdict(question: Question, cells: Mapping[Any, float]) -> Verdict:
 
 
 def _refuse_replacing_labels(out: PathLike) -> None:
-    if os.path.isfile(out) and os.path.getsize(out):
+    if expanded(out).is_file() and expanded(out).stat().st_size:
         sheet = read_table(out, expected=_COLUMNS)
         if "sample" not in sheet or sheet.filter(items=_LABELS).ne("").any(axis=None):
             raise InputError("holds labels or other data, which a new sheet would destroy; name another file", out)
@@ -228,7 +253,7 @@ def _read_sheet(path: PathLike, matching: Matching) -> tuple[list[Pair], dict[Qu
             raise InputError(f"{gap}, but later draws have labels; skipping hard scenes would bias the result", path)
         if n_complete < 2 or not labels:
             raise InputError(f"{gap}; fill in the sheet from the top, for two scenes at the least", path)
-        warn(f"{path}: only the first {n_complete} of {len(sample)} scenes are used, since {gap}")
+        caveat(f"{path}: only the first {n_complete} of {len(sample)} scenes are used, since {gap}")
         return sample[:n_complete], labels
     return sample, labels
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from mixlab.io.errors import InputError, MixlabError, ModelError, excerpt, warn
+from mixlab.io.errors import InputError, MixlabError, ModelError, caveat, excerpt
 from mixlab.io.files import PathLike, write_jsonl
 from mixlab.io.records import paused_gc, read_records
 
@@ -130,9 +130,11 @@ class Verdicts:
         total, failed = len(self.known), self.check()
         null = sum(verdict is NULL_VERDICT for verdict in self.known.values())
         if failed:
-            warn(f"the judge failed on {failed} of {total} questions; what rests on them is left unscored")
+            caveat(f"the judge failed on {failed} of {total} questions; what rests on them is left unscored")
         if null:
-            warn(f"{null} of {total} verdicts are null, as the reply was unreadable, and score 0 as they do officially")
+            caveat(
+                f"{null} of {total} verdicts are null, as the reply was unreadable, and score 0 as they do officially"
+            )
         return {**self.judge.info, "judge_calls": total, "judge_parse_failures": failed + null}
 
     def export(self, path: PathLike) -> None:

@@ -1,8 +1,9 @@
-"""Loading a system's predictions."""
+"""Saved predictions, and what they say of each scene."""
 
 import contextlib
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Sequence
+from functools import partial
 from typing import Any
 
 from mixlab.cards.detection import label_of, timelines
@@ -12,7 +13,6 @@ from mixlab.cards.rows import (
     MESSAGES,
     Oddities,
     PlacedRow,
-    Rows,
     known_type,
     name_of,
     read_eid,
@@ -20,92 +20,67 @@ from mixlab.cards.rows import (
     read_span_pairs,
     records_of,
 )
-from mixlab.cards.schema import READINGS, SOURCE_TYPES, Prediction, Scene, Span
+from mixlab.cards.schema import SOURCE_TYPES, Prediction, Scene, Span
 from mixlab.cards.tolerant.decoration import bare
 from mixlab.cards.tolerant.inventory import read_type
 from mixlab.cards.tolerant.times import read_spans
-from mixlab.io.cells import text_of
-from mixlab.io.errors import InputError, excerpt, require_choice
+from mixlab.io.cells import Row, text_of
+from mixlab.io.errors import InputError, excerpt
 from mixlab.io.json_objects import PastLimitError, check_nesting
 from mixlab.io.records import paused_gc
-from mixlab.replies.naming import ORIGINAL, RunName, Stated, name_runs, reply_sets
+from mixlab.io.spreadsheets import column_key
+from mixlab.replies.joining import Clues
+from mixlab.replies.naming import ReplySet
+from mixlab.replies.reading import ReplyForm
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
 _FAR_OUTSIDE = 10  # times the scene's length
+_LABELS = ("system", "condition", "audio_from", "prompt_fingerprint", "mixlab_run", "n_asked")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 
 
-@paused_gc()
-def read_runs(source: Any) -> dict[RunName, list[dict[str, Any]]]:
-    """The prediction rows of each system and condition.
-
-    Takes files, folders, patterns, what `run` returned, rows, DataFrames, a list of these, or a mapping from names to
-    them. The rows keep all their keys, and `load_predictions` still names the file and line of a broken one.
-    """
-    sets = reply_sets(source, _SUFFIXES, nested=False)
-    files = [
-        [PlacedRow(row, name_of(part.content, ""), place) for place, row in records_of(part.content)] for part in sets
-    ]
-    stated = [
-        [Stated(*(text_of(row.get(key)).strip() for key in ("system", "condition", "eid"))) for row in rows]
-        for rows in files
-    ]
-    runs: dict[RunName, list[dict[str, Any]]] = {}
-    for part, rows, names in zip(sets, files, name_runs(sets, stated), strict=True):
-        if not rows:
-            runs.setdefault((part.name, part.condition or ORIGINAL), [])
-        for row, name in zip(rows, names, strict=True):
-            runs.setdefault(name, []).append(row)
-    return runs
+def reply_form(eids: Collection[str], counts: Counter[str]) -> ReplyForm:
+    """How predictions are saved. A reply is a whole row. `counts` gets the oddities of the files."""
+    rows = partial(_rows, eids, counts)
+    return ReplyForm(lambda item: Clues((item["id"],)), rows=rows, suffixes=_SUFFIXES, nested=False)
 
 
-def read_systems(source: Any) -> dict[str, list[dict[str, Any]]]:
-    """Each system's rows under the original condition. A control that comes without them is named as a control."""
-    runs = read_runs(source)
-    n_runs = Counter(system for system, _ in runs)
-    systems = {}
-    for (system, condition), rows in runs.items():
-        if condition == ORIGINAL or (isinstance(source, Mapping) and system in source and n_runs[system] == 1):
-            systems[system] = rows
-        elif (system, ORIGINAL) not in runs:
-            systems[f"{system} ({condition})"] = rows
-    return systems
-
-
-@paused_gc()
-def load_predictions(
-    rows: Rows, scenes: Sequence[Scene], reading: str = "official", name: str = "the predictions"
-) -> tuple[list[Prediction | None], dict[str, int]]:
-    """Return a prediction for each scene, None where it has no row, and the counts of what was warned of."""
-    require_choice("reading", reading, READINGS)
-    source = name_of(rows, name)
+def _rows(eids: Collection[str], counts: Counter[str], origin: ReplySet, _expected: Sequence[str]) -> list[Row]:
+    """As officially, a row for an unknown scene is ignored, and of two for one scene the last counts."""
+    source = name_of(origin.content, "the predictions")
     oddities = Oddities(source)
-    durations = {scene.eid: scene.duration for scene in scenes}
-    latest: dict[str, tuple[int | str, dict[str, Any]]] = {}
-    for place, row in records_of(rows):
+    latest: dict[tuple[str, ...], Row] = {}
+    for place, row in records_of(origin.content):
         try:
             eid = read_eid(row)
             if isinstance(row.get("cards"), dict) and row["cards"]:
                 raise InputError(_SWAPPED if SOURCE_TYPES.keys() & row["cards"] else "'cards' must be a list")
         except InputError as error:
-            raise InputError(error.cause, getattr(row, "path", "") or source, place) from None
-        if eid not in durations:
-            oddities.note("unknown_scenes", excerpt(eid))
-            continue
-        if eid in latest:
-            oddities.note("duplicate_predictions", excerpt(eid))
-        latest[eid] = place, row
-    by_eid = {}
-    for eid in list(latest):
-        place, row = latest.pop(eid)
+            raise InputError(error.cause, source, place) from None
+        key = (eid, text_of(row.get("system")), text_of(row.get("condition")))
+        if eid not in eids or key in latest:
+            oddities.note("duplicate_predictions" if key in latest else "unknown_scenes", excerpt(eid))
+        if eid in eids:
+            labels = {column_key(name): row[name] for name in _LABELS if name in row}
+            latest[key] = Row(source, place, {"id": eid, "reply": PlacedRow(row, source, place), **labels})
+    counts.update(oddities.report())
+    return list(latest.values())
+
+
+@paused_gc()
+def read_predictions(
+    rows: Sequence[PlacedRow | None], scenes: Sequence[Scene], reading: str, oddities: Oddities
+) -> list[Prediction]:
+    """What each row says of its scene. A scene without a row has an empty prediction."""
+    predictions = []
+    for row, scene in zip(rows, scenes, strict=True):
         try:
-            by_eid[eid] = _read_prediction(row, durations[eid], reading, oddities)
+            predictions.append(
+                Prediction() if row is None else _read_prediction(row, scene.duration, reading, oddities)
+            )
         except InputError as error:
-            raise InputError(error.cause, getattr(row, "path", "") or source, place) from None
-    for scene in scenes:
-        if scene.eid not in by_eid:
-            oddities.note("missing_predictions", excerpt(scene.eid))
-    return [by_eid.get(scene.eid) for scene in scenes], oddities.warn()
+            raise InputError(error.cause, getattr(row, "path", None), getattr(row, "place", None)) from None
+    return predictions
 
 
 def _read_prediction(row: dict[str, Any], duration: float, reading: str, oddities: Oddities) -> Prediction:
@@ -210,5 +185,5 @@ def _spans(value: Any, duration: float, reading: str) -> list[Span]:
         if "limit" in error.cause or not spans or not (all(each) or not any(each)):
             raise
         if reading == "official":
-            raise InputError(f"{error.cause} (--reading tolerant can read this one)") from None
+            raise InputError(f"{error.cause} (the tolerant reading can read this one)") from None
         return spans

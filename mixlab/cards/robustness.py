@@ -1,20 +1,47 @@
 """Whether the scores survive other references or another judge."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 
 import pandas as pd
 
 from mixlab.cards.judging import Verdicts
-from mixlab.cards.matching import match_scenes
+from mixlab.cards.matching import Matching, match_scenes
 from mixlab.cards.schema import Prediction, Scene
 from mixlab.cards.tally import score_table, tally_cards, tally_matching
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, caveat
 from mixlab.stats.agreement import rank_agreement
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare, rank
 from mixlab.stats.summary import summarize
 
 Systems = Mapping[str, Sequence[Prediction]]
+
+
+def robustness_tables(
+    matchings: Mapping[str, Matching],
+    validated: Sequence[Scene] | None,
+    judges: Sequence[Verdicts],
+    bootstrap: Bootstrap,
+) -> dict[str, Callable[[], pd.DataFrame]]:
+    """``references`` if there are validated ones; ``judges`` and ``judge_agreement`` if there are further judges."""
+    if validated is None and len(judges) == 1:
+        return {}
+    scenes = next(iter(matchings.values())).scenes
+    if any(matching.scenes != scenes for matching in matchings.values()):
+        raise InputError("other references and judges are compared on one set of scenes, and these runs asked several")
+    systems = {system: matching.predictions for system, matching in matchings.items()}
+    tables: dict[str, Callable[[], pd.DataFrame]] = {}
+    if validated is not None:
+        tables["references"] = partial(compare_references, scenes, validated, systems, judges[0], bootstrap)
+    if len(judges) > 1:
+        named: dict[str, Verdicts] = {}
+        for number, verdicts in enumerate(judges, 1):
+            name = str(verdicts.judge.info.get("judge_model") or "recorded").rpartition("/")[2]
+            named[f"{name} ({number})" if name in named else name] = verdicts
+        compared = cache(partial(compare_judges, scenes, systems, named, bootstrap))
+        tables |= {"judges": lambda: compared()[0], "judge_agreement": lambda: compared()[1]}
+    return tables
 
 
 def compare_references(
@@ -26,7 +53,7 @@ def compare_references(
     if not kept:
         raise InputError("the validated references share no scene with the dataset")
     if absent := corrected.keys() - {scene.eid for scene in original}:
-        warn(f"{len(absent)} validated scene(s) are not in the dataset and were left out")
+        caveat(f"{len(absent)} validated scene(s) are not in the dataset and were left out")
     versions = {"original": [original[i] for i in kept], "validated": [corrected[original[i].eid] for i in kept]}
     tallies = {}
     for name, predictions in systems.items():
@@ -58,6 +85,7 @@ def compare_judges(
         for name, predictions in systems.items():
             tally = tally_matching(match_scenes(scenes, predictions, verdicts))
             tallies[name, judge] = {key: tally[key] for key in wanted if key in tally}
+        verdicts.report()
     scores = score_table(scenes, tallies)
     ranks = summarize(scores, "modality", bootstrap=bootstrap).drop(columns=["numerator", "denominator"])
     ranks = ranks.merge(rank(scores, "modality", bootstrap=bootstrap).drop(columns="score"))

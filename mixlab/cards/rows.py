@@ -9,7 +9,7 @@ from typing import Any
 
 from mixlab.cards.schema import SOURCE_TYPES, Span
 from mixlab.io import limits
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.files import PathLike, to_plain
 from mixlab.io.json_objects import plain
 from mixlab.io.records import Record, read_records
@@ -25,24 +25,25 @@ class PlacedRow(dict[str, Any]):
 
     def __init__(self, row: Mapping[str, Any], path: str = "", place: int | str = "") -> None:
         super().__init__(row)
-        self.path, self.place = getattr(row, "path", path), place
+        self.path, self.place = path, place
 
 
 class Oddities:
     """Things in one input that do not stop the scoring, but that the user must hear of."""
 
-    def __init__(self, source: str) -> None:
-        self.source = source
+    def __init__(self, source: str, system: str = "") -> None:
+        self.source, self.system = source, system
         self.examples: dict[str, list[str]] = defaultdict(list)
 
     def note(self, kind: str, example: object) -> None:
         """Record one case of a kind that `MESSAGES` names."""
         self.examples[kind].append(str(example))
 
-    def warn(self) -> dict[str, int]:
-        """Warn once for each kind, and return the counts."""
+    def report(self) -> dict[str, int]:
+        """Give one caveat for each kind, and return the counts."""
         for kind, examples in self.examples.items():
-            warn(f"{self.source}: {len(examples)} {MESSAGES[kind]} (first: {examples[0]})")
+            place = f"{self.source}: " if self.source else ""
+            caveat(f"{place}{len(examples)} {MESSAGES[kind]} (first: {examples[0]})", self.system)
         return {kind: len(examples) for kind, examples in self.examples.items()}
 
 
@@ -52,11 +53,10 @@ MESSAGES = {
     "unreadable_reference_fields": "reference field(s) could not be read and are not scored",
     "duplicate_predictions": "row(s) with a duplicate eid; the last of each is used",
     "unknown_scenes": "row(s) for unknown scenes, which the dataset lacks, were ignored",
-    "missing_predictions": "scene(s) with a missing prediction row are scored as empty predictions",
     "unknown_types": "source(s) or card(s) of an unknown type were ignored",
     "rows_without_answers": "row(s) have neither sources nor cards and are scored as empty predictions",
     "misnamed_keys": "source(s) or card(s) lack a key that the format needs and are scored as if it were empty",
-    "spans_outside_scene": "row(s) have spans far past the end of their scene; times must be in seconds",
+    "spans_outside_scene": "row(s) have spans far past the end of their scene, which are scored as seconds",
     "borrowed_spans": (
         "row(s) hold no real Stage 1 answer (their spans were copied from a card or from the reference), "
         "so their detection scores mean nothing and cannot rank models"
@@ -68,7 +68,7 @@ MESSAGES = {
     "not_asked_replies": "card(s) past the limit for one scene were not asked for and are scored as blank",
     "answers_past_limits": "answer(s) past the limits on length or nesting are scored as blank",
     "read_differently": (
-        "answer(s) would be read differently by the tolerant reading (--reading tolerant), "
+        "answer(s) would be read differently by the tolerant reading (--rule tolerant; in score, --reading), "
         "so part of the score may reflect formatting and not hearing"
     ),
 }
@@ -76,8 +76,6 @@ MESSAGES = {
 
 def name_of(rows: Rows, fallback: str) -> str:
     """What messages call an input."""
-    if isinstance(rows, list) and rows and all(isinstance(row, PlacedRow) for row in rows):
-        return ", ".join(dict.fromkeys(row.path for row in rows if row.path)) or fallback
     return os.fspath(rows) if isinstance(rows, str | os.PathLike) else fallback
 
 
@@ -89,10 +87,7 @@ def records_of(rows: Any, split: str | None = None) -> Iterator[Record]:
         if hasattr(rows, "column_names") and "audio" in rows.column_names:
             rows = rows.remove_columns("audio")  # iterating a Hugging Face dataset would decode it
         listed = rows.to_dict("records") if hasattr(rows, "iloc") else rows
-        records = (
-            (row.place, row) if isinstance(row, PlacedRow) else (f"row {number}", to_plain(row))
-            for number, row in enumerate(listed, 1)
-        )
+        records = ((f"row {number}", to_plain(row)) for number, row in enumerate(listed, 1))
     for place, row in records:
         if not isinstance(row, dict):
             raise InputError(f"a row is a dict with an eid, not {excerpt(row)}", line=place)

@@ -2,16 +2,16 @@
 
 import os
 from functools import cached_property
-from pathlib import Path
 from statistics import median
 from typing import Any, NamedTuple
 
-from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
+from mixlab.cards.dataset import load_scenes
 from mixlab.cards.detection import label_of
 from mixlab.cards.rows import Rows, known_type, name_of, read_entries, records_of
 from mixlab.cards.schema import SOURCE_TYPES, Scene, modality_of
 from mixlab.io.files import PathLike
 from mixlab.io.json_objects import is_number
+from mixlab.io.provenance import usual_split
 from mixlab.running.asking import Item
 from mixlab.running.media_files import MediaFiles
 
@@ -29,12 +29,14 @@ class Source(NamedTuple):
 class SceneSet:
     """The `scenes` of a dataset, an item for each, and their `files`. The arguments are those of `run`."""
 
-    def __init__(self, dataset: Rows, *, split: str | None = None, audio_root: PathLike | None = None) -> None:
+    def __init__(
+        self, dataset: Rows, *, split: str | None = None, audio_root: PathLike | None = None, official: bool = False
+    ) -> None:
         split = split or usual_split(dataset)
         self.name, self._dataset, self._split = name_of(dataset, "the scenes"), dataset, split
         source = dataset if isinstance(dataset, str | os.PathLike) else None
         self.files = MediaFiles(source, split=split, audio_root=audio_root, always_named=True)
-        self.scenes = load_scenes(dataset, split)[0]
+        self.scenes, self.oddities = load_scenes(dataset, split, official=official)
         self.items: list[Item] = list({scene.eid: self._item(scene) for scene in self.scenes}.values())
 
     def _item(self, scene: Scene) -> Item:
@@ -70,12 +72,3 @@ def _sources(scene: Scene, row: dict[str, Any]) -> list[Source]:
         levels = [level for level in first["lufs"] if is_number(level)] if isinstance(first.get("lufs"), list) else []
         sources.append(Source(kind, name, [list(span) for span in spans], stem, median(levels) if levels else None))
     return sources
-
-
-def usual_split(source: Any) -> str | None:
-    """MixCardBench's main split, where the source seems to be MixCardBench."""
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = Path(source)
-    is_mixcardbench = any(path.rglob(f"{DEFAULT_SPLIT}*")) if path.is_dir() else "mixcard" in os.fspath(source).lower()
-    return DEFAULT_SPLIT if is_mixcardbench else None

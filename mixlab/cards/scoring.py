@@ -1,28 +1,29 @@
-"""Scoring and diagnosing MixCardBench predictions, from files and a judge's name."""
+"""`score`: the official MixCardBench scorer's stand-in, on the engine of `evaluate`."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections import Counter
 from dataclasses import asdict
-from typing import Any
 
 import pandas as pd
 
 from mixlab._version import __version__
-from mixlab.cards.dataset import DEFAULT_SPLIT, fields_note, fields_that_count, load_scenes
-from mixlab.cards.deaf import fit_deaf
-from mixlab.cards.diagnosis import Diagnosis, deaf_table, diagnose_systems
+from mixlab.cards.dataset import DEFAULT_SPLIT, fields_note, fields_that_count
 from mixlab.cards.judges.choice import JudgeLike, as_judge, comparability
-from mixlab.cards.judging import Judge, Verdicts
-from mixlab.cards.predictions import load_predictions, read_systems
-from mixlab.cards.result_file import Scores, score_system
-from mixlab.cards.robustness import compare_judges, compare_references
-from mixlab.cards.rows import Rows, name_of
-from mixlab.cards.schema import Prediction
-from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike
+from mixlab.cards.predictions import read_predictions, reply_form
+from mixlab.cards.result_file import FORMAT_VERSION, Scores, describe_judge, official_numbers
+from mixlab.cards.rows import Oddities, Rows, name_of
+from mixlab.cards.scene_set import SceneSet
+from mixlab.cards.schema import READINGS
+from mixlab.cards.scorer import LEFT_OUT, SceneScorer
+from mixlab.cards.tally import unfolded
+from mixlab.io.errors import InputError, caveat, require_choice
+from mixlab.io.files import to_plain
 from mixlab.io.records import paused_gc
 from mixlab.models.loading import versions
+from mixlab.replies.answers import join_replies
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.deaf import FITTED_NOTE
+from mixlab.verdict.deaf import beside_deaf, deaf_rivals
 
 
 @paused_gc()
@@ -69,121 +70,62 @@ def score(
     ModelError
         If the judge cannot be reached, or fails on too many questions.
     """
-    systems = read_systems(predictions)
-    if len(systems) > 1:
-        raise InputError(f"score takes one system's predictions and got {len(systems)}; diagnose takes several")
-    (name,) = systems
-    scenes, dataset_warnings = load_scenes(dataset, split)
-    loaded, prediction_warnings = load_predictions(systems.pop(name), scenes, reading)
+    require_choice("reading", reading, READINGS)
+    bootstrap, scenes = bootstrap or Bootstrap(), SceneSet(dataset, split=split, official=True)
+    counts = Counter(scenes.oddities)
+    answers = _one_run(scenes, predictions, system, counts)
+    oddities = Oddities(name_of(predictions, "the predictions"))
+    answers["reading"] = read_predictions(list(answers["reply"]), scenes.scenes, reading, oddities)
+    n_missing = int(answers["reply"].isna().sum())
+    counts += Counter(oddities.report()) + Counter(missing_predictions=n_missing)
+
     chosen = as_judge(judge)
-    about = {
+    # The official scorer asks a judge about the predictions alone, so one that costs money is asked no more here.
+    scorer = SceneScorer(chosen, judged_controls=chosen.is_free or chosen.is_recorded)
+    scores = scorer.score(answers)
+    (matching,) = scorer.matchings.values()
+    about_judge = describe_judge(scorer.verdicts)
+    about_judge["judge"]["n_scenes_with_unscored_sfx"] = sum(pairing.sfx_unscored for pairing in matching.pairings)
+    rivals = deaf_rivals(scorer.deaf, answers, bootstrap.seed)
+    summary = unfolded(beside_deaf(scores, rivals, bootstrap, with_gain=True)).assign(condition="model")
+    results = {
+        "n_scenes": len(scenes.scenes),
+        "n_scenes_without_prediction": n_missing,
+        **official_numbers(matching, summary),
+        "deaf_note": FITTED_NOTE,
+        "deaf_left_out": "" if scorer.fits(matching.scenes, bootstrap.seed)[0].with_effects else LEFT_OUT,
+        **about_judge,
         "dataset": _as_given(dataset),
         "split": split,
         "predictions": _as_given(predictions),
-        "fields_that_count": fields_that_count(scenes),
-        "fields_note": fields_note(scenes),
-        **provenance(chosen, reading),
-        "warnings": dataset_warnings | prediction_warnings,
-    }
-    return score_system(system or name, scenes, loaded, Verdicts(chosen), bootstrap or Bootstrap(), about)
-
-
-@paused_gc()
-def diagnose(
-    dataset: Rows,
-    predictions: Rows | Sequence[PathLike] | Mapping[str, Rows],
-    *,
-    judge: JudgeLike = None,
-    reading: str = "official",
-    split: str = DEFAULT_SPLIT,
-    judged_controls: bool = True,
-    validated: Rows | None = None,
-    validated_split: str = "validated_235",
-    other_judges: Sequence[JudgeLike] = (),
-    bootstrap: Bootstrap | None = None,
-) -> Diagnosis:
-    """Show whether each system listened, where it went wrong, and how the systems compare.
-
-    Parameters
-    ----------
-    dataset, judge, reading, split, bootstrap
-        As for `score`. The bootstrap's seed also decides the folds, the swaps and the chance sources.
-    predictions : path-like, list of path-like, or mapping
-        Prediction files, folders of them, patterns or runs, or a mapping from system names to files or rows.
-        Of a system's conditions, ``original`` is taken.
-    judged_controls : bool
-        The controls of tags, captions and sound-effect names put several times as many questions to the judge as
-        scoring does. False leaves those out, for a judge that costs money.
-    validated : path-like, str or rows, optional
-        Corrected references for some of the scenes, to compare with the original ones.
-    validated_split : str
-        Their split, if they are a saved or hub dataset.
-    other_judges : sequence of Judge, str or callable
-        Further judges under which to rank the systems.
-
-    Returns
-    -------
-    Diagnosis
-        With the tables ``fields``, ``errors`` and others, and ``worst_scenes``.
-    """
-    bootstrap = bootstrap or Bootstrap()
-    named = read_systems(predictions)
-    files = {name: name_of(rows, "") or None for name, rows in named.items()}
-    scenes, dataset_warnings = load_scenes(dataset, split)
-    corrected = None if validated is None else load_scenes(validated, validated_split)[0]
-    loaded = {name: load_predictions(named.pop(name), scenes, reading, name) for name in files}
-    systems = {name: [prediction or Prediction() for prediction in own] for name, (own, _) in loaded.items()}
-    verdicts, *others = (Verdicts(as_judge(each)) for each in (judge, *other_judges))
-    references = compare_references(scenes, corrected, systems, verdicts, bootstrap) if corrected else None
-    diagnosis = diagnose_systems(scenes, systems, verdicts, judged_controls=judged_controls, bootstrap=bootstrap)
-    diagnosis.references = references
-    diagnosis.about |= {
-        "dataset": _as_given(dataset),
-        "predictions": files,
-        "fields_that_count": fields_that_count(scenes),
-        **provenance(verdicts.judge, reading),
+        "fields_that_count": fields_that_count(scenes.scenes),
+        "fields_note": fields_note(scenes.scenes),
+        "reading": reading,
+        **comparability(chosen.info, reading),
+        "versions": {"mixlab": __version__, **versions("numpy", "scipy", "json-repair")},
+        "warnings": dict(counts),
         "bootstrap": asdict(bootstrap),
-        "dataset_warnings": dataset_warnings,
-        "warnings": {name: counts for name, (_, counts) in loaded.items()},
+        "format_version": FORMAT_VERSION,
     }
-    if others:
-        judges: dict[str, Verdicts] = {}
-        for number, each in enumerate((verdicts, *others), 1):
-            name = str(each.judge.info.get("judge_model") or "recorded").rpartition("/")[2]
-            judges[f"{name} ({number})" if name in judges else name] = each
-        diagnosis.judges, diagnosis.judge_agreement = compare_judges(scenes, systems, judges, bootstrap)
-        diagnosis.about["other_judges"] = [each.report() for each in others]
-    return diagnosis
+    return Scores(summary, to_plain(results), matching, scorer.verdicts)
 
 
-@paused_gc()
-def deaf_baseline(
-    dataset: Rows, *, judge: JudgeLike = None, split: str = DEFAULT_SPLIT, bootstrap: Bootstrap | None = None
-) -> pd.DataFrame:
-    """What the best constant answer scores on a dataset, fitted out of fold by scene. Needs no predictions.
-
-    Parameters
-    ----------
-    dataset, judge, split, bootstrap
-        As for `score`.
-
-    Returns
-    -------
-    DataFrame
-        A row per ``modality`` and ``field`` (Stage 1 numbers included): ``score``, ``low``, ``high``,
-        ``n_clusters`` (scenes) and ``n`` (cards, or the Stage 1 denominator).
-    """
-    bootstrap = bootstrap or Bootstrap()
-    scenes, verdicts = load_scenes(dataset, split)[0], Verdicts(as_judge(judge))
-    deaf = fit_deaf(scenes, verdicts, judged=True, seed=bootstrap.seed)
-    verdicts.report()
-    return deaf_table(deaf, scenes, bootstrap)
-
-
-def provenance(judge: Judge, reading: str) -> dict[str, Any]:
-    """The result keys that say how the numbers were made."""
-    used = {"mixlab": __version__, **versions("numpy", "scipy", "json-repair")}
-    return {"reading": reading, **comparability(judge.info, reading), "versions": used}
+def _one_run(scenes: SceneSet, predictions: Rows, system: str | None, counts: Counter[str]) -> pd.DataFrame:
+    """An answer for each row of the dataset. As officially, a scene that is there twice is scored twice."""
+    form = reply_form({scene.eid for scene in scenes.scenes}, counts)
+    answers = join_replies(predictions, form, [{"id": item["id"]} for item in scenes.items]).answers.query(
+        "condition == 'original'"
+    )
+    if (n_systems := answers["system"].nunique()) > 1:
+        raise InputError(f"score takes one system's predictions and got {n_systems}; evaluate takes several")
+    rows = dict(zip(answers["id"], answers["reply"], strict=True))
+    eids = [scene.eid for scene in scenes.scenes]
+    if len(rows) < len(scenes.items):
+        caveat(f"the {len(scenes.items) - len(rows):,} scene(s) that the run did not ask count as empty predictions")
+    run = {"system": system or answers["system"].iloc[0], "condition": "original", "prompt": "", "sources_given": False}
+    return pd.DataFrame(
+        {"id": eids, "clip": eids, "reference": scenes.scenes, "reply": list(map(rows.get, eids)), **run}
+    )
 
 
 def _as_given(rows: Rows) -> str | None:

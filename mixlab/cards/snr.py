@@ -32,7 +32,7 @@ def lowest_snr(scene: Scene) -> str:
 
 
 def recall_by_snr(matchings: Mapping[str, Matching], bootstrap: Bootstrap) -> pd.DataFrame:
-    """A row per system, ``modality`` and band of ``snr_db``: the mean share of a source's time that was found.
+    """A row per system, ``modality`` and ``band`` of ``snr_db``: the mean share of a source's time that was found.
 
     Each of the ``n`` sources weighs the same. A source that is missed, or taken for another, scores 0.
     """
@@ -47,10 +47,10 @@ def recall_by_snr(matchings: Mapping[str, Matching], bootstrap: Bootstrap) -> pd
                     found = truth & segment_mask(prediction.events.get(answer_to.get(label, ""), []), n_segments)
                     row = system, scene.eid, _band(snr_db), found.bit_count() / truth.bit_count()
                     rows += [(modality, *row) for modality in ("all", modality_of(label))]
-    columns = ["system", "modality", "snr_db", "n", "score", "low", "high"]
+    columns = ["system", "modality", "snr_db", "band", "n", "score", "low", "high"]
     if not rows:
         return pd.DataFrame(columns=columns)
     scores = pd.DataFrame(rows, columns=["modality", "system", "cluster", "snr_db", "numerator"]).assign(denominator=1)
     table = summarize(scores, ["modality", "snr_db"], bootstrap=bootstrap)
-    table = table.assign(n=table["denominator"].astype(int), place=table["snr_db"].map(SNR_BANDS.index))
-    return table.sort_values(["system", "modality", "place"], ignore_index=True)[columns]
+    table = table.assign(n=table["denominator"].astype(int), band=table["snr_db"].map(SNR_BANDS.index))
+    return table.sort_values(["system", "modality", "band"], ignore_index=True)[columns]

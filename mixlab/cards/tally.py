@@ -107,7 +107,22 @@ def tally_matching(matching: Matching) -> Tally:
     return tally_detection(matching.counts) | cards | tally_end_to_end(matching)
 
 
-def score_table(scenes: Sequence[Scene], tallies: Mapping[tuple[str, str], Tally]) -> pd.DataFrame:
+def folded(modality: str, metric: str) -> str:
+    """A metric's name in a result. It holds the modality, so that no sum over the table counts a source twice."""
+    return metric if modality == "all" else f"{modality}_{metric}"
+
+
+def unfolded(table: pd.DataFrame) -> pd.DataFrame:
+    """A table with `folded` metrics, as ``modality`` and ``metric``, less the rows that describe no answer."""
+    table = table[~table["metric"].str.startswith(("unparsed", "tolerant_"))].reset_index(drop=True)
+    parts = table["metric"].str.extract(rf"(?:({'|'.join(MODALITIES)})_)?(.+)")
+    table.insert(table.columns.get_loc("metric"), "modality", parts[0].fillna("all"))
+    return table.assign(metric=parts[1])
+
+
+def score_table(
+    scenes: Sequence[Scene], tallies: Mapping[tuple[str, str], Tally], *, fold: bool = False
+) -> pd.DataFrame:
     """The score table of tallies keyed by system and condition. Each scene is a cluster."""
     order = {metric: n for n, metric in enumerate((*STAGE1_METRICS, "card_score", "end_to_end", "judged_fields"))}
     keys, parts = [], []
@@ -118,9 +133,10 @@ def score_table(scenes: Sequence[Scene], tallies: Mapping[tuple[str, str], Tally
             for metric in sorted(
                 metrics, key=lambda m: len(order) + fields.index(m) if m in fields else order.get(m, 0)
             ):
-                keys.append((system, condition, modality, metric))
+                keys.append((system, condition, modality, folded(modality, metric) if fold else metric))
                 parts.append(tally[modality, metric])
     labels = pd.DataFrame(keys, columns=["system", "condition", "modality", "metric"]).astype("category")
+    labels = labels.drop(columns="modality") if fold else labels
     values = np.array(parts, dtype=float).reshape(len(keys), 2, len(scenes))
     present = values[:, 1] > 0
     # Every scene keeps a row, so that all tables of one dataset resample the same clusters.

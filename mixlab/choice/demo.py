@@ -2,6 +2,7 @@
 
 import pandas as pd
 
+from mixlab.choice.layouts import recognise
 from mixlab.choice.loading import as_table, parse_questions
 from mixlab.io.cells import as_rows
 
@@ -30,4 +31,4 @@ def demo_questions() -> tuple[pd.DataFrame, dict[str, list[str]]]:
         row = {"id": f"demo-{number}", "question": question, "answer": key, "category": category}
         records.append((number, {**row, "distractors": distractors.split("|")}))
         pools[f"demo-{number}"] = sound.split("|")
-    return as_table(parse_questions(as_rows("the demo", records))), pools
+    return as_table(parse_questions(*recognise(as_rows("the demo", records)))), pools

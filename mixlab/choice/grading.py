@@ -63,7 +63,7 @@ def _as_the_owners_see_them(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def with_choices(answers: pd.DataFrame, choices: list[int]) -> pd.DataFrame:
-    """A ``reading`` is the chosen option's text, so that it can move to another item. The ``reference`` is the key's."""
+    """A ``reading`` is the chosen option's text, which can move to another item. The ``reference`` is the key's."""
 
     def texts(places: list[int]) -> pd.Series:
         pairs = zip(answers["options"].tolist(), places, strict=True)
@@ -135,7 +135,7 @@ def score_choices(answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def chance_table(answers: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
-    """Each system's ``chance`` of a uniform guess, how far it is ``above_chance``, and its ``instruction_following``."""
+    """A uniform guess's ``chance``, how far each system is ``above_chance``, and its ``instruction_following``."""
     guess = pd.Series(map(cache(chance), answers["options"], answers["answer"]), answers.index)
     values = {
         "chance": guess,

@@ -27,7 +27,7 @@ from mixlab.io.cells import (
     text_of,
 )
 from mixlab.io.errors import InputError, caveat, excerpt, some_ids
-from mixlab.io.files import PathLike, digest, write_json, write_jsonl
+from mixlab.io.files import PathLike, digest, expanded, write_json, write_jsonl
 from mixlab.io.spreadsheets import column_key
 
 MAX_TEXT_CHARS = 100_000  # a question with its options
@@ -111,7 +111,7 @@ def _rows(source: PathLike | pd.DataFrame, expected: Sequence[str], split: str |
     """Some benchmarks are a folder that only their record can read."""
     if isinstance(source, pd.DataFrame):
         return rows_of(source, expected, "the table")
-    folder = Path(source).expanduser()
+    folder = expanded(source)
     for record in RECORDS.values() if folder.is_dir() else ():
         if record.read_folder and (rows := record.read_folder(folder)):
             return rows
@@ -152,7 +152,7 @@ def parse_questions(benchmark: str, rows: list[Row], roles: dict[str, list[str]]
         question |= {"answer_text": own[answer] if answer >= 0 else key, "shuffled": "distractors" in roles}
         questions.append(question | _context(row, roles, name, benchmark))
     pattern = RECORDS[benchmark].ids if benchmark else ""
-    if pattern and 2 * sum(bool(re.fullmatch(pattern, question["id"])) for question in questions) < len(questions):
+    if pattern and 2 * sum(bool(re.fullmatch(pattern, str(question["id"]))) for question in questions) < len(questions):
         return [question | {"benchmark": "", "layout": benchmark} for question in questions]
     return questions
 

@@ -185,7 +185,7 @@ def _as_shown(question: Item, reply: Reply, file: ReplyFile) -> Item:
 
 
 def _check_order(question: Item, reply: Reply, file: ReplyFile) -> None:
-    """Where the options as shown are unknown, the letter of the key tells whether they were in the benchmark's order."""
+    """Where the options as shown are unknown, the letter of the key tells whether they had the benchmark's order."""
     options, column = question["options"], file.columns.get("key_letter") or file.columns.get("reference", "")
     letter = text_of(reply.row.get(column))
     stated = position_of(letter, options, "answer_letter")
@@ -196,7 +196,7 @@ def _check_order(question: Item, reply: Reply, file: ReplyFile) -> None:
     could_be_reading = not file.harness and present([column], (*TWO_WAY_NAMES, "label"))
     if could_be_reading and explain_choice(text_of(reply.cells["reply"]), options).choice in (stated, None):
         caveat(
-            f"{file.path}: the letters under {column!r} are not the benchmark's keys, and are taken for the model's own. "
+            f"{file.path}: the letters under {column!r} are not the keys, and are taken for the model's own. "
             "If they are keys, the options were shown in another order and this score is wrong; add an options column"
         )
         return

@@ -23,8 +23,8 @@ from mixlab.io.errors import MixlabError, MixlabWarning
 # How `mixlab --help` lists the commands.
 JOBS = {
     "Start here": ("evaluate", "benchmarks"),
-    "One step at a time": ("fetch", "run", "controls"),
-    "Score one kind of reply in full": ("score", "diagnose", "grade", "answers", "events"),
+    "One step at a time": ("fetch", "run"),
+    "Stand in for an official scorer": ("score", "events"),
     "Check a benchmark": ("health", "audit", "repair"),
     "Build a benchmark": ("build", "validate", "questions", "stimuli"),
     "Measure perception and realism": ("psychometric", "probe", "distance", "listening"),
@@ -32,8 +32,8 @@ JOBS = {
 }
 # The words that every command accepts, and the flags of single commands for which each can stand.
 COMMON_FLAGS = {
-    "--benchmark": ("--dataset", "--questions", "--stimuli", "--references", "--reference"),
-    "--replies": ("--predictions", "--runs", "--estimates"),
+    "--benchmark": ("--dataset", "--questions", "--stimuli", "--reference"),
+    "--replies": ("--predictions", "--estimates"),
 }
 _HELP_COLUMNS = 100
 

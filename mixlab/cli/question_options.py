@@ -1,15 +1,12 @@
-"""The flags with which grade, audit and repair name a benchmark."""
+"""The flags with which health, audit and repair name a benchmark."""
 
 import argparse
 from typing import TYPE_CHECKING
 
-from mixlab.cli.options import KEY_HELP
 from mixlab.io.errors import InputError
 
 if TYPE_CHECKING:
     import pandas as pd
-
-    from mixlab.choice.second_reader import SecondReader
 
 
 def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
@@ -23,22 +20,6 @@ def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -
     group.add_argument("--details", metavar="Q2", help="take clips and categories from a benchmark with the same ids")
     if required:
         group.add_argument("--sample", type=int, metavar="N", help="use N questions, drawn by --seed")
-
-
-def add_second_reader_arguments(parser: argparse.ArgumentParser) -> None:
-    """Add ``--second-reader`` and the flags of its server."""
-    parser.add_argument(
-        "--second-reader", metavar="M", help="a chat model, or file.py:function, for the choices that stay unread"
-    )
-    parser.add_argument("--second-reader-url", metavar="URL", help="the server of that model")
-    parser.add_argument("--second-reader-api-key-env", metavar="NAME", help=KEY_HELP)
-
-
-def second_reader_from(arguments: argparse.Namespace) -> "SecondReader | None":
-    """The reader that `add_second_reader_arguments` asked for."""
-    from mixlab.choice.second_reader import load_reader
-
-    return load_reader(arguments.second_reader, arguments.second_reader_url, arguments.second_reader_api_key_env)
 
 
 def roles_from(pairs: list[str] | None) -> dict[str, str]:

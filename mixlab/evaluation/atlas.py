@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from mixlab.catalog.downloads import DownloadError, OfflineError, download, files_of
-from mixlab.evaluation.catalog import SOURCES
+from mixlab.evaluation.catalog import sources
 from mixlab.io.errors import InputError
 from mixlab.io.files import cache_folder, digest, file_digest
 
@@ -23,7 +23,9 @@ PINS = {
 
 def set_digest(name: str, folder: Path) -> str:
     """One SHA-256 over the names and the contents of a set's files."""
-    return digest({path.relative_to(folder).as_posix(): file_digest(path) for path in files_of(SOURCES[name], folder)})
+    return digest(
+        {path.relative_to(folder).as_posix(): file_digest(path) for path in files_of(sources()[name], folder)}
+    )
 
 
 def fetch_atlas(*, mirror: str | None = None) -> Path:
@@ -43,7 +45,7 @@ def fetch_atlas(*, mirror: str | None = None) -> Path:
     before = set(folder.rglob("*"))
     for name, expected in PINS.items():
         try:
-            download(SOURCES[name], folder / name, mirror=mirror)
+            download(sources()[name], folder / name, mirror=mirror)
         except OfflineError as error:
             if any(path.is_file() for path in set(folder.rglob("*")) - before):  # so there was a network
                 raise DownloadError(str(error)) from None

@@ -1,60 +1,43 @@
 """The benchmarks that mixlab knows by name, and getting their files."""
 
 import os
+from collections.abc import Iterator
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 
 from mixlab.catalog.downloads import Source, download, files_of
-from mixlab.choice import records as questions
+from mixlab.catalog.record import Record
 from mixlab.io.errors import InputError, require_choice
-from mixlab.io.files import PathLike, cache_folder
-from mixlab.open import records as answers
-from mixlab.open.tasks import TASKS
+from mixlab.io.files import PathLike, cache_folder, expanded
+
+# A family -> its package, which has the modules ``benchmark`` and ``records``. Each is loaded when it is needed.
+FAMILIES = {"questions": "mixlab.choice", "answers": "mixlab.open", "scenes": "mixlab.cards"}
 
 
-class Entry(NamedTuple):
-    """What the catalog shows of a record, whatever its family. Without an `origin`, `media` says how to get it."""
-
-    name: str
-    title: str
-    family: str
-    size: int | None
-    metric: str
-    checked: str
-    origin: Source | None
-    media: str
-    official: str = "It is the default."  # what the owners' rule does
+def records() -> Iterator[tuple[str, Record]]:
+    """Every record, with its family."""
+    for family, package in FAMILIES.items():
+        yield from ((family, record) for record in import_module(f"{package}.records").RECORDS.values())
 
 
-def _entry(record: questions.Record | answers.Record, family: str, metric: str) -> Entry:
-    if isinstance(record, questions.Record):
-        official = record.official_note
-    else:
-        official = record.official.note if record.official else "mixlab has none."
-    about = record.checked, record.origin, record.media, official
-    return Entry(record.name, record.title, family, record.size, metric, *about)
+@cache
+def sources() -> dict[str, Source]:
+    """What `fetch` knows, by name."""
+    return {
+        name: source
+        for package in FAMILIES.values()
+        for name, source in import_module(f"{package}.records").SOURCES.items()
+    }
 
 
-_ENTRIES = (
-    Entry(
-        "mixcardbench",
-        "MixCardBench",
-        "scenes",
-        4884,
-        "segment_f1",
-        "origin not checked; 72 real cards and the official scorer",
-        None,
-        "Its data is not public yet; ask its authors (github.com/Sound-Captioning-for-Accessibility/mixcardbench), "
-        "or make scenes of your own with mixlab build.",
-    ),
-    *(_entry(record, "questions", "accuracy") for record in questions.RECORDS.values()),
-    *(_entry(record, "answers", record.metric or TASKS[record.task].metric) for record in answers.RECORDS.values()),
-)
-CATALOG = {entry.name: entry for entry in _ENTRIES}
-# What `fetch` knows: each benchmark under its name, and each of its extras as NAME-KEY.
-SOURCES = questions.SOURCES | answers.SOURCES
+def record_named(name: object) -> tuple[str, Record] | None:
+    """The family and the record that a name means, in any case. If a file has that name, it is meant instead."""
+    if not isinstance(name, str) or "." in name or os.path.isabs(name) or os.path.isfile(name):
+        return None
+    return next((pair for pair in records() if pair[1].name == name.strip().lower().replace("_", "-")), None)
 
 
 def list_benchmarks() -> pd.DataFrame:
@@ -66,9 +49,15 @@ def list_benchmarks() -> pd.DataFrame:
         ``name``, ``title``, ``family``, ``size`` (items), ``metric`` (the main one), ``licence``, and ``checked``:
         whether against the origin's own files, and if not, what the record rests on.
     """
-    table = pd.DataFrame(_ENTRIES).astype({"size": "Int64"})
-    table["licence"] = [entry.origin.licence if entry.origin else "none stated" for entry in _ENTRIES]
-    table = table[["name", "title", "family", "size", "metric", "licence", "checked"]]
+    from mixlab.open.tasks import TASKS
+
+    rows = []
+    for family, record in records():
+        metric = record.metric or (TASKS[record.task].metric if record.task else "accuracy")
+        licence = record.origin.licence if record.origin else "none stated"
+        rows.append((record.name, record.title, family, record.size, metric, licence, record.checked))
+    table = pd.DataFrame(rows, columns=["name", "title", "family", "size", "metric", "licence", "checked"])
+    table = table.astype({"size": "Int64"})
     return table.sort_values("name", ignore_index=True)
 
 
@@ -90,14 +79,8 @@ def fetch(name: str, folder: PathLike = "data", *, mirror: str | None = None) ->
     list of Path
         The files. ``.fetched.json`` beside them records their checksums, origin, licence and credit.
     """
-    require_choice("the data set", name, tuple(SOURCES))
-    return download(SOURCES[name], Path(folder, name), mirror=mirror)
-
-
-def entry_named(name: object) -> Entry | None:
-    """The entry that a name means, in any case. A file of that name is meant instead, if there is one."""
-    is_name = isinstance(name, str) and not os.path.isfile(name)
-    return CATALOG.get(str(name).strip().lower().replace("_", "-")) if is_name else None
+    require_choice("the data set", name, tuple(sources()))
+    return download(sources()[name], expanded(folder) / name, mirror=mirror)
 
 
 def at_hand(name: str, source: Source | None) -> Path | None:
@@ -108,12 +91,12 @@ def at_hand(name: str, source: Source | None) -> Path | None:
     return None
 
 
-def obtain(entry: Entry, mirror: str | None, *, extra: tuple[str, Source] | None = None) -> Path:
+def obtain(record: Record, mirror: str | None, *, extra: tuple[str, Source] | None = None) -> Path:
     """A benchmark's files, or one of its record's extras. A download first says its size and licence."""
-    name, source = (f"{entry.name}-{extra[0]}", extra[1]) if extra else (entry.name, entry.origin)
+    name, source = (f"{record.name}-{extra[0]}", extra[1]) if extra else (record.name, record.origin)
     if source is None:
-        raise InputError(f"{entry.title} cannot be downloaded. {entry.media} Then name its file with --data")
+        raise InputError(f"{record.title} cannot be downloaded. {record.media} Then name its file with --data")
     place = at_hand(name, source)
     if place is None:
         download(source, cache_folder() / "data" / name, mirror=mirror)
-    return place or obtain(entry, mirror, extra=extra)
+    return place or obtain(record, mirror, extra=extra)

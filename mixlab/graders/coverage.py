@@ -4,7 +4,7 @@ The matching is ours, and by words: it needs no model, and misses a paraphrase t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,14 +13,20 @@ import pandas as pd
 
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
 from mixlab.cards.rows import Rows
+from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import CAPTION_FIELDS, MEASURED_FIELDS, Card, CardKey, Scene
 from mixlab.cards.vocabulary import VOCABULARIES
-from mixlab.io.errors import InputError
-from mixlab.open.captions import MAX_CAPTION_WORDS, caption_of
+from mixlab.open import benchmark as open_benchmark
+from mixlab.open.captions import MAX_CAPTION_WORDS, caption_of, warn_of_cut_replies
 from mixlab.open.mentions import SENTENCE_ENDS, Lexicon, find_mentions, lexicon_of, spelling_of, tokens_of
 from mixlab.open.pairing import Answers, read_answers
-from mixlab.text.normalising import words_of
+from mixlab.open.tasks import Task
+from mixlab.running.benchmark import Benchmark, Wanted
+from mixlab.stats.summary import summarize
 
+OPTIONS = ("task", "reply_columns")
+
+_PROMPT = "Describe every sound in this clip, and what each is like."
 _NAMES = {
     "speech": "speech|speak|spoke|speaker|talk|say|voice|man|woman|narrate|narrator|narration|conversation|dialogue",
     "music": "music|musical|song|melody|tune|track|band|soundtrack",
@@ -63,33 +69,39 @@ def caption_coverage(dataset: Rows, captions: Answers, *, split: str = DEFAULT_S
         ``attributes_correct`` the share of what it says there that the card supports.
     """
     scenes = load_scenes(dataset, split)[0]
-    return coverage_scores(scenes, read_captions(scenes, captions))
+    return coverage_scorer(scenes)(read_answers(captions, _items(scenes)))
 
 
-def read_captions(scenes: Sequence[Scene], captions: Answers) -> pd.DataFrame:
-    """The table of `read_answers`. A scene's reference, from which deaf systems learn, is its cards' captions."""
+def load(wanted: Wanted, *, task: str, reply_columns: Mapping[str, str] | None = None) -> Benchmark:
+    """Scenes as a benchmark of captions, for ``evaluate`` with the `task` ``coverage``."""
+    scenes = SceneSet(wanted.data, split=wanted.split, audio_root=wanted.audio_root)
+    items = pd.DataFrame(scenes.items)[["id", "audio"]].merge(_items(scenes.scenes)).assign(question=_PROMPT)
+    tables = {"fields": lambda scored: summarize(scored.scores, ["modality", "field"], bootstrap=scored.bootstrap)}
+    row = Task(coverage_scorer(scenes.scenes), "sources_covered", max_dealt=3_000, tables=tables)
+    own = Benchmark(wanted.name, items, task, folder=scenes.files.folder)
+    return open_benchmark.load(wanted._replace(data=own, record=None), task=row, reply_columns=reply_columns)
+
+
+def _items(scenes: Sequence[Scene]) -> pd.DataFrame:
+    """A scene's reference, from which deaf systems learn, is its cards' captions."""
     references = {scene.eid: " ".join(scene.caption(key) or key[1] for key in scene.cards) for scene in scenes}
-    answers = read_answers(captions, pd.DataFrame({"id": list(references), "reference": ""}))
-    return answers.assign(clip=answers["id"], reference=answers["id"].map(references))
+    return pd.DataFrame({"id": list(references), "clip": list(references), "reference": list(references.values())})
 
 
 def coverage_scorer(scenes: Sequence[Scene]) -> Callable[[pd.DataFrame], pd.DataFrame]:
-    """`coverage_scores` for many tables of answers, with the dataset's words gathered once."""
+    """Scores answers whose ``clip`` is a scene's eid. The dataset's words are gathered once."""
     return partial(_scores, {scene.eid: scene for scene in scenes}, _terms(scenes))
 
 
-def coverage_scores(scenes: Sequence[Scene], answers: pd.DataFrame) -> pd.DataFrame:
-    """`caption_coverage` for loaded scenes, and answers whose ``clip`` is a scene's eid."""
-    return coverage_scorer(scenes)(answers)
-
-
 def _scores(scene_of: dict[str, Scene], terms: _Terms, answers: pd.DataFrame) -> pd.DataFrame:
+    overlong = [
+        place for place, reply in enumerate(answers["reply"]) if len(tokens_of(caption_of(reply))) > MAX_CAPTION_WORDS
+    ]
+    warn_of_cut_replies(answers, overlong, f"their first {MAX_CAPTION_WORDS:,} words")
     rows = []
     for *keys, eid, reply in answers[["system", "condition", "id", "clip", "reply"]].itertuples(index=False):
-        if len(words_of(caption := caption_of(reply))) > MAX_CAPTION_WORDS:
-            raise InputError(f"the caption of {eid} is longer than the limit of {MAX_CAPTION_WORDS:,} words")
         cards = scene_of[eid].cards
-        said = _said_of_sources(tokens_of(caption), cards, terms)
+        said = _said_of_sources(tokens_of(caption_of(reply))[:MAX_CAPTION_WORDS], cards, terms)
         for (modality, label), card in cards.items():
             own = (*keys, eid, label, modality)
             rows.append((*own, "source", "sources_covered", (modality, label) in said, 1))

@@ -6,14 +6,13 @@ from dataclasses import dataclass, replace
 import pandas as pd
 
 from mixlab.cards.dataset import DEFAULT_SPLIT, load_scenes
-from mixlab.cards.diagnosis import diagnose_systems
+from mixlab.cards.diagnosis import locate_errors
 from mixlab.cards.judges.choice import JudgeLike, as_judge
 from mixlab.cards.judging import Verdicts
-from mixlab.cards.matching import match_scenes
+from mixlab.cards.matching import Matching, match_scenes
 from mixlab.cards.rows import Rows
-from mixlab.cards.schema import Scene
 from mixlab.cards.tally import score_table, tally_matching
-from mixlab.graders.coverage import coverage_scores
+from mixlab.graders.coverage import coverage_scorer
 from mixlab.graders.planting import KINDS, plant_errors
 from mixlab.models.sentences import DEFAULT_MODEL
 from mixlab.open.captioning import DEFAULT_METRICS, score_captions
@@ -83,17 +82,17 @@ def planted_errors(
     cards, located = [], []
     for kind, own in answers.groupby("condition", sort=False):
         copies = [replace(scene_of[eid], eid=name) for name, eid in zip(own["id"], own["clip"], strict=True)]
-        predictions = own["prediction"].tolist()
-        table = score_table(copies, {("planted", kind): tally_matching(match_scenes(copies, predictions, verdicts))})
+        matching = match_scenes(copies, own["prediction"].tolist(), verdicts)
+        table = score_table(copies, {("planted", kind): tally_matching(matching)})
         table = table[
             table["metric"].isin(_CARD_METRICS) & ((table["modality"] == "all") | (table["metric"] == "card_score"))
         ]
         cards.append(table.assign(cluster=table["item"].astype(str).str.rpartition("/")[0]))
         if kind in KINDS:
-            located.append(_located(kind, own, copies, verdicts, bootstrap.seed))
+            located.append(_located(kind, own, matching, verdicts, bootstrap.seed))
     families = {
         "caption against a reference": score_captions(answers, metrics, embedder=embedder),
-        "caption against the cards": coverage_scores(scenes, answers),
+        "caption against the cards": coverage_scorer(scenes)(answers),
         "cards against the cards": pd.concat(cards),
     }
     scores = pd.concat([table[_COLUMNS].assign(family=name) for name, table in families.items()], ignore_index=True)
@@ -103,10 +102,9 @@ def planted_errors(
     return PlantedErrors(_summary(scores, bootstrap), found.drop(columns=["system", "numerator"]), texts, scores)
 
 
-def _located(kind: str, answers: pd.DataFrame, scenes: list[Scene], verdicts: Verdicts, seed: int) -> pd.DataFrame:
+def _located(kind: str, answers: pd.DataFrame, matching: Matching, verdicts: Verdicts, seed: int) -> pd.DataFrame:
     """Score rows: does the diagnosis point at a source that was changed, and does it give the right kind?"""
-    systems, quick = {"planted": answers["prediction"].tolist()}, Bootstrap(resamples=0, seed=seed)
-    errors = diagnose_systems(scenes, systems, verdicts, judged_controls=True, bootstrap=quick).errors
+    errors = locate_errors({"planted": matching}, verdicts, judged=True, seed=seed)[0]
     kinds: dict[tuple[str, str], set[str]] = {}
     for eid, references, found in errors[["eid", "reference", "kind"]].itertuples(index=False):
         for source in str(references).split("; "):

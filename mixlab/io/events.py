@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.columns import Roles
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.files import PathLike, read_text
 from mixlab.io.spreadsheets import column_key, read_table, to_numbers
 
@@ -87,7 +87,7 @@ def _check_unread(unread: pd.DataFrame, has_clips: bool, path: object) -> None:
             raise InputError(cause, path)
         names.append(name)
     if names:
-        warn(f"{path}: the column(s) {excerpt(names, 200)} are not read, and every row counts as an event")
+        caveat(f"{path}: the column(s) {excerpt(names, 200)} are not read, and every row counts as an event")
 
 
 def _named_by_position(table: pd.DataFrame, path: PathLike) -> pd.DataFrame:

@@ -17,7 +17,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from mixlab.io import limits
-from mixlab.io.errors import InputError, warn
+from mixlab.io.errors import InputError, caveat
 
 PathLike = str | os.PathLike[str]
 
@@ -73,7 +73,7 @@ def read_text(path: PathLike) -> str:
         line = data.count(b"\n", 0, error.start) + 1
         raise InputError(f"not valid {encoding.upper()} text; the file is cut off or damaged", path, line) from None
     if not encoding.lower().startswith(("ascii", "utf-8", "utf-16", "utf-32")):
-        warn(f"{path}: its encoding was guessed to be {encoding}; if that is wrong, save it as UTF-8")
+        caveat(f"{path}: its encoding was guessed to be {encoding}; if that is wrong, save it as UTF-8")
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _STRAY_MARK.sub("", text) if "\ufeff" in text else text

@@ -1,20 +1,22 @@
 """What `build` and `make_stimuli` record beside a benchmark, which says whether its sounds are real."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from mixlab.io.errors import InputError
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.files import PathLike, expanded, read_text
 
 BUILD_VERSION = 1
+DEFAULT_SPLIT = "final_4884"  # of MixCardBench
 SETTINGS_FILE = "stimuli.json"
 
 
 def read_build(folder: PathLike) -> dict[str, Any]:
     """A built benchmark's ``build.json``."""
-    path = Path(folder, "build.json")
+    path = expanded(folder) / "build.json"
     if not path.is_file():
         raise InputError("not a folder written by mixlab build: it has no build.json", folder)
     try:
@@ -34,3 +36,12 @@ def built_provenance(folders: Sequence[Path], audio: Sequence[Path]) -> str | No
         if (folder / "build.json").is_file():
             return str(read_build(folder).get("provenance", "recomputed"))
     return None
+
+
+def usual_split(source: Any) -> str | None:
+    """MixCardBench's main split, where the source seems to be MixCardBench."""
+    if not isinstance(source, str | os.PathLike):
+        return None
+    path = expanded(source)
+    is_mixcardbench = any(path.rglob(f"{DEFAULT_SPLIT}*")) if path.is_dir() else "mixcard" in os.fspath(source).lower()
+    return DEFAULT_SPLIT if is_mixcardbench else None

@@ -14,7 +14,7 @@ from itertools import islice
 import pandas as pd
 
 from mixlab.io import limits
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.excel_formats import DateText, shown_text, stored_text
 from mixlab.io.files import PathLike, expanded, open_bytes, read_text
 
@@ -104,7 +104,7 @@ def _check_dates(table: pd.DataFrame, expected: Sequence[str], path: PathLike) -
             error = InputError(f"{cause}; format the column as text and type them again", path, line)
             if name in expected:
                 raise error
-            warn(str(error))
+            caveat(str(error))
 
 
 def _as_frame(names: list[str], body: list[Row], width: int) -> pd.DataFrame:

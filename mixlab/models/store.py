@@ -2,14 +2,19 @@
 
 import json
 import re
+import uuid
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from mixlab.io.errors import InputError, warn
-from mixlab.io.files import PathLike, cache_folder, digest
+from mixlab.io.files import PathLike, cache_folder, digest, expanded
 
 FORMAT_VERSION = 1
+# Services at which a model's name stands for one set of weights.
+_HOSTED = re.compile(
+    r"https://([\w-]+\.)*(api\.openai\.com|googleapis\.com|aliyuncs\.com|mistral\.ai|openrouter\.ai)\b(?!\.)"
+)
 _LINE_START = b'{"mixlab_store": '
 
 
@@ -23,27 +28,37 @@ class ReplyStore:
     identity : mapping
         Everything about the model that can change a reply: ``model``, revision, server, precision. No secrets.
     path : path-like, optional
-        A JSON Lines file. By default one for this identity, in the cache folder.
+        A JSON Lines file. By default one for this identity in the cache folder, and a new one for a function that
+        has no revision.
     """
 
     def __init__(self, identity: Mapping[str, Any], path: PathLike | None = None) -> None:
         self.identity = dict(identity)
-        self.path = _default_path(self.identity) if path is None else Path(path)
+        if path is None and _has_unknown_code(self.identity):
+            path = new_path(self.identity)
+        self.path = default_path(self.identity) if path is None else expanded(path)
         self._identity_keys = [digest(self.identity)]
         self._replies: dict[str, Any] = {}
         self._line_is_open = False
+        self._fingerprinted: dict[str, Any] | None = None
+        self.reused: set[str] = set()  # the keys of the replies that were there before, and have been asked for
         try:
             self.path.parent.mkdir(parents=True, exist_ok=True)
             self.path.touch()  # an unwritable store should fail before anything is paid for
             self._load(self.path, self.identity)
-            self._load_unbatched(in_same_file=path is not None)
+            self._load_released(_unbatched(self.identity), in_same_file=path is not None)
+            if self._fingerprinted and not self._replies:
+                self._load_released(self._fingerprinted, in_same_file=True)
         except OSError as error:
             raise InputError(f"cannot be used as a reply store: {error.strerror}", self.path) from None
+        self._earlier = {key for key, reply in self._replies.items() if not _is_failure(reply)}
 
     def get(self, request: Mapping[str, Any]) -> Any:
         """The stored reply to `request`, or None."""
         for identity_key in self._identity_keys:
-            if (reply := self._replies.get(digest([identity_key, request]))) is not None:
+            key = digest([identity_key, request])
+            if (reply := self._replies.get(key)) is not None:
+                self.reused |= {key} & self._earlier
                 return reply
         return None
 
@@ -65,15 +80,14 @@ class ReplyStore:
             raise InputError("cannot be written: the disk is full", self.path)
         self._replies[key] = reply
 
-    def _load_unbatched(self, *, in_same_file: bool) -> None:
-        """Add the replies that a local model gave when runs decoded one request at a time."""
-        unbatched = _unbatched(self.identity)
-        path = self.path if in_same_file else _default_path(unbatched)
+    def _load_released(self, identity: dict[str, Any], *, in_same_file: bool) -> None:
+        """Add the replies that an earlier release stored for this model under another identity."""
+        path = self.path if in_same_file else default_path(identity)
         n_replies = len(self._replies)
-        if unbatched != self.identity and path.is_file():
-            self._load(path, unbatched)
+        if identity != self.identity and path.is_file():
+            self._load(path, identity)
         if len(self._replies) > n_replies:
-            self._identity_keys.append(digest(unbatched))
+            self._identity_keys.append(digest(identity))
 
     def _load(self, path: Path, identity: Mapping[str, Any]) -> None:
         damaged = []
@@ -96,17 +110,43 @@ class ReplyStore:
                     raise InputError(f"store format {version} needs a newer mixlab", path, number)
                 if row.get("model") == identity:
                     self._replies.setdefault(key, reply)
+                elif identity.get("revision") == "" and {**row.get("model", {}), "revision": ""} == identity:
+                    self._fingerprinted = row["model"]  # a function was known by a hash of its code; the last counts
         if damaged:
             warn(f"{path}: skipped {len(damaged)} damaged line(s), the first at line {damaged[0]}")
 
 
+def _is_failure(reply: Any) -> bool:
+    return isinstance(reply, dict) and reply.get("status") == "failed"
+
+
+def is_pinned(identity: Mapping[str, Any]) -> bool:
+    """Whether an identity fixes the weights, or the user has named their version, so that stored replies hold."""
+    if identity.get("backend") == "cascade":
+        return is_pinned(identity["reader"])
+    is_own_server = identity.get("backend") == "openai" and not _HOSTED.match(identity["server"])
+    return "named_revision" in identity or not (is_own_server or _has_unknown_code(identity))
+
+
+def _has_unknown_code(identity: Mapping[str, Any]) -> bool:
+    parts = [identity, *(part for part in identity.values() if isinstance(part, dict))]
+    return any(part.get("revision") == "" for part in parts)
+
+
 def has_replies(identity: Mapping[str, Any], path: PathLike | None) -> bool:
-    """Whether a store holds anything, told without reading it."""
-    file = _default_path(identity) if path is None else Path(path)
-    return file.is_file() and file.stat().st_size > 0
+    """Whether a store holds anything that a run would reuse, told without reading it."""
+    file = default_path(identity) if path is None else expanded(path)
+    return (path is not None or is_pinned(identity)) and file.is_file() and file.stat().st_size > 0
 
 
-def _default_path(identity: Mapping[str, Any]) -> Path:
+def new_path(identity: Mapping[str, Any], mark: str = "") -> Path:
+    """A store that no other run has, whose name begins as that of the default one."""
+    usual = default_path(identity)
+    return usual.with_name(f"{usual.stem}-{mark}{uuid.uuid4().hex[:8]}.jsonl")
+
+
+def default_path(identity: Mapping[str, Any]) -> Path:
+    """The store of a pinned model."""
     name = re.sub(r"[^\w.-]+", "_", str(identity["model"]))[-60:]
     return cache_folder() / "replies" / f"{name}-{digest(identity)[:12]}.jsonl"
 

@@ -204,7 +204,7 @@ def _tables(
 
     def averages() -> pd.DataFrame:
         summary = summarize_classes(scores, bootstrap=bootstrap)
-        return with_deaf(summary, scores, scored.deaf()[0], bootstrap=bootstrap).drop(columns="condition")
+        return with_deaf(summary, scores, scored.deaf[0], bootstrap=bootstrap).drop(columns="condition")
 
     if "label" in scores:
         tables |= {"averages": partial(averages), "classes": partial(per_class, scores, bootstrap=bootstrap)}

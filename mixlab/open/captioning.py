@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from mixlab.io.errors import InputError, ModelError, require_choice, warn
+from mixlab.io.errors import InputError, ModelError, caveat, require_choice
 from mixlab.io.files import PathLike, valid_text
 from mixlab.io.json_objects import is_number
 from mixlab.models.backends import load_system
@@ -83,7 +83,7 @@ def named_grader(name: str, embedder: str = DEFAULT_MODEL) -> Grader:
     if name == "embedding":
         return similarity_grader(encode, MAX_TOKENS)
     if embedder != DEFAULT_MODEL:
-        warn(f"the thresholds of the metric meaning were set for {DEFAULT_MODEL}, and may not suit {embedder}")
+        caveat(f"the thresholds of the metric meaning were set for {DEFAULT_MODEL}, and may not suit {embedder}")
     return meaning_grader(cosines_by(encode), reasoner())
 
 

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.cells import list_of, text_of
-from mixlab.io.errors import InputError, some_ids, warn
+from mixlab.io.errors import InputError, caveat, some_ids
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.open.pairing import Answers, as_answers, reference_error
@@ -152,7 +152,8 @@ def warn_of_cut_replies(answers: pd.DataFrame, positions: Sequence[int], kept: s
     """Name each system whose replies at these positions were cut. `kept` says what part of them is scored."""
     for (system, condition), ids in answers.iloc[positions].groupby(["system", "condition"], sort=False)["id"]:
         listed = some_ids(list(map(str, ids.unique())))
-        warn(f"{system} ({condition}): {len(ids)} overlong replies were cut, and scored on {kept}: {listed}")
+        under = "" if condition == "original" else f"under {condition}, "
+        caveat(f"{under}{len(ids)} overlong replies were cut, and scored on {kept}: {listed}", str(system))
 
 
 def grade_captions(answers: Answers, graders: Mapping[str, Grader]) -> pd.DataFrame:
@@ -183,5 +184,5 @@ def grade_captions(answers: Answers, graders: Mapping[str, Grader]) -> pd.DataFr
                 raise InputError(f"the grader {metric} gave {len(values)} values for {len(captions)} captions")
             metrics[metric] = pd.Series(list(values), dtype=float)
         if n_failed := metrics[metric].isna().sum():
-            warn(f"{name} failed on {n_failed} of {len(captions)} captions, which are left out of its scores")
+            caveat(f"{name} failed on {n_failed} of {len(captions)} captions, which are left out of its scores")
     return score_rows(answers, metrics)

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.cells import list_of, text_of
-from mixlab.io.errors import InputError, excerpt, require_choice, warn
+from mixlab.io.errors import InputError, caveat, excerpt, require_choice
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.open.captions import warn_of_cut_replies
@@ -221,7 +221,7 @@ def areas(answers: pd.DataFrame, true: np.ndarray, found: np.ndarray) -> dict[st
         for name, values_of in (("roc_auc", roc_auc_values), ("pr_auc", average_precision_values)):
             metrics[name][run] = sum(values_of(true[run, n], found[run, n].astype(float)) for n in usable) / len(usable)
     if n_unused := true.shape[1] - len(usable):
-        warn(f"{n_unused} tag(s) are in no reference or in all, and are left out of the macro averages")
+        caveat(f"{n_unused} tag(s) are in no reference or in all, and are left out of the macro averages")
     return {name: pd.Series(values, answers.index) for name, values in metrics.items()}
 
 

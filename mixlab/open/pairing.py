@@ -4,7 +4,6 @@ import math
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 from typing import Any, TypeAlias
 
 import pandas as pd
@@ -12,7 +11,7 @@ import pandas as pd
 from mixlab.io.cells import Row, header_of, id_of, of_split, rows_of, text_of
 from mixlab.io.columns import present
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, digest
+from mixlab.io.files import PathLike, digest, expanded
 from mixlab.io.spreadsheets import column_key
 from mixlab.replies.answers import join_replies
 from mixlab.replies.joining import Clues
@@ -80,13 +79,13 @@ def read_answers(
     Returns
     -------
     DataFrame
-        A row per system, condition, id and trial. ``clip`` is the recording, ``audio`` a tuple of paths, and ``start`` and
-        ``seconds`` place the excerpt where known. ``ending`` is None, ``missing``, ``cut off``, ``empty``, ``failed``
-        or ``refused``. ``source`` and ``place`` say where the reference stands. ``audio_from`` and ``harness_score``
-        are there if any reply has them.
+        A row per system, condition, id and trial. ``clip`` is the recording, ``audio`` a tuple of paths, and ``start``
+        and ``seconds`` place the excerpt where known. ``ending`` is None, ``missing``, ``cut off``, ``empty``,
+        ``failed`` or ``refused``. ``source`` and ``place`` say where the reference stands. ``audio_from`` and
+        ``harness_score`` are there if any reply has them.
     """
     items = pd.DataFrame() if references is None else read_references(references, columns, split)
-    form = reply_form(columns, items, pattern=pattern)
+    form = reply_form(columns, items, pattern=pattern)._replace(names_lone_controls=False)
     answers = with_blanks(join_replies(replies, form, items.to_dict("records")).answers)
     return answers[[*_COLUMNS, *answers.columns.difference(_COLUMNS, sort=False)]]
 
@@ -145,8 +144,8 @@ def read_references(
     chosen = _as_roles(columns)
     expected = [*chosen.values(), *_REFERENCE_ROLES.usual(), *_NUMBERED_CAPTIONS]
     # A benchmark with a layout of its own may be a folder of several tables.
-    is_folder = layout and not isinstance(references, pd.DataFrame) and Path(references).expanduser().is_dir()
-    tables: list[Any] = sorted(Path(references).expanduser().glob("[!.]*.csv")) if is_folder else []
+    is_folder = layout and not isinstance(references, pd.DataFrame) and expanded(references).is_dir()
+    tables: list[Any] = sorted(expanded(references).glob("[!.]*.csv")) if is_folder else []
     rows = [row for table in tables or [references] for row in _laid_out(layout, rows_of(table, expected, "the table"))]
     header = header_of(rows)
     chosen = {

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from mixlab.io.cells import id_of, list_of
-from mixlab.io.errors import InputError, excerpt, warn
+from mixlab.io.errors import InputError, caveat, excerpt
 from mixlab.io.thinking import without_thinking
 from mixlab.open.labels import entries_of
 from mixlab.open.pairing import Answers, as_answers, reference_error
@@ -64,7 +64,7 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10), pre
     if (n_empty := rows.count({})) == len(rows):
         raise InputError("no query has a relevant item")
     if n_empty:
-        warn(f"{n_empty} ranking(s) are of queries with nothing relevant, and are left out")
+        caveat(f"{n_empty} ranking(s) are of queries with nothing relevant, and are left out")
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
 
 

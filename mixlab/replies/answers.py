@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -28,6 +29,7 @@ class Joined(NamedTuple):
     answers: pd.DataFrame
     inputs: list[dict[str, Any]]  # for each system: the columns taken as reply and key, and what joined its rows
     are_items_carried: bool  # by the replies, so that nothing has checked them
+    files: list[Path]
 
 
 class _Matched(NamedTuple):
@@ -71,11 +73,17 @@ def join_replies(
             columns = {"reply": match.file.columns.get("reply"), "key": match.file.columns.get("reference")}
             inputs.append({"system": name[0], "harness": match.file.harness, **columns, "joined_by": match.how})
         for (number, reply, answer), name in zip(of_file, run_names, strict=True):
-            answer["system"], answer["condition"] = name
-            _add(runs[name].setdefault(number, []), answer, reply)
-    rows = [answer for name in runs for answer in _completed(name, runs, items)]
+            _add(runs[name].setdefault(number, []), answer, reply, name[0])
+    rows = []
+    for system, condition in runs:
+        is_control = condition != ORIGINAL and (system, ORIGINAL) in runs
+        name = system, condition
+        if form.names_lone_controls and condition != ORIGINAL and not is_control:
+            name = (system if condition in system else f"{system} ({condition})"), ORIGINAL
+        rows += _completed(name, runs[system, condition], items, is_control)
     distinct_inputs = list({tuple(entry.values()): entry for entry in inputs}.values())
-    return Joined(_as_table(rows), distinct_inputs, not n_given)
+    paths = [Path(file.origin.content).resolve() for file in files if file.origin.is_file]
+    return Joined(_as_table(rows), distinct_inputs, not n_given, paths)
 
 
 def _passes(file: ReplyFile) -> Iterator[list[int]]:
@@ -220,10 +228,10 @@ def _stated(number: int, _reply: Reply, answer: Item) -> Stated:
     return Stated(answer["system"], answer["condition"], (number, answer["trial"], answer.get("options")))
 
 
-def _add(earlier: list[Item], answer: Item, reply: Reply) -> None:
+def _add(earlier: list[Item], answer: Item, reply: Reply, system: str) -> None:
     asking = answer["trial"], answer.get("options")
     if any((other["trial"], other.get("options")) == asking for other in earlier):
-        cause = f"a second reply of {answer['system']} to {excerpt(answer['id'])}"
+        cause = f"a second reply of {system} to {excerpt(answer['id'])}"
         raise reply.row.error(f"{cause}; tell the two apart with a system, condition or trial column")
     if len(earlier) >= MAX_TRIALS:
         raise reply.row.error(f"more than {MAX_TRIALS:,} replies to {excerpt(answer['id'])}")
@@ -232,11 +240,8 @@ def _add(earlier: list[Item], answer: Item, reply: Reply) -> None:
     earlier.append(answer)
 
 
-def _asked(name: RunName, runs: dict[RunName, Run], n_items: int) -> Sequence[int]:
+def _asked(system: str, run: Run, n_items: int) -> Sequence[int]:
     """The items that a run owes. One that mixlab made says what it asked, and a plain file was asked everything."""
-    (system, condition), run = name, runs[name]
-    if condition != ORIGINAL and (system, ORIGINAL) in runs:  # a control is compared on the items that it has
-        return sorted(run)
     firsts = [answers[0] for answers in run.values()]
     if not firsts or not all(answer.get("mixlab_run") for answer in firsts):
         return range(n_items)
@@ -250,22 +255,25 @@ def _asked(name: RunName, runs: dict[RunName, Run], n_items: int) -> Sequence[in
     return sorted(run)
 
 
-def _completed(name: RunName, runs: dict[RunName, Run], items: Sequence[Item]) -> list[Item]:
+def _completed(name: RunName, run: Run, items: Sequence[Item], is_control: bool) -> list[Item]:
     """A run's answers, and a missing one wherever it owes any, or a system could gain by skipping the hard items.
 
-    An item is owed as many trials as any other with its number of options got.
+    An item is owed as many trials as any other with its number of options got. A control is compared on
+    the items that it has.
     """
-    (system, condition), run = name, runs[name]
+    system, condition = name
     n_owed: dict[int, int] = defaultdict(lambda: 1)
     for number, answers in run.items():
         size = len(items[number].get("options", ()))
         n_owed[size] = max(n_owed[size], len(answers))
-    blank = {"system": system, "condition": condition, "trial": "", "reply": None, "ending": "missing"}
+    blank = {"trial": "", "reply": None, "ending": "missing"}
     rows = []
-    for number in _asked(name, runs, len(items)):
+    for number in sorted(run) if is_control else _asked(system, run, len(items)):
         answers = run.get(number, [])
         rows += answers
         rows += [items[number] | blank] * (n_owed[len(items[number].get("options", ()))] - len(answers))
+    for row in rows:
+        row["system"], row["condition"] = name
 
     under = "" if condition == ORIGINAL else f"under {condition}, "
     if missing := [row["id"] for row in rows if row["ending"] == "missing"]:

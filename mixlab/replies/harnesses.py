@@ -16,7 +16,7 @@ from mixlab.io import limits
 from mixlab.io.cells import LETTERS, Row, as_rows, header_of, text_of
 from mixlab.io.columns import present
 from mixlab.io.errors import InputError, caveat, excerpt
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.io.spreadsheets import column_key
 
 # A path such as "doc.id" into a row, where * stands for any key, or a function of the row. The first value counts.
@@ -339,7 +339,7 @@ def read_inspect_archive(path: PathLike) -> list[Row]:
         from backports.zstd import zipfile
 
     try:
-        with zipfile.ZipFile(path) as archive:
+        with zipfile.ZipFile(expanded(path)) as archive:
             # A sample that was run again is written again under its name, and the last one counts.
             members = {
                 member.filename: member for member in archive.infolist() if member.filename.startswith("samples/")

@@ -17,7 +17,8 @@ import pandas as pd
 
 from mixlab.io.cells import FILE_SUFFIXES, suffix_of
 from mixlab.io.errors import InputError, caveat, excerpt
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
+from mixlab.replies.saved import saved_record
 
 ORIGINAL = "original"
 UNNAMED = "system"
@@ -124,7 +125,15 @@ def _stem(path: Path) -> str:
 
 
 def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: bool, pattern: str) -> list[ReplySet]:
-    path = Path(entry).expanduser()
+    path = expanded(entry)
+    if record := saved_record(path) if (path / "result.json").is_file() else None:
+        if not record["replies"]:
+            raise InputError("this result ran no model, so it holds no replies; give the files that it scored", path)
+        return [ReplySet(path / name, _stem(path / name)) for name in record["replies"]]
+    if (
+        path / "../result.json"
+    ).is_file():  # a result names its replies after the system, not as a benchmark's owners do
+        pattern = "*"
     if path.is_dir() and not any((path / name).is_file() for name in _SAVED_DATASET):
         return _in_folder(path, suffixes, nested, pattern)
     if path.exists():

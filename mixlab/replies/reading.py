@@ -100,6 +100,7 @@ class ReplyForm(NamedTuple):
     pattern: str = "*"
     nested: bool = True
     lists_are_trials: bool = False
+    names_lone_controls: bool = True  # a run under a control, without its original, is scored as a system of its own
 
 
 def read_replies(source: Any, form: ReplyForm) -> list[ReplyFile]:

@@ -7,13 +7,13 @@ from typing import Any
 import ipywidgets as widgets
 import pandas as pd
 
-from mixlab.cards.diagnosis import ERROR_KINDS, Diagnosis
+from mixlab.cards.diagnosis import ERROR_KINDS
 from mixlab.cards.scene_detail import reference_detail
 from mixlab.cards.schema import Scene
-from mixlab.evaluation.assessment import Assessment
 from mixlab.io.errors import MixlabError
 from mixlab.io.files import PathLike
-from mixlab.report.scene_view import SceneView, Viewable, draw_scene, scenes_or_diagnosis
+from mixlab.report.scene_view import SceneView, Viewable, detail_of, draw_scene, scenes_of
+from mixlab.result.result import Result
 
 MAX_SCENES = 500  # in the menu
 _ANY = "any"
@@ -31,7 +31,7 @@ def explore(diagnosis: Viewable, *, audio: PathLike | None = None) -> widgets.VB
 
     Parameters
     ----------
-    diagnosis : Result, Diagnosis, Benchmark, path-like or DataFrame
+    diagnosis : Result, Benchmark, path-like or DataFrame
         As for `view_scene`. A system's scenes are listed worst first.
     audio : path-like, optional
         The folder of the scenes' audio, if the dataset's own paths do not lead to it.
@@ -45,12 +45,12 @@ def explore(diagnosis: Viewable, *, audio: PathLike | None = None) -> widgets.VB
     --------
     >>> explorer = mixlab.explore(mixlab.demo_run().dataset)
     """
-    source, page = scenes_or_diagnosis(diagnosis, "explore"), widgets.HTML()
-    if isinstance(source, Diagnosis):
-        ranked = list(diagnosis.summary["system"]) if isinstance(diagnosis, Assessment) else source.systems
-        menus = _menus_of_answers(source, ranked, audio, page)
+    page = widgets.HTML()
+    if isinstance(diagnosis, Result):
+        diagnosis._scene_scorer("explore")
+        menus = _menus_of_answers(diagnosis, audio, page)
     else:
-        menus = [_menu_of_scenes(source, audio, page)]
+        menus = [_menu_of_scenes(scenes_of(diagnosis, "explore"), audio, page)]
     return _Explorer([widgets.HBox(menus, layout={"flex_flow": "row wrap"}), page])
 
 
@@ -74,10 +74,8 @@ def _menu_of_scenes(scenes: list[Scene], audio: PathLike | None, page: widgets.H
     return menu
 
 
-def _menus_of_answers(
-    diagnosis: Diagnosis, systems: list[str], audio: PathLike | None, page: widgets.HTML
-) -> list[widgets.Dropdown]:
-    system = widgets.Dropdown(options=systems, description="System")
+def _menus_of_answers(result: Result, audio: PathLike | None, page: widgets.HTML) -> list[widgets.Dropdown]:
+    system = widgets.Dropdown(options=list(result.summary["system"]), description="System")
     kind = widgets.Dropdown(options=[_ANY, *ERROR_KINDS], description="Error")
     scene = widgets.Dropdown(description="Scene", layout={"width": "max-content"})
 
@@ -85,10 +83,14 @@ def _menus_of_answers(
         if scene.value is None:
             page.value = "<p>No scene has an error of this kind.</p>"
         else:
-            _show(page, lambda: draw_scene(diagnosis.scene(scene.value, system.value), audio, kind.value))
+            _show(page, lambda: draw_scene(detail_of(result, scene.value, system.value, "explore"), audio, kind.value))
 
     def list_scenes(_change: Any = None) -> None:
-        worst = diagnosis.worst_scenes(system.value, MAX_SCENES, kind=None if kind.value == _ANY else kind.value)
+        worst = result.tables["worst_scenes"]
+        worst = worst[worst["system"] == system.value]
+        if kind.value != _ANY:
+            worst = worst[worst[kind.value] > 0].sort_values(kind.value, ascending=False, kind="stable")
+        worst = worst.head(MAX_SCENES)
         scene.unobserve(show, "value")
         scene.options = [(_listed(rank, row), row.eid) for rank, row in enumerate(worst.itertuples(), 1)]
         scene.value = next(iter(worst["eid"]), None)

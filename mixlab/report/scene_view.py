@@ -7,7 +7,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from pathlib import Path
-from typing import Any, TypeAlias, cast
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -16,17 +16,17 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from scipy.signal import spectrogram
 
-from mixlab.cards.diagnosis import Diagnosis
-from mixlab.cards.scene_detail import SceneDetail, name_in_words, reference_detail
+from mixlab.cards.judge_error import matching_of
+from mixlab.cards.scene_detail import SceneDetail, name_in_words, reference_detail, scene_detail
 from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import Scene
 from mixlab.display.markup import in_words
 from mixlab.display.plots import short
 from mixlab.display.style import PAGE_INCHES, PALETTE, paper_style
-from mixlab.evaluation.assessment import Assessment
 from mixlab.io.audio import Audio, load_audio
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, valid_text
+from mixlab.io.files import PathLike, expanded, valid_text
+from mixlab.result.result import Result
 from mixlab.running.benchmark import Benchmark
 
 MAX_SECONDS = 120  # of audio embedded in a notebook
@@ -36,7 +36,7 @@ _CELL = "padding:2px 8px;text-align:left;vertical-align:top;overflow-wrap:anywhe
 
 
 # What has scenes to show: a benchmark alone, or one with some systems' answers.
-Viewable: TypeAlias = Diagnosis | Assessment | Benchmark | PathLike | pd.DataFrame
+Viewable: TypeAlias = Result | Benchmark | PathLike | pd.DataFrame
 
 
 @dataclass(frozen=True, repr=False)
@@ -72,8 +72,8 @@ def view_scene(
 
     Parameters
     ----------
-    diagnosis : Result, Diagnosis, Benchmark, path-like or DataFrame
-        From `evaluate` on scenes or from `diagnose`; or a benchmark alone, such as the folder of a build.
+    diagnosis : Result, Benchmark, path-like or DataFrame
+        From `evaluate` on scenes; or a benchmark alone, such as the folder of a build.
     eid : str, optional
         The scene; by default the system's worst, or a benchmark's first.
     system : str, optional
@@ -92,12 +92,11 @@ def view_scene(
     >>> view = mixlab.view_scene(mixlab.demo_run().dataset)
     >>> view.figure.savefig("scene.pdf")
     """
-    source = scenes_or_diagnosis(diagnosis, "view_scene")
-    if isinstance(source, Diagnosis):
-        detail = source.scene(source.worst_scenes(system, 1)["eid"].iloc[0] if eid is None else eid, system)
+    if isinstance(diagnosis, Result):
+        detail = detail_of(diagnosis, eid, system, "view_scene")
     elif system is not None:
         raise InputError("a benchmark alone has no system; give view_scene what evaluate returns")
-    elif scene := next((scene for scene in source if eid in (None, scene.eid)), None):
+    elif scene := next((scene for scene in scenes_of(diagnosis, "view_scene") if eid in (None, scene.eid)), None):
         detail = reference_detail(scene)
     else:
         raise InputError(f"the dataset has no scene {excerpt(eid)}")
@@ -130,25 +129,26 @@ def draw_scene(detail: SceneDetail, audio: PathLike | None, highlight: str | Non
     return SceneView(detail, f'<div class="tex2jax_ignore mathjax_ignore">{"".join(parts)}</div>', figure)
 
 
-def scenes_or_diagnosis(given: object, function: str) -> Diagnosis | list[Scene]:
-    """What a view of scenes needs, or one message that says how to get it."""
-    if isinstance(given, Assessment) and given.about["family"] == "scenes":
-        return cast(Diagnosis, given.details)
-    if isinstance(given, Diagnosis):
-        return given
+def detail_of(result: Result, eid: str | None, system: str | None, function: str) -> SceneDetail:
+    """One scene of one system as tables; by default its worst."""
+    system, matching = matching_of(result, system, function)
+    worst, errors = (
+        table[table["system"] == system] for table in (result.tables["worst_scenes"], result.tables["errors"])
+    )
+    eid = worst["eid"].iloc[0] if eid is None else eid
+    return scene_detail(matching, eid, system, errors[errors["eid"] == eid].reset_index(drop=True))
+
+
+def scenes_of(given: object, function: str) -> list[Scene]:
+    """A benchmark's scenes, or one message that says how to get them."""
     if isinstance(given, Benchmark) and "reference" in given.items and given.score == "cards":
         return list(given.items["reference"])
-    if isinstance(given, str | os.PathLike) and Path(given, "build.json").is_file():
+    if isinstance(given, str | os.PathLike) and (expanded(given) / "build.json").is_file():
         given = Path(given, "dataset.jsonl")
     if isinstance(given, str | os.PathLike | list) or (isinstance(given, pd.DataFrame) and "eid" in given):
         return SceneSet(given).scenes
-    if isinstance(given, Assessment):
-        raise InputError(
-            f"{function} shows scenes, and {given.benchmark} has {given.about['unit']}; "
-            "see result.items, or the searchable list in the report.html of result.save(folder)"
-        )
     raise InputError(
-        f"{function} takes a benchmark, or what evaluate or diagnose returns, not a {type(given).__name__}; "
+        f"{function} takes a benchmark, or what evaluate returns, not a {type(given).__name__}; "
         f"call {function}(mixlab.evaluate(scenes, replies=predictions))"
     )
 

@@ -7,19 +7,17 @@ import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.axes import Axes
 
-from mixlab.cards.diagnosis import Diagnosis
 from mixlab.cards.result_file import Scores
-from mixlab.choice.grading import Grades
 from mixlab.display.manifest import stamp
 from mixlab.display.markup import in_words
 from mixlab.display.plots import plot_bars, plot_intervals
 from mixlab.display.style import paper_style
-from mixlab.evaluation.assessment import Assessment
 from mixlab.io.errors import InputError, excerpt, require_choice
 from mixlab.result.figures import figure_size, plot_result
+from mixlab.result.result import Result
 from mixlab.result.summary import caption
 
-Scored: TypeAlias = pd.DataFrame | Assessment | Scores | Diagnosis | Grades
+Scored: TypeAlias = pd.DataFrame | Result | Scores
 
 
 @paper_style()
@@ -39,7 +37,7 @@ def plot_scores(
 
     Parameters
     ----------
-    table : Result, Scores, Diagnosis, Grades or DataFrame
+    table : Result, Scores or DataFrame
         A table has a row per ``system`` and group, as from `summarize`, or as some rows of ``Result.breakdowns``.
         ``low`` and ``high`` (or ``<value>_low`` and ``<value>_high``) give the intervals.
     ax : Axes, optional
@@ -51,7 +49,7 @@ def plot_scores(
     value : str
         The column to draw, such as ``"score"`` or ``"gain"``.
     baseline : str, optional
-        A column to mark with a black dash. Ignored if the table lacks it, or for a gain. `Grades` mark chance.
+        A column to mark with a black dash. Ignored if the table lacks it, or for a gain.
     colours : mapping, optional
         A colour for each system, which also fixes their order.
 
@@ -60,7 +58,7 @@ def plot_scores(
     Axes
     """
     drawn = _plot(table, ax, metric, across, value, baseline, colours)
-    if isinstance(table, Assessment) and ax is None:
+    if isinstance(table, Result) and ax is None:
         stamp(plt.gcf(), table.provenance, caption(table))
     return drawn
 
@@ -75,11 +73,9 @@ def _plot(
     colours: Mapping[str, Any] | None,
 ) -> Axes:
     is_plain = (across, value, baseline, colours) == ("modality", "score", "deaf", None)
-    if isinstance(table, Assessment) and metric in (None, table.metric) and is_plain:
+    if isinstance(table, Result) and metric in (None, table.metric) and is_plain:
         return plot_result(table, ax or plt.subplots(figsize=figure_size(table))[1])
     rows, metric = _rows_of(table, metric, across)
-    if isinstance(table, Grades) and baseline == "deaf" and "deaf" not in rows:
-        baseline = "chance" if metric == "accuracy" else None
     if across == "modality" and across not in rows:
         across = "condition" if "condition" in rows and rows["condition"].nunique() > 1 else ""
     if value == "score" and value not in rows and "numerator" in rows:
@@ -106,27 +102,20 @@ def _plot(
 
 def _rows_of(scored: Scored, metric: str | None, across: str) -> tuple[pd.DataFrame, str | None]:
     """The rows of one metric, and its name if that is known."""
-    if isinstance(scored, Assessment) and across != "modality":
+    if isinstance(scored, Result) and across != "modality":
         require_choice("the metric of a breakdown", metric or scored.metric, (scored.metric,))
         require_choice("across", across, tuple(scored.breakdowns["category"].unique()))
         rows = scored.breakdowns[scored.breakdowns["category"] == across]
         return rows.assign(**{across: [f"{row.value} (n={row.n:,})" for row in rows.itertuples()]}), scored.metric
-    if isinstance(scored, Assessment):
+    if isinstance(scored, Result):
         rows, metric = scored.summary[["system"]].merge(scored.metrics), metric or scored.metric
-    elif isinstance(scored, Scores | Diagnosis):
-        rows = scored.summary if isinstance(scored, Scores) else scored.fields
-        metric = metric or "segment_f1"
-    elif isinstance(scored, Grades):
-        metric = metric or "accuracy"
-        require_choice("metric", metric, tuple(name[:-4] for name in scored.summary if name.endswith("_low")))
-        return scored.summary.rename(
-            columns={metric: "score", f"{metric}_low": "low", f"{metric}_high": "high"}
-        ), metric
+    elif isinstance(scored, Scores):
+        rows, metric = scored.summary, metric or "segment_f1"
     elif isinstance(scored, pd.DataFrame):
         rows = scored
     else:
         kind = type(scored).__name__
-        raise InputError(f"plot_scores takes what evaluate, score, diagnose, grade or summarize returns, not a {kind}")
+        raise InputError(f"plot_scores takes what evaluate, score or summarize returns, not a {kind}")
     names = rows.get("metric", rows.get("field"))
     if metric is None:
         return rows, None

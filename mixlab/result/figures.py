@@ -7,15 +7,14 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixlab.cards.snr import SNR_BANDS
 from mixlab.display.markup import in_words
 from mixlab.display.plots import MAX_BARS, ROW_INCHES, plot_curves, plot_intervals
 from mixlab.display.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
-from mixlab.evaluation.assessment import Assessment
+from mixlab.result.result import Result
 from mixlab.result.summary import VERDICT_COLOURS, score_name
 
 
-def figure_size(result: Assessment) -> tuple[float, float]:
+def figure_size(result: Result) -> tuple[float, float]:
     """Width and height in inches, for a row per system."""
     n_systems = len(result.summary)
     longest = min(32, result.summary["system"].astype(str).str.len().max())
@@ -25,7 +24,7 @@ def figure_size(result: Assessment) -> tuple[float, float]:
 
 
 @paper_style()
-def plot_result(result: Assessment, ax: Axes) -> Axes:
+def plot_result(result: Result, ax: Axes) -> Axes:
     """Draw each system's main score with its interval, coloured by its verdict, and a dash at the deaf score."""
     summary = result.summary
     dash = Line2D([], [], marker="|", linestyle="", color=BASELINE_COLOUR, markeredgewidth=1.3, label="deaf score")
@@ -36,7 +35,7 @@ def plot_result(result: Assessment, ax: Axes) -> Axes:
 
 
 @paper_style()
-def plot_drops(result: Assessment, ax: Axes) -> Axes:
+def plot_drops(result: Result, ax: Axes) -> Axes:
     """Draw what each system loses when the audio is swapped, between a line at 0 and one at the margin."""
     margin = ax.axvline(result.about["margin"], color=BASELINE_COLOUR, linewidth=0.8, linestyle=":", label="margin")
     _plot_by_verdict(result.summary, ax, [margin], value="drop", line=0)
@@ -47,10 +46,10 @@ def plot_drops(result: Assessment, ax: Axes) -> Axes:
 
 
 @paper_style()
-def plot_snr(result: Assessment, ax: Axes) -> Axes:
+def plot_snr(result: Result, ax: Axes) -> Axes:
     """Draw how much of a source each system finds, by how far the source stands above the rest of its scene."""
     table = result.tables["snr"].query("modality == 'all'")
-    bands = [band for band in SNR_BANDS if band in set(table["snr_db"])]
+    bands = list(dict.fromkeys(table.sort_values("band")["snr_db"] if "band" in table else table["snr_db"]))
     colours = system_colours(result.summary["system"])
     plot_curves(table.assign(place=table["snr_db"].map(bands.index)), ax, across="place", colours=colours)
     sizes = table.groupby("snr_db")["n"].first()
@@ -79,7 +78,7 @@ def _plot_by_verdict(summary: pd.DataFrame, ax: Axes, further_handles: list[Line
 
 
 @paper_style()
-def result_figures(result: Assessment) -> dict[str, Figure]:
+def result_figures(result: Result) -> dict[str, Figure]:
     """``scores``, and ``swap`` and ``snr`` where they apply. They are not pyplot's, so no notebook shows them."""
     plots = {"scores": plot_result, "swap": plot_drops}
     if result.summary["drop"].isna().all():

@@ -1,64 +1,134 @@
-"""The folder of a saved result: ``result.json``, ``report.html``, tables and figures."""
+"""The folder of a saved result: ``result.json``, ``report.html``, tables, figures and a model's replies."""
 
-import json
+import csv
+import io
+import os
 import re
+import shutil
+import uuid
+from collections.abc import Collection, Iterable
+from functools import partial
 from pathlib import Path
+from typing import Any
+
+import pandas as pd
 
 from mixlab.display.markup import escape_markdown
 from mixlab.display.paper_tables import readable, summary_layout, to_latex, to_markdown
-from mixlab.evaluation.assessment import Assessment
-from mixlab.io.errors import InputError
-from mixlab.io.files import read_text, write_json, write_text
+from mixlab.io.errors import Caveat, InputError
+from mixlab.io.files import PathLike, expanded, read_text, valid_text, write_json, write_jsonl, write_text
 from mixlab.io.outputs import check_outputs
-from mixlab.io.tables import write_csv
-from mixlab.result.summary import caption, interval_name, provenance_line, ranked_table, score_name
+from mixlab.io.records import read_records
+from mixlab.io.tables import spreadsheet_text, write_csv
+from mixlab.replies.saved import USUAL_FILES, saved_record
+from mixlab.result.result import MAIN_TABLES, Result
+from mixlab.result.summary import caption, caveat_lines, interval_name, provenance_line, ranked_table, score_name
 
-TABLES = ("summary", "metrics", "breakdowns", "differences", "controls", "items")
-# What not every result has. Saving removes these, so that none is left from another result.
-_OPTIONAL_TABLES = ("official", "official_causes", "official_differences", "harness", "harness_differences")
-_OPTIONAL_FILES = (
-    "differences.tex",
-    *(f"{figure}.{suffix}" for figure in ("swap", "snr") for suffix in ("png", "pdf")),
-    *(f"{table}.csv" for table in (*_OPTIONAL_TABLES, "snr", "repetition_test")),
+_SCORES = "scores.parquet"
+_MOST_NOTES = 8  # under a paper's table
+_TEXT_COLUMNS = ("system", "id", "eid", "clip", "question", "reply", "reading", "reference", "a", "b", "value", "trial")
+_NOT_ABOUT = (
+    "format_version",
+    "mixlab",
+    "benchmark",
+    "metric",
+    "provenance",
+    "systems",
+    "caveats",
+    "metrics",
+    "controls",
 )
-_FILES = ("result.json", "report.html", "summary.md", "summary.tex", "scores.png", "scores.pdf", *_OPTIONAL_FILES)
 
 
-def result_files(folder: Path) -> list[Path]:
-    """The files that saving a result may write. Refuses a folder in which any of them is someone else's."""
-    files = [folder / name for name in (*_FILES, *(f"{table}.csv" for table in TABLES))]
-    existing = [path for path in files if path.exists()]
-    if existing and not _holds_result(folder):
-        raise InputError(
-            "is not from an earlier result, and saving would replace it; choose another folder", existing[0]
-        )
-    return files
+def replies_file(system: str, condition: str) -> str:
+    """Where a folder keeps one run."""
+    name = re.sub(r"[^\w-]+", "_", system).strip("_")[-100:] or "system"
+    return f"replies/{name}{'' if condition == 'original' else f'.{condition}'}.jsonl"
 
 
-def _holds_result(folder: Path) -> bool:
+def check_folder(folder: Path, names: Iterable[str] = USUAL_FILES, inputs: Iterable[object] = ()) -> None:
+    """Refuse a folder in which writing these files would replace an input, or anything that no result wrote."""
+    names, ours = list(names), (saved_record(folder) or {}).get("files", ())
+    check_outputs([folder / name for name in names], inputs, folders=[folder])
+    for name in names:
+        if os.path.lexists(folder / name) and name not in ours:
+            raise InputError(
+                "is not from an earlier result, and saving would replace it; choose another folder", folder / name
+            )
+
+
+def write_result(result: Result, folder: Path, *, footer: bool = True) -> None:
+    """Write every file beside the folder's old ones, and then exchange them all."""
+    check_folder(folder)
+    staging = folder / f".saving-{uuid.uuid4().hex[:8]}"
     try:
-        earlier = json.loads(read_text(folder / "result.json"))
-    except (InputError, ValueError):
-        return False
-    return isinstance(earlier, dict) and {"format_version", "benchmark", "metric", "systems"} <= set(earlier)
+        replies = _write_files(result, staging / "new", footer)
+        written = [
+            path.relative_to(staging / "new").as_posix() for path in sorted(staging.rglob("*")) if path.is_file()
+        ]
+        check_folder(folder, written)
+        earlier = saved_record(folder) or {"files": [], "replies": []}
+        # Replies cost time or money, so those of other systems stay. The old controls of this one would pass for new.
+        own_names = {name.partition(".")[0] for name in replies}
+        kept = [
+            name for name in earlier["files"] if name.startswith("replies/") and name.partition(".")[0] not in own_names
+        ]
+        if not replies and _scores_again(result, folder, earlier["replies"]):
+            replies = earlier["replies"]
+        listed = {"files": ["result.json", *written, *kept], "replies": replies}
+        write_json(staging / "new/result.json", result.to_dict() | listed)
+        _exchange(folder, staging, [name for name in earlier["files"] if name not in kept], [*written, "result.json"])
+    finally:
+        shutil.rmtree(staging, ignore_errors=True)
+    if result.run:
+        result.run.files.update(zip(result.run.rows, (folder / name for name in replies), strict=True))
 
 
-def write_result(result: Assessment, folder: Path, *, footer: bool = True) -> None:
-    """Write every file. Each table and figure says its provenance."""
+def _scores_again(result: Result, folder: Path, replies: list[str]) -> bool:
+    """Whether a result was made from the replies that the folder holds."""
+    sources = result._assessment.joined.files if result._assessment else ()
+    return bool(replies) and {(folder / name).resolve() for name in replies} == set(sources)
+
+
+def _exchange(folder: Path, staging: Path, old: Collection[str], new: Collection[str]) -> None:
+    """Renaming takes no room and no time. If it fails or is interrupted all the same, it is undone."""
+    moves = [(folder / name, staging / "old" / name) for name in old]
+    moves += [(staging / "new" / name, folder / name) for name in new]
+    done = []
+    try:
+        for source, target in moves:
+            target.parent.mkdir(parents=True, exist_ok=True)
+            done.append((source, target))
+            os.replace(source, target)
+    except BaseException:
+        for source, target in reversed(done):
+            if not os.path.lexists(source):
+                os.replace(target, source)
+        raise
+
+
+def _write_files(result: Result, folder: Path, footer: bool) -> list[str]:
+    """All but ``result.json``. Each table and figure says its provenance. Returns the files of replies."""
     # Scoring alone should not pay for importing matplotlib.
     from mixlab.display.manifest import write_figure
     from mixlab.result.figures import result_figures
     from mixlab.result.page import result_page
 
-    check_outputs(result_files(folder), folders=[folder])
-    tables = {name: getattr(result, name) for name in TABLES} | result.tables
-    write_json(folder / "result.json", result.to_dict())  # first, because it marks the folder as a result's
-    for name in _OPTIONAL_FILES:
-        (folder / name).unlink(missing_ok=True)
-    for name, table in tables.items():
-        write_csv(folder / f"{name}.csv", table.assign(provenance=result.provenance), exact_columns=("id", "clip"))
+    for name, table in ({name: getattr(result, name) for name in MAIN_TABLES} | dict(result.tables)).items():
+        write_csv(
+            folder / f"{name}.csv", table.assign(provenance=result.provenance), exact_columns=("id", "eid", "clip")
+        )
+    if "all_scores" in result._main:
+        scores = result.all_scores
+        labels = {
+            name: scores[name].astype("category").map(_as_label)
+            for name in scores
+            if scores[name].dtype.kind not in "fiub"
+        }
+        scores.assign(**labels).to_parquet(folder / _SCORES, index=False)
     ranked, labelled = ranked_table(result), f"{caption(result)} {provenance_line(result)}"
-    write_text(folder / "summary.md", f"{to_markdown(ranked)}\n{escape_markdown(labelled)}\n")
+    notes = "".join(f"\n- {escape_markdown(line)}" for line in caveat_lines(result))
+    write_text(folder / "summary.md", f"{to_markdown(ranked)}\n{escape_markdown(labelled)}\n{notes}".rstrip() + "\n")
     _write_latex(result, folder, labelled)
     pictures = {}
     for name, figure in result_figures(result).items():
@@ -67,24 +137,103 @@ def write_result(result: Assessment, folder: Path, *, footer: bool = True) -> No
         )
         pictures[name] = (folder / f"{name}.png").read_bytes()
     write_text(folder / "report.html", result_page(result, pictures))
+    runs = {
+        replies_file(rows[0]["system"], condition): rows
+        for condition, rows in (result.run.rows if result.run else {}).items()
+    }
+    for name, rows in runs.items():
+        write_jsonl(folder / name, rows)
+    return list(runs)
 
 
-def _write_latex(result: Assessment, folder: Path, labelled: str) -> None:
+def _as_label(value: object) -> str:
+    return valid_text(str(value))
+
+
+def _write_latex(result: Result, folder: Path, labelled: str) -> None:
     label, name = re.sub(r"[^a-z0-9]+", "-", result.benchmark.lower()).strip("-") or "scores", score_name(result)
+    notes = caveat_lines(result, _MOST_NOTES)
     layout = summary_layout(result.summary, name[0].upper() + name[1:])
-    write_text(folder / "summary.tex", to_latex(layout, f"{labelled} {layout.attrs['legend']}", label=label))
+    write_text(
+        folder / "summary.tex", to_latex(layout, f"{labelled} {layout.attrs['legend']}", label=label, notes=notes)
+    )
     if len(result.summary) > 1 and len(result.differences):
         best = result.summary["system"].iloc[0]
         pairs = result.differences[(result.differences[["a", "b"]] == best).any(axis=1)]
         pairs = pairs.filter(["a", "b", "difference", "low", "high", "p_holm"])
         about = f"Paired differences in {name}, A less B, for the best system; p is corrected over all pairs."
-        text = to_latex(readable(pairs, set(pairs)), f"{about} {labelled}", label=f"{label}-differences")
+        text = to_latex(readable(pairs, set(pairs)), f"{about} {labelled}", label=f"{label}-differences", notes=notes)
         write_text(folder / "differences.tex", text)
 
 
-def _figure_note(result: Assessment, name: str) -> str:
+def _figure_note(result: Result, name: str) -> str:
     if name != "swap":
         return caption(result)
     counts = result.summary.loc[result.summary["drop"].notna(), "n_swapped"]
     swapped = f"{counts.min():,}" + (f" to {counts.max():,}" if counts.nunique() > 1 else "")
     return f"{result.benchmark}: {swapped} {result.about['unit']} swapped, {interval_name(result)}."
+
+
+def load_result(folder: PathLike) -> Result:
+    """Open a result that `evaluate` or `Result.save` wrote.
+
+    Parameters
+    ----------
+    folder : path-like
+        The result's folder.
+
+    Returns
+    -------
+    Result
+        With every table that was saved, and its caveats.
+
+    Examples
+    --------
+    >>> demo = mixlab.demo_run()
+    >>> saved = mixlab.evaluate(demo.dataset, replies=demo.predictions, judge="exact", out="demo-result")
+    >>> mixlab.load_result("demo-result").summary["verdict"].tolist() == saved.summary["verdict"].tolist()
+    True
+    """
+    place = expanded(folder)
+    record = saved_record(place)
+    if record is None:
+        raise InputError("holds no result.json that mixlab evaluate wrote", folder)
+    files = record["files"]
+    tables = {name.removesuffix(".csv"): _read_table(place / name) for name in files if name.endswith(".csv")}
+    if lacking := [name for name in MAIN_TABLES if name not in tables]:
+        raise InputError(f"is no whole result: it lacks {lacking[0]}.csv", folder)
+    tables["summary"] = _with_types(pd.DataFrame(record["systems"]))  # which has every digit
+    main: dict[str, Any] = {name: tables.pop(name).copy for name in MAIN_TABLES}
+    if _SCORES in files:
+        main["all_scores"] = pd.read_parquet(place / _SCORES).copy
+    about = {key: value for key, value in record.items() if key not in (*_NOT_ABOUT, "files", "replies")}
+    caveats = [Caveat(entry["system"], entry["text"]) for entry in record.get("caveats", ())]
+    run = _run_of(place, record) if record["replies"] and "run" in record else None
+    return Result(record, about, main, {name: table.copy for name, table in tables.items()}, caveats, run)
+
+
+def _run_of(folder: Path, record: dict[str, Any]) -> Any:
+    from mixlab.running.runner import Run
+
+    runs = {folder / name: [row for _, row in read_records(folder / name)] for name in record["replies"]}
+    files = {rows[0]["condition"]: path for path, rows in runs.items()}
+    return Run(pd.DataFrame(record["run"]), {name: runs[path] for name, path in files.items()}, files, None)
+
+
+def _read_table(path: Path) -> pd.DataFrame:
+    """Undo `write_csv`. Text such as ``007`` or ``NA`` stays text."""
+    text = partial(io.StringIO, read_text(path))
+    as_text = dict.fromkeys(set(next(csv.reader(text()), ())) & set(_TEXT_COLUMNS), object)
+    table = pd.read_csv(text(), dtype=as_text, keep_default_na=False, na_values=[""], low_memory=False)
+    table = table.drop(columns="provenance", errors="ignore")
+    texts = [name for name in table if table[name].dtype.kind not in "fiub"]
+    return table.assign(**{name: table[name].map(_unescaped) for name in texts})
+
+
+def _unescaped(cell: object) -> object:
+    return cell[1:] if isinstance(cell, str) and cell[:1] == "'" and spreadsheet_text(cell[1:]) == cell else cell
+
+
+def _with_types(summary: pd.DataFrame) -> pd.DataFrame:
+    ranks = dict.fromkeys(["rank", "rank_low", "rank_high"], "Int64")
+    return summary.astype({name: float for name in summary if summary[name].isna().all()} | ranks)

@@ -10,7 +10,7 @@ import pandas as pd
 
 from mixlab._version import __version__
 from mixlab.display.markup import MISSING, format_score, in_words, with_intervals
-from mixlab.evaluation.assessment import Assessment
+from mixlab.result.result import Result
 from mixlab.result.summary import interval_name, ranked_table, render, score_name, size_of
 
 MAX_ROWS = 2_000  # of a table on the page; its CSV file has all
@@ -25,6 +25,20 @@ _TITLES = {
     "official_differences": "Replies that the two rules mark differently",
     "snr": "Share of a source's time that is found, by its SNR",
     "repetition_test": "The owners' t test",
+    "swaps": "Every metric under the swap",
+    "control_metrics": "Every metric under each control",
+    "chance": "Chance, and replies that could be read",
+    "positions": "How often each letter is chosen and is the key",
+    "letter_differences": "Replies that the file's authors read as another letter",
+    "averages": "Micro and macro averages",
+    "classes": "Each class",
+    "fields": "Every field beside its deaf score",
+    "deaf": "The deaf score on all cards",
+    "cards": "Each matched card",
+    "errors": "Each located error",
+    "bands": "The frequency profile, band by band",
+    "references": "Scores against the validated references",
+    "judge_error": "Scores corrected for the judge's error",
     "harness": "Score that the other harness logged",
     "harness_differences": "Replies that the other harness marked differently",
 }
@@ -38,7 +52,7 @@ class Cell(NamedTuple):
     beats_deaf: bool = False
 
 
-def result_page(result: Assessment, pictures: Mapping[str, bytes]) -> str:
+def result_page(result: Result, pictures: Mapping[str, bytes]) -> str:
     """The page, with the PNG `pictures` of `result_figures` inside it."""
     breakdowns = result.breakdowns.groupby("category", sort=False)
     metrics = result.metrics.assign(value=result.metrics["metric"].map(in_words), n=result.metrics["n_clusters"])
@@ -62,7 +76,8 @@ def result_page(result: Assessment, pictures: Mapping[str, bytes]) -> str:
         differences=differences,
         against_best=differences[(differences["A"] == best) | (differences["B"] == best)],
         further={
-            name: (_TITLES.get(name, in_words(name)), _for_reading(table)) for name, table in result.tables.items()
+            name: (_TITLES.get(name, in_words(name)), _for_reading(table.head(MAX_ROWS)), len(table))
+            for name, table in result.tables.items()
         },
         items=_packed(_item_columns(result)),
     )
@@ -77,7 +92,9 @@ def _swaps(summary: pd.DataFrame) -> pd.DataFrame:
 
 
 def _controls(controls: pd.DataFrame) -> pd.DataFrame:
-    shown = controls[["system", "condition", "n"]].assign(score=with_intervals(controls, "score", "", ""))
+    shown = controls.filter(["system", "condition", "metric", "n"]).assign(
+        score=with_intervals(controls, "score", "", "")
+    )
     shown["compared with"] = controls["versus"]
     shown["its score"] = with_intervals(controls, "versus_score", "", "")
     return shown.assign(difference=with_intervals(controls, "difference", signed=True))
@@ -92,7 +109,7 @@ def _p_value(p: float) -> str:
     return "< 0.001" if p < 0.001 else format_score(p)
 
 
-def _grid(table: pd.DataFrame, result: Assessment) -> list[list[Cell]]:
+def _grid(table: pd.DataFrame, result: Result) -> list[list[Cell]]:
     """Rows of cells, headings first: each system's score for each ``value``, with the longer side down the page.
 
     An n or a deaf score that all systems share stands once, in the heading; otherwise it stands in each cell.
@@ -143,7 +160,7 @@ def _cut(text: str, limit: int) -> str:
     return f"{text[: limit // 2]} [… {len(text) - limit:,} more characters in the CSV file …] {text[-limit // 2 :]}"
 
 
-def _item_columns(result: Assessment) -> dict[str, Any]:
+def _item_columns(result: Result) -> dict[str, Any]:
     """Each column as its distinct texts and a code per row: 36 systems share one copy of each question."""
     items = result.items
     ranks = items["system"].map({system: rank for rank, system in enumerate(result.summary["system"])})

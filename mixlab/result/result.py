@@ -1,15 +1,57 @@
-"""What `evaluate` returns: its tables, how it shows itself, and how it is saved."""
+"""What `evaluate` returns, and `load_result` opens again."""
 
-from pathlib import Path
+from collections.abc import Callable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
-from mixlab.evaluation.assessment import Assessment
-from mixlab.io.files import PathLike
-from mixlab.result.folder import write_result
-from mixlab.result.summary import summary_html, summary_text
+import pandas as pd
+
+from mixlab._version import __version__
+from mixlab.io.errors import Caveat, InputError, caveats_into
+from mixlab.io.files import PathLike, expanded, to_plain
+from mixlab.io.outputs import check_outputs
+from mixlab.replies.saved import FORMAT_VERSION
+
+if TYPE_CHECKING:
+    from mixlab.running.runner import Run
+
+Makers = Mapping[str, Callable[[], pd.DataFrame]]
+MAIN_TABLES = ("summary", "metrics", "breakdowns", "differences", "controls", "items")
 
 
-class Result(Assessment):
-    """What `evaluate` returns. As a cell's last line it shows the ranked systems, with a sentence for each.
+class Tables(Mapping[str, pd.DataFrame]):
+    """Tables by name, each made on first use."""
+
+    def __init__(self, makers: Makers, caveats: list[Caveat]) -> None:
+        self._makers, self._caveats = makers, caveats
+        self._made: dict[str, pd.DataFrame] = {}
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._makers:
+            raise KeyError(f"{name}; this result has {', '.join(self) or 'no further tables'}")
+        if name not in self._made:
+            with caveats_into(self._caveats):
+                self._made[name] = self._makers[name]()
+        return self._made[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._makers
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._makers)
+
+    def __len__(self) -> int:
+        return len(self._makers)
+
+    def __repr__(self) -> str:
+        return f"Tables: {', '.join(self) or 'none'}"
+
+
+def _table(name: str, description: str) -> Any:
+    return property(lambda result: result._main[name], doc=description)
+
+
+class Result:
+    """What `evaluate` returns. As a cell's last line it shows the ranked systems, a sentence for each, and caveats.
 
     Attributes
     ----------
@@ -17,20 +59,67 @@ class Result(Assessment):
         A row per system, best first: ``system``, ``n`` items, ``score`` with ``low`` and ``high``, ``rank_low`` and
         ``rank_high``, ``deaf``, ``deaf_system``, ``beats_deaf``, ``verdict`` (``listens``, ``deaf`` or ``undecided``)
         and ``reason``; then the figures behind these.
+    caveats : list
+        Whatever changes how it should be read. Each has a ``text``, and a ``system`` that is empty if it is about all.
     scores : DataFrame
         The score table, for `summarize`, `compare` and `rank`. ``all_scores`` has the controls too.
     metrics, breakdowns, differences, controls, items : DataFrame
         Every metric; the main one by category; between systems; under each control; and reply by reply.
-    details : Diagnosis, Grades or DataFrame
-        The family's own analysis, computed on first use.
+    tables : mapping
+        Further tables by name, such as a diagnosis of scenes or the score by the official rule.
     run : Run or None
         The raw replies and what they cost, if a model was run.
     benchmark, metric, provenance : str
         The benchmark's name, the main metric's, and ``recomputed`` or ``demo``.
+    confidence : float
+        The level of every interval, such as 0.95.
+    about : dict
+        How the numbers were made: the family, the rule or the judge, the margin, and under ``inputs`` the columns that
+        were taken as reply and key and what joined the rows.
     """
 
-    def save(self, out: PathLike, *, footer: bool = True) -> None:
+    summary = _table("summary", "A row per system, best first.")
+    metrics = _table("metrics", "Every metric of every system, with its interval and its deaf score.")
+    breakdowns = _table("breakdowns", "The main score and the deaf score by ``category`` and ``value``.")
+    differences = _table("differences", "Paired differences in the main score, with Holm's correction.")
+    controls = _table("controls", "The score under each control, and its paired difference from the original's.")
+    items = _table("items", "A row per reply: ``question``, raw ``reply``, ``reading``, ``reference`` and ``score``.")
+    all_scores = _table("all_scores", "The score table of every condition.")
+
+    def __init__(
+        self,
+        head: Mapping[str, str],
+        about: dict[str, Any],
+        main: Makers,
+        further: Makers,
+        caveats: list[Caveat],
+        run: "Run | None" = None,
+        assessment: Any = None,
+    ) -> None:
+        self.benchmark, self.metric, self.provenance = head["benchmark"], head["metric"], head["provenance"]
+        self.about, self.caveats, self.run = about, caveats, run
+        self.confidence: float = about["bootstrap"]["confidence"]
+        self._main, self.tables = Tables(main, caveats), Tables(further, caveats)
+        self._assessment = assessment  # with the answers themselves, which a saved result does not have
+
+    @property
+    def scores(self) -> pd.DataFrame:
+        """The score table of the original condition."""
+        return self.all_scores[self.all_scores["condition"] == "original"].reset_index(drop=True)
+
+    def to_dict(self) -> dict[str, Any]:
+        """What ``result.json`` holds, but for the list of the folder's files."""
+        head = {"format_version": FORMAT_VERSION, "mixlab": __version__, "benchmark": self.benchmark}
+        head |= {"metric": self.metric, "provenance": self.provenance, "systems": as_records(self.summary)}
+        tables = {"metrics": as_records(self.metrics), "controls": as_records(self.controls)}
+        return dict(
+            to_plain({**head, "caveats": [caveat._asdict() for caveat in self.caveats], **tables, **self.about})
+        )
+
+    def save(self, out: PathLike, *, footer: bool = True, verdicts: PathLike | None = None) -> None:
         """Write ``result.json``, a self-contained ``report.html``, and the tables and figures into a folder.
+
+        It is saved whole or not at all, and replaces only what an earlier result wrote there.
 
         Parameters
         ----------
@@ -38,11 +127,41 @@ class Result(Assessment):
             The folder. Its ``summary.tex`` and ``scores.pdf`` are ready for a paper.
         footer : bool
             False draws the figures without the line on their provenance, for a caption of your own to give.
+        verdicts : path-like, optional
+            For scenes, a file for all that the judge said, which ``verdicts=`` of `evaluate` and `load_judge` replays.
         """
-        write_result(self, Path(out).expanduser(), footer=footer)
+        from mixlab.result.folder import write_result
+
+        scorer = None if verdicts is None else self._scene_scorer("exporting verdicts")
+        check_outputs([verdicts])
+        write_result(self, expanded(out), footer=footer)
+        if scorer:
+            scorer.verdicts.export(verdicts)
+
+    def _scene_scorer(self, purpose: str) -> Any:
+        """The judge's verdicts and each system's matching."""
+        if self.about["family"] != "scenes":
+            raise InputError(
+                f"{purpose} is for scenes, and {self.benchmark} has {self.about['unit']}; see result.items"
+            )
+        return self._in_full(purpose).benchmark.family.scorer
+
+    def _in_full(self, purpose: str) -> Any:
+        if self._assessment is None:
+            raise InputError(f"{purpose} needs more than the tables that a folder keeps; evaluate its replies again")
+        return self._assessment
 
     def __repr__(self) -> str:
+        from mixlab.result.summary import summary_text
+
         return summary_text(self)
 
     def _repr_html_(self) -> str:
+        from mixlab.result.summary import summary_html
+
         return summary_html(self)
+
+
+def as_records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """A table's rows as JSON holds them."""
+    return list(table.astype(object).where(table.notna(), None).to_dict("records"))

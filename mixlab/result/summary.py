@@ -1,14 +1,16 @@
 """A result at a glance: the ranked systems with a sentence for each, in a terminal and in a notebook."""
 
 import textwrap
+from collections.abc import Iterable
 from functools import cache
 
 import jinja2
 import pandas as pd
 
 from mixlab.display.markup import MISSING, PROVENANCES, aligned, format_score, in_words, printable, with_intervals
-from mixlab.evaluation.assessment import Assessment
+from mixlab.io.errors import Caveat
 from mixlab.io.files import valid_text
+from mixlab.result.result import Result
 
 # Okabe and Ito's blue and vermilion, darkened until white text on them is legible.
 VERDICT_COLOURS = {"listens": "#0067a1", "undecided": "#6b6b6b", "deaf": "#b54f00"}
@@ -17,28 +19,28 @@ _OF_SEVERAL = {"listens": "listen", "deaf": "are deaf", "undecided": "have no ve
 _TEXT_COLUMNS = 110
 
 
-def provenance_line(result: Assessment) -> str:
+def provenance_line(result: Result) -> str:
     """Where the numbers come from, for every table and figure."""
     return f"{result.provenance.capitalize()}: {PROVENANCES[result.provenance]}."
 
 
-def size_of(result: Assessment) -> str:
+def size_of(result: Result) -> str:
     """Such as ``1,000 questions``, or a range if the systems were scored on different numbers."""
     fewest, most = result.summary["n"].min(), result.summary["n"].max()
     return f"{fewest:,}{'' if fewest == most else f' to {most:,}'} {result.about['unit']}"
 
 
-def interval_name(result: Assessment) -> str:
+def interval_name(result: Result) -> str:
     """Such as ``95% intervals``."""
     return f"{100 * result.confidence:g}% intervals"
 
 
-def score_name(result: Assessment) -> str:
+def score_name(result: Result) -> str:
     """The main metric, for a heading or an axis."""
     return in_words(result.metric) + (" (lower is better)" if result.about["lower_is_better"] else "")
 
 
-def headline(result: Assessment) -> str:
+def headline(result: Result) -> str:
     """Both answers in two sentences: does the right audio help, and is any system better than a deaf one?"""
     return f"{_listening(result.summary)} {_against_deaf(result.summary)}"
 
@@ -72,7 +74,7 @@ def _against_deaf(summary: pd.DataFrame) -> str:
     return f"{subject} {rival}."
 
 
-def ranked_table(result: Assessment) -> pd.DataFrame:
+def ranked_table(result: Result) -> pd.DataFrame:
     """The summary for reading. A rank is followed by the ranks that the data leave possible."""
     summary = result.summary
     beats = summary["beats_deaf"].map({True: "yes", False: "no"}).where(summary["above_deaf_low"].notna(), MISSING)
@@ -98,12 +100,44 @@ def _rank(rank: int, low: int, high: int) -> str:
     return str(rank) if pd.isna(low) or low == high else f"{rank} ({low}-{high})"
 
 
-def caption(result: Assessment) -> str:
+def caption(result: Result) -> str:
     """What a reader of the ranked table must know."""
     return f"{result.benchmark}: {size_of(result)}, {interval_name(result)}. {result.about['note']}".strip()
 
 
-def summary_text(result: Assessment) -> str:
+def caveat_lines(result: Result, most: int | None = None) -> list[str]:
+    """A sentence for each caveat, with all the systems that it concerns."""
+    systems: dict[str, list[str]] = {}
+    for caveat in result.caveats:
+        systems.setdefault(caveat.text, []).append(caveat.system)
+    lines = [f"{Caveat(', '.join(filter(None, names)), text.rstrip('.'))}." for text, names in systems.items()]
+    if most is None or len(lines) <= most:
+        return lines
+    return [*lines[: most - 1], f"{len(lines) - most + 1} more caveats are in result.json."]
+
+
+def inputs_line(result: Result) -> str:
+    """Which columns were taken as reply and key, and what joined the replies to their items."""
+    inputs = result.about.get("inputs", [])
+    if not inputs or "run" in result.about or result.about["family"] == "scenes":
+        return ""
+
+    def listed(values: Iterable[str]) -> str:
+        return " or ".join(dict.fromkeys(values))
+
+    replies = listed(f"the log of {entry['harness']}" if entry["harness"] else repr(entry["reply"]) for entry in inputs)
+    keys = [repr(entry["key"]) for entry in inputs if entry["key"]]
+    keyed = f", keys from {listed(keys)}" if keys else ""
+    return f"Replies come from {replies}{keyed}; rows are joined by {listed(entry['joined_by'] for entry in inputs)}."
+
+
+def reused_line(result: Result) -> str:
+    """How many replies came from the store."""
+    n_reused = sum(condition.get("reused", 0) for condition in result.about.get("run", ()))
+    return f"{n_reused:,} replies were reused from an earlier run." if n_reused else ""
+
+
+def summary_text(result: Result) -> str:
     """The headline, the ranked table and the sentences, with nothing that a terminal would act on."""
 
     def paragraph(text: str, indent: str = "") -> str:
@@ -112,20 +146,25 @@ def summary_text(result: Assessment) -> str:
     ranked = ranked_table(result)
     table = aligned([list(ranked), *ranked.map(printable).to_numpy().tolist()])
     sentences = [paragraph(f"{row.system}: {row.reason}", "    ") for row in result.summary.itertuples()]
-    footer = paragraph(
-        " ".join(filter(None, [caption(result), result.about.get("details_note"), provenance_line(result)]))
-    )
-    return "\n\n".join([paragraph(headline(result)), table, "\n".join(sentences), footer])
+    caveats = "\n".join(paragraph(f"Caveat: {line}", "    ") for line in caveat_lines(result))
+    notes = [caption(result), result.about.get("details_note"), inputs_line(result), reused_line(result)]
+    footer = paragraph(" ".join(filter(None, [*notes, provenance_line(result)])))
+    return "\n\n".join(filter(None, [paragraph(headline(result)), table, "\n".join(sentences), caveats, footer]))
 
 
-def summary_html(result: Assessment) -> str:
+def summary_html(result: Result) -> str:
     """The same for a notebook."""
     return render("summary.html", result, table=ranked_table(result))
 
 
-def render(template: str, result: Assessment, **values: object) -> str:
+def render(template: str, result: Result, **values: object) -> str:
     """Fill one of the templates beside this module. Every value is escaped."""
-    shared = {"headline": headline(result), "caption": caption(result), "provenance": provenance_line(result)}
+    shared: dict[str, object] = {
+        "headline": headline(result),
+        "caption": caption(result),
+        "provenance": provenance_line(result),
+    }
+    shared |= {"caveats": caveat_lines(result), "inputs": f"{inputs_line(result)} {reused_line(result)}".strip()}
     page = _templates().get_template(template).render(result=result, colours=VERDICT_COLOURS, **shared, **values)
     return valid_text(page)
 

@@ -7,9 +7,13 @@ from typing import Any, NamedTuple
 import pandas as pd
 
 from mixlab.io import limits
-from mixlab.models.chat import Job, Reply, Request
+from mixlab.io.files import PathLike
+from mixlab.models.chat import Job, Reply, Request, System
 from mixlab.models.media import IMAGE_SUFFIXES, NOTATION_SUFFIXES, Media, text_of
 
+MAX_TOKENS = 2048  # of a reply, by default
+
+Model = System | PathLike | Callable[..., Any]
 Item = Mapping[str, Any]  # a row of a benchmark's items
 Row = dict[str, Any]  # a line of a run's file
 Messages = list[dict[str, Any]]

@@ -22,6 +22,7 @@ from mixlab.catalog.record import Record
 from mixlab.io.errors import Caveat, InputError, caveat, require_choice
 from mixlab.io.files import PathLike, shuffled
 from mixlab.models.chat import Job, System
+from mixlab.replies.answers import Joined, join_replies
 from mixlab.replies.reading import ReplyForm
 from mixlab.running.asking import Asking, Item, Row
 from mixlab.running.media_files import MediaFiles
@@ -41,7 +42,7 @@ class Family(NamedTuple):
     form: ReplyForm  # of its saved replies
     read: Callable[[pd.DataFrame], pd.DataFrame]  # replies beside their items -> answers
     score: Scorer  # answers -> a score table, in which ``unparsed`` marks what could not be read
-    # Answers and a seed -> score tables of deaf systems. One with a column ``against`` is for that system alone.
+    # Answers and a seed -> score tables of deaf systems. One whose ``attrs`` name a ``run`` is for that run alone.
     deaf: Callable[[pd.DataFrame, int], list[pd.DataFrame]]
     show: Callable[[pd.DataFrame], pd.DataFrame]  # answers -> what a result's items have of them, as text
     categories: Callable[[pd.DataFrame], list[str]]  # answers -> the columns by which scores are broken down
@@ -49,6 +50,7 @@ class Family(NamedTuple):
     about: Callable[[], Mapping[str, Any]]  # the rule or the judge, which this loads; ``note`` is shown
     files: MediaFiles
     get_items: Callable[[], pd.DataFrame] | None = None  # where they are needed only if the replies carry none
+    size: int | None = None  # by the catalog
     caveats: tuple[Caveat, ...] = ()  # from loading the benchmark
     unit: str = "items"  # what sentences call them
     medium: str = "audio"  # or "image", "text" or "mixed": what a control withholds or swaps
@@ -68,9 +70,9 @@ class Scored(NamedTuple):
     answers: pd.DataFrame
     scores: pd.DataFrame
     bootstrap: Bootstrap
-    deaf: Callable[[], list[pd.DataFrame]]  # the deaf systems' scores
-    metrics: Callable[[], pd.DataFrame]  # as in the result, and so are the swaps
-    swaps: Callable[[], pd.DataFrame]
+    deaf: list[pd.DataFrame]  # the deaf systems' scores
+    metrics: pd.DataFrame  # as in the result
+    swaps: Callable[[], pd.DataFrame]  # every metric's drop
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -155,3 +157,11 @@ class Wanted(NamedTuple):
         """The way to the items, if they are still to be downloaded."""
         obtain = self.obtain
         return None if obtain is None or self.data is not None else lambda: items_in(obtain())
+
+
+def answers_to(benchmark: Benchmark, replies: Any) -> Joined:
+    """Read some systems' replies, join them to the benchmark's items, and have its family read each."""
+    family, get_items = benchmark.family, benchmark.family.get_items
+    later = (lambda: get_items().to_dict("records")) if get_items else None
+    joined = join_replies(replies, family.form, benchmark.items.to_dict("records"), later)
+    return joined._replace(answers=family.read(joined.answers))

@@ -10,7 +10,7 @@ from typing import Any
 
 from mixlab.io.audio import audio_info
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, atomic_path, cache_folder
+from mixlab.io.files import PathLike, atomic_path, cache_folder, expanded
 from mixlab.io.records import download_split, files_in_folder
 from mixlab.running.asking import Item
 
@@ -45,12 +45,12 @@ class MediaFiles:
         advice: str = "",
         always_named: bool = False,
     ) -> None:
-        self.source = None if source is None else os.fspath(source)
-        place = Path(folder or self.source or "")
+        self.source = None if source is None else os.path.expanduser(source)
+        place = expanded(folder or self.source or "")
         self.folder = place if place.is_dir() else place.parent if place.is_file() else Path()
-        if audio_root is not None and not Path(audio_root).is_dir():
+        if audio_root is not None and not expanded(audio_root).is_dir():
             raise InputError("no such folder", audio_root)
-        self._root = None if audio_root is None else Path(audio_root)
+        self._root = None if audio_root is None else expanded(audio_root)
         self._split, self._other_paths, self._advice, self._always_named = split, other_paths, advice, always_named
         self._written_as: dict[str, Path] = {}
 

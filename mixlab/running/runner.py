@@ -10,19 +10,20 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mixlab.io.errors import InputError, ModelError, warn
-from mixlab.io.files import PathLike, write_jsonl
+from mixlab.io.errors import InputError, ModelError, caveat, warn
+from mixlab.io.files import PathLike, expanded, write_jsonl
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.io.records import read_records
 from mixlab.models.chat import Job, Reply, Request, System, converse, failure_of
 from mixlab.models.media import Media, media_of
-from mixlab.models.store import ReplyStore
+from mixlab.models.store import ReplyStore, is_pinned
 from mixlab.running.asking import Asking, Item, Row, asked_entries
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import Condition, choose_conditions
 from mixlab.running.costs import BudgetSpentError, Meter, estimate
 from mixlab.running.hearing import Started, check_hearing, is_cut
+from mixlab.running.resuming import marker_of, store_for_run
 from mixlab.running.stimuli import Stimuli, medium_of
 
 FORMAT_VERSION = 1
@@ -39,21 +40,22 @@ class Run:
     Attributes
     ----------
     summary : DataFrame
-        A row per condition: ``items``, ``replies`` and how many ended in each way, then what this call spent:
-        ``requests``, ``audio_minutes``, ``input_tokens``, ``output_tokens`` and, with prices, ``cost``. For a dry
-        run: ``items``, ``stored``, and what is still to spend, of which ``estimated`` requests are a guess.
+        A row per condition: ``items``, ``replies`` and how many ended in each way, how many were ``reused`` from
+        the store, then what this call spent: ``requests``, ``audio_minutes``, ``input_tokens``, ``output_tokens`` and,
+        with prices, ``cost``. For a dry run:
+        ``items``, ``stored``, and what is still to spend, of which ``estimated`` requests are a guess.
     rows : dict
         Each condition's prediction rows or replies.
     files : dict
         Each condition's file, if any was written.
     store : Path
-        The reply store.
+        The reply store. None in a result that was loaded.
     """
 
     summary: pd.DataFrame
     rows: dict[str, list[Row]]
     files: dict[str, Path]
-    store: Path
+    store: Path | None
 
     def __repr__(self) -> str:
         return str(self.summary.to_string(index=False, **self._formats()))
@@ -95,7 +97,11 @@ class Runner:
         self.stimuli = Stimuli(benchmark, settings.seed)
         self.items = self.stimuli.items[: settings.limit]
         self._meter = Meter(settings.prices, settings.budget, settings.max_requests)
-        self._system, self._store = self._meter.metered(system), ReplyStore(system.identity, settings.store)
+        self._system = self._meter.metered(system)
+        self._is_vouched_for = settings.store is not None or is_pinned(system.identity)
+        if self._is_vouched_for:
+            self._store = ReplyStore(system.identity, settings.store)
+        self._is_complete, self._n_reused = True, 0
         self._counted = dict(self._meter.spent)
         self._summary: list[dict[str, object]] = []
         self._rows: dict[str, list[Row]] = {}
@@ -107,22 +113,25 @@ class Runner:
         files = {name: path for name, path in self._files.items() if name in self._rows}
         return Run(pd.DataFrame(self._summary), dict(self._rows), files, self._store.path)
 
+    @property
+    def settings_of_model(self) -> dict[str, str]:
+        """What the rows record of how the model was set up."""
+        return {name: self._system.identity[name] for name in ("system_prompt",) if name in self._system.identity}
+
     def write_to(self, out: PathLike, conditions: Sequence[str], inputs: Sequence[object] = ()) -> None:
         """Name each condition's file, and check before anything is asked that writing it destroys nothing."""
-        path = Path(out)
-        for name in conditions:
-            is_alone = name == "original" or len(conditions) == 1
-            self._files[name] = path if is_alone else path.with_name(f"{path.stem}.{name}{path.suffix}")
+        self._files = {name: file_of(expanded(out), name if len(conditions) > 1 else "original") for name in conditions}
         dataset = self.benchmark.family.files.source
-        check_outputs(self._files.values(), [dataset, self._store.path, *inputs])
+        check_outputs(self._files.values(), [dataset, self.settings.store, *inputs])
         if len(self.items) < len(self.stimuli.items):
             for file in self._files.values():
-                _refuse_shortening(file, len(self.items))
+                refuse_shortening(file, len(self.items))
 
     def start(self, condition: Condition, items: Sequence[Item]) -> list[Started]:
         """Check the items' files, and make their rows and first requests."""
         family, started = self.benchmark.family, []
         labels = {"system": self.name, "mixlab_run": FORMAT_VERSION, "prompt_fingerprint": family.fingerprint}
+        labels |= {"n_asked": len(self.items), **self.settings_of_model}
         is_text_only = self._system.hearing.rate == 0
         for item in progress(items, "Checking files", unit="item"):
             parts = [] if is_text_only and medium_of(item) != "text" else self.stimuli.of(item, condition)
@@ -141,11 +150,14 @@ class Runner:
             started.append(Started(item, rows, jobs))
         return started
 
-    def start_all(self, conditions: Sequence[Condition]) -> dict[str, list[Started]]:
-        """`start` every item under each condition, and warn of what the model cannot hear."""
+    def start_all(self, conditions: Sequence[Condition], *, may_ask: bool = True) -> dict[str, list[Started]]:
+        """`start` every item under each condition, check what the model can hear, and find its stored replies."""
         started = {condition.name: self.start(condition, self.items) for condition in conditions}
         heard = [start for name, starts in started.items() if name != "no-audio" for start in starts]
-        check_hearing(self._system, self.benchmark.family, heard)
+        check_hearing(self._system, self.name, self.benchmark.family, heard)
+        if not self._is_vouched_for:
+            requests = [job.request for starts in started.values() for start in starts for job in start.jobs]
+            self._store = store_for_run(self._system, [self.name, self.benchmark.name], requests, may_ask=may_ask)
         return started
 
     def plan(self, started: Mapping[str, Sequence[Started]]) -> Run:
@@ -174,7 +186,20 @@ class Runner:
         spent = {name: amount - self._counted[name] for name, amount in self._meter.spent.items()}
         self._counted = dict(self._meter.spent)
         endings = _endings(rows, condition)
-        self._summary.append({"condition": condition, "items": len(started), **endings, **self._priced(spent)})
+        self._is_complete &= not endings["failed"]
+        counts = {"items": len(started), **endings, "reused": len(self._store.reused) - self._n_reused}
+        self._n_reused = len(self._store.reused)
+        self._summary.append({"condition": condition, **counts, **self._priced(spent)})
+
+    def leave_unfinished(self, cause: str) -> None:
+        """Say why the run lacks something, which the same call will then go on with."""
+        caveat(cause, self.name)
+        self._is_complete = False
+
+    def close(self) -> None:
+        """Once its replies are safe, a complete run is not resumed."""
+        if self._is_complete and not self._is_vouched_for:
+            marker_of(self._store.path).unlink(missing_ok=True)
 
     def _priced(self, amounts: dict[str, float]) -> dict[str, float]:
         return {**amounts, "cost": self._meter.cost(amounts)} if self._meter.prices else amounts
@@ -189,11 +214,11 @@ class Runner:
                     raise
                 if len(started) == 1:
                     raise ModelError(f"{error} {_NO_AUDIO_HINT}") from None
-                warn(f"no-audio was left out: {error} {_NO_AUDIO_HINT}")
+                caveat(f"no-audio was left out: {error} {_NO_AUDIO_HINT}", self.name)
             except BudgetSpentError as error:
                 if "original" not in self._rows:
                     raise
-                warn(f"{condition} and any later condition were left out: {error}")
+                self.leave_unfinished(f"{condition} and any later condition were left out: {error}")
                 return
             else:
                 self.finish(condition, starts)
@@ -214,10 +239,11 @@ def run_benchmark(
     chosen = choose_conditions(list(conditions), runner.stimuli.offers, benchmark.name)
     if out is not None:
         runner.write_to(out, [condition.name for condition in chosen], inputs)
-    started = runner.start_all(chosen)
+    started = runner.start_all(chosen, may_ask=not dry_run)
     if dry_run:
         return runner.plan(started)
     runner.ask_conditions(started)
+    runner.close()
     return runner.run
 
 
@@ -225,7 +251,13 @@ def _no_media(_name: str) -> list[Media]:
     return []
 
 
-def _refuse_shortening(path: Path, n_items: int) -> None:
+def file_of(original: Path, condition: str) -> Path:
+    """A control's replies go beside the original's."""
+    return original if condition == "original" else original.with_name(f"{original.stem}.{condition}{original.suffix}")
+
+
+def refuse_shortening(path: Path, n_items: int) -> None:
+    """A trial on a few items must not replace the replies to many."""
     try:
         earlier = {str(row.get("eid", row.get("id"))) for _, row in read_records(path)} if path.is_file() else set()
     except InputError:

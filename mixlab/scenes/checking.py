@@ -6,8 +6,11 @@ from pathlib import Path
 
 import pandas as pd
 
+from mixlab.cards.dataset import load_scenes
+from mixlab.cards.deaf import deaf_table, fit_deaf
+from mixlab.cards.judges.choice import as_judge
+from mixlab.cards.judging import Verdicts
 from mixlab.cards.schema import FIELDS
-from mixlab.cards.scoring import deaf_baseline
 from mixlab.scenes.pipeline import Record
 from mixlab.scenes.publishing import dataset_row, read_built
 from mixlab.scenes.templates import unite
@@ -62,7 +65,10 @@ def _shares(counts: Counter[str]) -> Iterator[tuple[str, float, int, str]]:
 def _constants(records: list[Record]) -> Iterator[tuple[str, float, int, str]]:
     """The fields on which the best constant answer leaves listening little to add. Tags must match to the letter."""
     rows = [dataset_row(record) for record in records]
-    table = deaf_baseline(rows, judge="exact", bootstrap=Bootstrap(resamples=0))
+    scenes = load_scenes(rows)[0]
+    table = deaf_table(
+        fit_deaf(scenes, Verdicts(as_judge("exact")), judged=True, seed=0), scenes, Bootstrap(resamples=0)
+    )
     for row in table.itertuples():
         if row.field in FIELDS.get(row.modality, ()) and row.score > HIGH_CONSTANT and row.n >= _MIN_CARDS:
             advice = "add recordings that differ in it, or read this field only against its deaf score"

@@ -10,6 +10,7 @@ from scipy.special import bdtrc, ndtri
 from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.errors import InputError
+from mixlab.result.result import Result
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
 from mixlab.stats.bootstrap import Bootstrap, intervals
 from mixlab.stats.comparisons import compare, holm
@@ -54,22 +55,31 @@ class Findings(NamedTuple):
     scores: pd.DataFrame
 
 
-def analyse_sonicbench(items: pd.DataFrame, *, bootstrap: Bootstrap | None = None) -> Findings:
+def analyse_sonicbench(items: Result | pd.DataFrame, *, bootstrap: Bootstrap | None = None) -> Findings:
     """Break graded SonicBench replies down as the paper's findings need. Unparsed replies count as wrong.
 
     Parameters
     ----------
-    items : DataFrame
-        The ``items`` of `grade`, with one reply for each system and item. A system named ``X_think`` or
-        ``X_think_mode`` is paired with ``X``.
+    items : Result or DataFrame
+        What `evaluate` returns, or rows of its ``items``, with one reply for each system and item. A system named
+        ``X_think`` or ``X_think_mode`` is paired with ``X``.
     bootstrap : Bootstrap, optional
         How the intervals are drawn. Items are resampled; the systems are taken as they are.
     """
     bootstrap = bootstrap or Bootstrap()
+    items = items.items if isinstance(items, Result) else items
     if not set(_CELL) <= set(items) or not items["attribute"].isin(ATTRIBUTES).all():
         raise InputError("these are not replies to SonicBench items, whose ids begin with an attribute")
     if items.duplicated(["system", "id"]).any():
         raise InputError("a system has several replies to one item; select one condition and trial")
+    # A result writes each option, the reading and the key as "(A) words".
+    letters = {
+        name: items[name].astype(object).str[1].map({"A": 0, "B": 1}).fillna(-1) for name in ("reading", "reference")
+    }
+    options = items["question"].map(lambda text: tuple(line[4:] for line in text.split("\n")[-2:]))
+    items = items.assign(
+        choice=letters["reading"], answer=letters["reference"], correct=items["score"], options=options
+    )
     scores = items[["system", *_CELL]].assign(
         **{"dimension": items["attribute"].map(DIMENSIONS), "item": items["id"], "cluster": items["id"]},
         **{"metric": "accuracy", "numerator": items["correct"].astype(float), "denominator": 1.0},

@@ -4,13 +4,15 @@ import os
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import pandas as pd
 
-from mixlab.choice.grading import grade
 from mixlab.choice.loading import load_questions
-from mixlab.choice.replies import Replies, read_replies
+from mixlab.evaluation.families import load_benchmark
 from mixlab.io.errors import InputError, require_choice
 from mixlab.io.files import PathLike
+from mixlab.replies.naming import SavedReplies
+from mixlab.running.benchmark import answers_to
 from mixlab.sonic.attributes import ATTRIBUTES
 from mixlab.sonic.curves import Curves, fit_curves
 from mixlab.sonic.features import LOG_MEL, FrameFunction, item_features
@@ -47,7 +49,7 @@ def probe_encoder(
     attributes: Sequence[str] = (),
     items: int | None = None,
     folds: int = 0,
-    replies: Replies | None = None,
+    replies: SavedReplies | None = None,
     device: str | None = None,
     bootstrap: Bootstrap | None = None,
 ) -> Probes:
@@ -68,7 +70,7 @@ def probe_encoder(
     folds : int
         0 trains on the folder's ``train.json`` and scores its ``eval.json``. More holds every item out once.
     replies : optional
-        A model's replies to the same items, as for `grade`.
+        A model's replies to the same items, as for `evaluate`.
     device : str, optional
         By default a GPU if there is one.
     bootstrap : Bootstrap, optional
@@ -76,7 +78,7 @@ def probe_encoder(
     """
     bootstrap = bootstrap or Bootstrap()
     table = load_stimuli(stimuli)
-    answers = None if replies is None else _graded(replies, stimuli, table)
+    answers = None if replies is None else _graded(replies, stimuli)
     for attribute in [attributes] if isinstance(attributes, str) else attributes:
         require_choice("an attribute", attribute, tuple(name for name in ATTRIBUTES if name in set(table["attribute"])))
     if attributes:
@@ -96,26 +98,24 @@ def probe_encoder(
     return Probes(summarize_probes(scores, bootstrap), scores, end_to_end)
 
 
-def psychometric(replies: Replies, stimuli: PathLike, *, confidence: float = 0.95) -> Curves:
+def psychometric(replies: SavedReplies, stimuli: PathLike, *, confidence: float = 0.95) -> Curves:
     """Fit each system's psychometric curves, and find the difference at which it is right 75% of the time.
 
     Parameters
     ----------
     replies : path-like, list of them, mapping or DataFrame
-        As for `grade`. Replies that name no option are left out and counted.
+        As for `evaluate`. Replies that name no option are left out and counted.
     stimuli : path-like
         The folder that they answer, made by `make_stimuli` with a sweep.
     confidence : float
         Coverage of the profile-likelihood intervals.
     """
     table = load_stimuli(stimuli)
-    return fit_curves(_graded(replies, stimuli, table), table, confidence)
+    return fit_curves(_graded(replies, stimuli), table, confidence)
 
 
-def _graded(replies: Replies, stimuli: PathLike, table: pd.DataFrame) -> pd.DataFrame:
-    """Every set in this layout has the same ids, so replies that carry keys are checked against the folder's."""
-    keys = dict(zip(table["id"], table["key"].map("AB".index), strict=True))
-    for reply in read_replies(replies):
-        if reply["own"] and keys.get(reply["id"], reply["own"]["answer"]) != reply["own"]["answer"]:
-            raise reply["row"].error(f"{reply['id']} has another key in {stimuli}, so these replies answer other items")
-    return grade(replies, load_questions(stimuli), bootstrap=Bootstrap(resamples=0)).items
+def _graded(replies: SavedReplies, stimuli: PathLike) -> pd.DataFrame:
+    """Every set in this layout has the same ids, and the join refuses replies that carry another set's keys."""
+    answers = answers_to(load_benchmark(load_questions(stimuli)), replies).answers
+    status = np.where(answers["reply"].isna(), "missing", np.where(answers["choice"] < 0, "unparsed", "parsed"))
+    return answers.assign(status=status)

@@ -40,6 +40,7 @@ _NO_DEAF_SCORE: dict[str, Any] = {
     "beats_deaf": False,
 }
 DEAF_COLUMNS = list(_NO_DEAF_SCORE)
+GAIN_COLUMNS = ["gain", "gain_low", "gain_high", "gain_no_interval"]
 _MARKS = ("fitted", "refitted", "in_sample")
 _TIE = 1e-9
 _EXACT_CLUSTERS = 10
@@ -59,7 +60,12 @@ def fold_numbers(groups: Sequence[Any] | pd.Series | np.ndarray, seed: int) -> n
 
 
 def against_deaf(
-    scores: pd.DataFrame, candidates: pd.DataFrame, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None
+    scores: pd.DataFrame,
+    candidates: pd.DataFrame,
+    by: str | Sequence[str] = (),
+    *,
+    bootstrap: Bootstrap | None = None,
+    with_gain: bool = False,
 ) -> pd.DataFrame:
     """Put the best deaf system beside each score, on the items that the system was scored on.
 
@@ -76,6 +82,8 @@ def against_deaf(
         Grouping columns. Where `candidates` lacks one, an item is in the groups that it has in `scores`.
     bootstrap : Bootstrap, optional
         Its confidence sets the intervals and its seed the folds. With no resamples there are no intervals.
+    with_gain : bool
+        For scores whose best is 1, add `GAIN_COLUMNS`: the share of the way from the deaf score to 1.
 
     Returns
     -------
@@ -133,8 +141,10 @@ def against_deaf(
             kept = np.flatnonzero(is_scored[:, run])
             columns_of_run = [int(run), *range(len(runs), has_row.shape[1])]
             sums = _cluster_sums(item_sums, kept, columns_of_run, cluster_of_item[present])
-            rows.append(run_labels[run] | labels | _compare(sums, systems, labels["metric"], bootstrap) | {"run": run})
-    return pd.DataFrame(sorted(rows, key=lambda row: row["run"]), columns=[*keys, *DEAF_COLUMNS])
+            compared = _compare(sums, systems, labels["metric"], bootstrap, with_gain)
+            rows.append(run_labels[run] | labels | compared | {"run": run})
+    columns = [*keys, *DEAF_COLUMNS, *(GAIN_COLUMNS if with_gain else ())]
+    return pd.DataFrame(sorted(rows, key=lambda row: row["run"]), columns=columns)
 
 
 def _with_groups(candidates: pd.DataFrame, scores: pd.DataFrame, group_keys: list[str]) -> pd.DataFrame:
@@ -162,7 +172,7 @@ def _cluster_sums(item_sums: _Sums, kept: np.ndarray, columns: list[int], cluste
     return _Sums(numerators[is_used], denominators[is_used])
 
 
-def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstrap) -> dict[str, Any]:
+def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstrap, with_gain: bool) -> dict[str, Any]:
     """One row of `against_deaf`, from sums whose first column is the real system's and the rest the candidates'."""
     usable = np.flatnonzero(sums.denominators[:, 1:].any(axis=0))
     is_fitted, is_refitted, is_in_sample = systems[list(_MARKS)].to_numpy(dtype=bool)[usable].T
@@ -186,6 +196,13 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
     leads = covering.difference(system, deaf) if sign == 1 else covering.difference(deaf, system)
     row |= {"deaf": deaf.estimate[best], "deaf_system": names[best], "deaf_fitted": bool(is_fitted[best])}
     row["above_deaf"] = leads.estimate[best]
+    if with_gain:
+        row["gain"] = float(covering.ratio(leads.estimate[best], 1 - deaf.estimate[best]))
+    if with_gain and bootstrap.resamples:
+        # The same answer fitted in sample errs the other way, so the interval spans both.
+        spanned = np.array([best, *np.flatnonzero(is_in_sample & (names == names[best]))])
+        lows, highs, reasons = covering.gain_bounds(system.take(spanned), deaf.take(spanned), bootstrap.confidence)
+        row |= {"gain_low": lows.min(), "gain_high": highs.max(), "gain_no_interval": max(map(str, reasons))}
     if bootstrap.resamples:
         # Two items that each teach the other's answer are right or wrong together, which at worst doubles a variance.
         from_fitting = is_refitted * np.sum(deaf.influence**2, axis=0)

@@ -10,7 +10,7 @@ import statistics
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, TypeAlias
 
-from mixlab.io.errors import warn
+from mixlab.io.errors import caveat
 from mixlab.models.entailment import MAX_TOKENS, Reasoner
 from mixlab.models.sentences import Cosines, TextPair
 from mixlab.text.normalising import words_of
@@ -99,4 +99,4 @@ def meaning_grader(cosines: Cosines, infer: Reasoner) -> Grader:
 def warn_of_long_texts(texts: Iterable[str], max_tokens: int, what: str) -> None:
     """Say how many texts a model will cut short, counting each word and punctuation mark as one token."""
     if n_long := sum(len(re.findall(r"\w+|\S", text)) > max_tokens for text in texts):
-        warn(f"at least {n_long} {what} are longer than the {max_tokens} tokens that the model reads")
+        caveat(f"at least {n_long} {what} are longer than the {max_tokens} tokens that the model reads")

@@ -2,7 +2,8 @@
 
 import math
 import re
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,9 @@ from mixlab.display.markup import format_score
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import SAMPLED_SWAP
 from mixlab.stats.bootstrap import Bootstrap
-from mixlab.stats.deaf import LOWER_IS_BETTER
-from mixlab.stats.permutation import Drop, measure_drop
-from mixlab.verdict.swaps import Evidence, by_item, evidence_metrics, free_swap, plan_free_swap, swap_run
+from mixlab.stats.deaf import BOOKKEEPING, LOWER_IS_BETTER
+from mixlab.stats.permutation import Drop
+from mixlab.verdict.swaps import Evidence, by_item, free_swap, plan_free_swap, swap_run
 
 MIN_RECORDINGS = 10
 MIN_COVERAGE = 0.4  # of a system's items, for a swap to show that it is deaf
@@ -30,40 +31,63 @@ _WORDS = {
     "text": ("read", "notation"),
     "mixed": ("listened, looked or read", "music"),
 }
+_DROP_COLUMNS = ("unswapped", "swapped", "drop", "drop_low", "drop_high", "drop_p")
 _NO_EVIDENCE: dict[str, Any] = {
     "swap": "",
     "swap_metric": "",
     "n_swapped": 0,
     "n_left_out": 0,
-    **dict.fromkeys(("unswapped", "swapped", "drop", "drop_low", "drop_high", "drop_p"), np.nan),
+    **dict.fromkeys(_DROP_COLUMNS, np.nan),
 }
 
 
-def verdicts(benchmark: Benchmark, answers: pd.DataFrame, scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
-    """A row per system: ``verdict``, ``reason``, and the figures that they rest on.
+class Swapped(NamedTuple):
+    """One system's `by_item` table, the swap that decides, and the share of the error rate that this may use."""
 
-    `answers` and their `scores` hold each system's ``original`` condition, and its swap run if there is one.
-    """
-    answers = with_seconds(benchmark, answers)
-    runs = dict(iter(answers.groupby(["system", "condition"], sort=False)))
-    needed = scores[scores["metric"].isin(["unparsed", benchmark.metric, *benchmark.family.evidence])]
-    scored = dict(iter(needed.groupby(["system", "condition"], sort=False, observed=True)))
-    rows = []
-    for system in dict.fromkeys(answers["system"]):
+    items: pd.DataFrame
+    evidence: Evidence | None
+    share: float = 1.0
+
+
+def swap_systems(benchmark: Benchmark, answers: pd.DataFrame, scores: pd.DataFrame, seed: int) -> dict[str, Swapped]:
+    """`answers` and their `scores` hold each system's ``original`` condition, and its swap run if there is one."""
+    runs = dict(iter(with_seconds(benchmark, answers).groupby(["system", "condition"], sort=False)))
+    scored = dict(iter(scores.groupby(["system", "condition"], sort=False, observed=True)))
+    swaps = {}
+    for system in answers["system"].unique():
         items = by_item(runs[system, "original"], scored[system, "original"])
         swap = next((name for name in ("swap", "swapped", SAMPLED_SWAP) if (system, name) in scored), None)
         from_run, share = None, 1.0
         if swap:
             swapped = by_item(runs[system, swap], scored[system, swap])
             is_early = swap == SAMPLED_SWAP and (swapped["ending"] != "missing").sum() < len(items)
-            pair = scored[system, "original"], scored[system, swap]
-            from_run = swap_run(benchmark, items, swapped, pair, is_sample=is_early)
+            from_run = swap_run(items, swapped, (scored[system, "original"], scored[system, swap]), is_sample=is_early)
             if swap == SAMPLED_SWAP:
                 share = _SHARE_OF_A_LOOK if is_early else 1 - _SHARE_OF_A_LOOK * (1 + len(LOOKS))
-        evidence = _choose(benchmark, items, from_run, bootstrap.seed)
-        share = share if evidence is from_run else 1.0
-        rows.append({"system": system, **_decide(benchmark, items, evidence, share, bootstrap)})
-    return pd.DataFrame(rows)
+        evidence = _choose(benchmark, items, from_run, seed)
+        swaps[system] = Swapped(items, evidence, share if evidence is from_run else 1.0)
+    return swaps
+
+
+def verdicts(benchmark: Benchmark, swaps: Mapping[str, Swapped], bootstrap: Bootstrap) -> pd.DataFrame:
+    """A row per system: ``verdict``, ``reason``, and the figures that they rest on."""
+    return pd.DataFrame([{"system": system, **_decide(benchmark, *swap, bootstrap)} for system, swap in swaps.items()])
+
+
+def drops_of_every_metric(swaps: Mapping[str, Swapped], bootstrap: Bootstrap) -> pd.DataFrame:
+    """A row per system and metric, from the swap that gave its verdict. A metric that measures listening drops."""
+    rows = []
+    for system, (_, evidence, share) in swaps.items():
+        for metric in [name for name in evidence.metrics if name not in BOOKKEEPING] if evidence else ():
+            drop = cast(Evidence, evidence).drop(metric, share * (1 - bootstrap.confidence) / 2, bootstrap.seed)
+            rows.append({"system": system, "metric": metric, **_drop_columns(metric, drop)})
+    return pd.DataFrame(rows, columns=["system", "metric", *_DROP_COLUMNS]).dropna(subset="drop", ignore_index=True)
+
+
+def _drop_columns(metric: str, drop: Drop) -> dict[str, float]:
+    sign = -1 if metric in LOWER_IS_BETTER else 1
+    values = sign * drop.right + 0.0, sign * drop.wrong + 0.0, drop.drop, drop.low, drop.high, drop.p
+    return dict(zip(_DROP_COLUMNS, values, strict=True))
 
 
 def with_seconds(benchmark: Benchmark, answers: pd.DataFrame) -> pd.DataFrame:
@@ -98,13 +122,12 @@ def _decide(
     benchmark: Benchmark, items: pd.DataFrame, evidence: Evidence | None, share: float, bootstrap: Bootstrap
 ) -> dict[str, Any]:
     drops = {}
-    level = (1 - bootstrap.confidence) / 2 / len(evidence_metrics(benchmark))  # each metric is one more chance
+    metrics = benchmark.family.evidence or (benchmark.metric,)
+    level = (1 - bootstrap.confidence) / 2 / len(metrics)  # each metric is one more chance
     if evidence and evidence.n_recordings >= MIN_RECORDINGS:
-        for metric, blocks in evidence.blocks.items():
-            unsampled = evidence.unsampled[metric] if evidence.unsampled else None
-            drop = measure_drop(
-                blocks, evidence.n_recordings, alpha=level * share, seed=bootstrap.seed, unsampled=unsampled
-            )
+        for name in metrics:
+            metric = f"tolerant_{name}" if f"tolerant_{name}" in evidence.metrics else name
+            drop = evidence.drop(metric, level * share, bootstrap.seed)
             if not math.isnan(drop.low):
                 drops[metric] = drop
     if not (evidence and drops):
@@ -115,18 +138,12 @@ def _decide(
     drop, is_covered = drops[metric], evidence.n_covered >= MIN_COVERAGE * len(items)
     is_deaf = drop.high < benchmark.margin and drop.low <= 0 and is_covered
     verdict = "listens" if shown else "deaf" if is_deaf else "undecided"
-    sign = -1 if metric in LOWER_IS_BETTER else 1
     row = {
         "swap": evidence.kind,
         "swap_metric": metric,
         "n_swapped": evidence.n_items,
         "n_left_out": evidence.n_unanswered + evidence.n_unfair,
-        "unswapped": sign * drop.right + 0.0,
-        "swapped": sign * drop.wrong + 0.0,
-        "drop": drop.drop,
-        "drop_low": drop.low,
-        "drop_high": drop.high,
-        "drop_p": drop.p,
+        **_drop_columns(metric, drop),
     }
     verb = _WORDS[benchmark.family.medium][0]
     figures = _figures(benchmark, len(items), evidence, row)
@@ -165,7 +182,7 @@ def _left_out(evidence: Evidence) -> str:
 def _what_would_settle(
     benchmark: Benchmark, items: pd.DataFrame, evidence: Evidence, drop: Drop, is_covered: bool
 ) -> str:
-    if evidence.unsampled is not None:
+    if evidence.is_sample:
         return "swapping the other recordings too may settle it"
     if not is_covered and evidence.n_unanswered >= len(items) - evidence.n_covered - evidence.n_unanswered:
         return "too few replies count, so it takes a run with more that can be read"

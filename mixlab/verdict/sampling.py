@@ -1,19 +1,18 @@
 """Stopping when the answer is known: swap a growing random sample of recordings until the verdict is settled."""
 
-import warnings
 from collections import defaultdict
 
 import numpy as np
-import pandas as pd
 
-from mixlab.io.errors import MixlabWarning, warn
+from mixlab.io.errors import hypothetically
 from mixlab.running.asking import Item
+from mixlab.running.benchmark import answers_to
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP
 from mixlab.running.costs import BudgetSpentError
 from mixlab.running.hearing import Started
 from mixlab.running.runner import AllFailedError, Runner
 from mixlab.stats.bootstrap import Bootstrap
-from mixlab.verdict.deciding import LOOKS, MIN_RECORDINGS, needs_swap_run, verdicts
+from mixlab.verdict.deciding import LOOKS, MIN_RECORDINGS, needs_swap_run, swap_systems, verdicts
 
 SWAP = CONDITIONS["swap"]._replace(name=SAMPLED_SWAP)
 
@@ -24,8 +23,8 @@ def swap_until_settled(runner: Runner, bootstrap: Bootstrap) -> None:
     The sample and the looks depend on the seed alone, so a run that is resumed stops at the same place.
     """
     benchmark, family = runner.benchmark, runner.benchmark.family
-    with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # the result gives them, once
-        answers = family.read(runner.run)
+    with hypothetically():
+        answers = answers_to(benchmark, runner.run).answers
         scores = family.score(answers)
     if answers["clip"].nunique() < MIN_RECORDINGS or not needs_swap_run(benchmark, answers, scores, bootstrap):
         return
@@ -42,14 +41,14 @@ def swap_until_settled(runner: Runner, bootstrap: Bootstrap) -> None:
         try:
             runner.ask(SAMPLED_SWAP, batch)
         except (AllFailedError, BudgetSpentError) as error:
-            warn(f"the swap ended before the verdict was settled: {error}")
+            runner.leave_unfinished(f"the swap ended before the verdict was settled: {error}")
             break
         started += batch
-        with warnings.catch_warnings(action="ignore", category=MixlabWarning):
-            swapped = family.read([row for start in started for row in start.rows])
-            swapped = swapped[swapped["ending"] != "missing"]
-            both = pd.concat([answers, swapped], ignore_index=True), pd.concat([scores, family.score(swapped)])
-        if verdicts(benchmark, *both, bootstrap)["verdict"].iloc[0] != "undecided":
+        with hypothetically():
+            rows = [*runner.run.rows["original"], *(row for start in started for row in start.rows)]
+            both = answers_to(benchmark, rows).answers
+            swaps = swap_systems(benchmark, both, family.score(both), bootstrap.seed)
+        if verdicts(benchmark, swaps, bootstrap)["verdict"].iloc[0] != "undecided":
             break
     if started:
         runner.finish(SAMPLED_SWAP, started)

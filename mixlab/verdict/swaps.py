@@ -1,7 +1,7 @@
 """The evidence on whether the right audio helps: from a run on swapped audio, or from saved replies dealt out anew."""
 
-import warnings
 from collections import defaultdict
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -9,12 +9,12 @@ import pandas as pd
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from mixlab.io.errors import MixlabWarning
+from mixlab.io.errors import hypothetically
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.dealing import Block, Entry, deal, is_about_as_long
 from mixlab.stats.bootstrap import ratio
 from mixlab.stats.deaf import LOWER_IS_BETTER
-from mixlab.stats.permutation import pair_blocks
+from mixlab.stats.permutation import Drop, measure_drop, pair_blocks
 
 NO_REPLY = ("failed", "refused", "empty", "missing")
 _LARGEST_BLOCK = 6  # recordings; each reply is then scored six times, for a variance 20% above the least possible
@@ -22,22 +22,24 @@ _LARGEST_UNIT = 8  # recordings linked by their swaps that count as one
 
 
 class Evidence(NamedTuple):
-    """Blocks for `measure_drop` by metric, turned so that higher is better, and what they rest on."""
+    """One swap of one system, and what it rests on."""
 
     kind: str  # "free swap" or "swap run"
-    blocks: dict[str, list[np.ndarray]]
+    metrics: list[str]  # all that were scored
+    # A metric -> the ``blocks`` and the ``unsampled`` of `measure_drop`, turned so that higher is better.
+    sums: Callable[[str], tuple[list[np.ndarray], np.ndarray | None]]
     n_items: int
     n_recordings: int
     n_covered: int  # the items that it stands for: more than `n_items` where those are a random sample
     n_unanswered: int  # left out, because a reply failed, was refused or went unread
     length_gap: float  # between partners, as a share of the longer clip, on average; 0 where lengths are unknown
     n_unfair: int = 0  # left out, because the partner had another task or length, or was the same recording
-    unsampled: dict[str, np.ndarray] | None = None
+    is_sample: bool = False
 
-
-def evidence_metrics(benchmark: Benchmark) -> tuple[str, ...]:
-    """The metrics on which a drop counts."""
-    return benchmark.family.evidence or (benchmark.metric,)
+    def drop(self, metric: str, alpha: float, seed: int) -> Drop:
+        """What a metric loses under the swap, with bounds that each err with probability `alpha`."""
+        blocks, unsampled = self.sums(metric)
+        return measure_drop(blocks, self.n_recordings, alpha=alpha, seed=seed, unsampled=unsampled)
 
 
 def by_item(answers: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
@@ -72,26 +74,26 @@ def free_swap(benchmark: Benchmark, items: pd.DataFrame, blocks: list[Block], se
     moved = {name: items[name].to_numpy()[givers] for name in items if name.startswith(("reply", "reading"))}
     ids = np.arange(len(takers)).astype(str).astype(object)
     # True and false pairings are scored in one go, so that a measure which pools its items treats them alike.
-    with warnings.catch_warnings(action="ignore", category=MixlabWarning):  # scoring the run has given them
+    with hypothetically():
         dealt = items.iloc[takers].reset_index(drop=True).assign(id=ids, **moved)
         scores = (benchmark.family.score_swaps or benchmark.family.score)(dealt)
 
-    squares = {}
-    for metric in evidence_metrics(benchmark):
+    def squares(metric: str) -> tuple[list[np.ndarray], None]:
         sums = np.split(_item_sums(scores, metric, pd.Index(ids)), cells_so_far[: len(blocks) - 1])
         by_size = defaultdict(list)
         for block, cells in zip(blocks, sums, strict=True):
             size = block.shape[1]
             by_size[size].append(cells.reshape(-1, size, size, 2).sum(axis=0))
-        squares[metric] = [np.array(by_size[size]) for size in sorted(by_size)]
+        return [np.array(by_size[size]) for size in sorted(by_size)], None
+
     n_items, n_recordings = sum(block.size for block in blocks), sum(block.shape[1] for block in blocks)
     seconds, is_swap = items["seconds"].to_numpy(dtype=float), takers != givers
     gap = _length_gap(seconds[takers[is_swap]], seconds[givers[is_swap]])
-    return Evidence("free swap", squares, n_items, n_recordings, n_covered, int((~items["is_answered"]).sum()), gap)
+    counts = n_items, n_recordings, n_covered, int((~items["is_answered"]).sum())
+    return Evidence("free swap", list(scores["metric"].unique()), squares, *counts, gap)
 
 
 def swap_run(
-    benchmark: Benchmark,
     items: pd.DataFrame,
     swapped: pd.DataFrame,
     scores: tuple[pd.DataFrame, pd.DataFrame],
@@ -111,23 +113,26 @@ def swap_run(
     kept = np.ones(len(asked), dtype=bool) if is_sample else counts
     rest = items.drop(asked.index)
 
-    blocks, unsampled = {}, {}
-    for metric in evidence_metrics(benchmark):
+    def pairs(metric: str) -> tuple[list[np.ndarray], np.ndarray | None]:
         right, wrong = (_item_sums(table, metric, asked.index) for table in scores)
         wrong = np.where(counts[:, None], wrong, right)
-        blocks[metric] = [pair_blocks(*(_unit_sums(sums[kept], units[kept]) for sums in (right, wrong)))]
-        unsampled[metric] = _unit_sums(_item_sums(scores[0], metric, rest.index), rest["clip"].to_numpy())
+        blocks = [pair_blocks(*(_unit_sums(sums[kept], units[kept]) for sums in (right, wrong)))]
+        return blocks, _unit_sums(
+            _item_sums(scores[0], metric, rest.index), rest["clip"].to_numpy()
+        ) if is_sample else None
+
     n_items = int(counts.sum())
     return Evidence(
         "swap run",
-        blocks,
+        list(scores[0]["metric"].unique()),
+        pairs,
         n_items,
         asked["clip"][counts].nunique(),
         round(n_items * len(items) / max(len(asked), 1)) if is_sample else n_items,
         int((~is_answered).sum()),
         _length_gap(asked["seconds"].to_numpy(dtype=float)[counts], given_seconds[counts]),
         int((is_answered & ~is_fair).sum()),
-        unsampled if is_sample else None,
+        is_sample,
     )
 
 

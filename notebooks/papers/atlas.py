@@ -16,7 +16,7 @@ from mixlab.display.markup import in_words
 from mixlab.display.plots import short
 from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
 from mixlab.evaluation.atlas import PINS
-from mixlab.evaluation.catalog import CATALOG, SOURCES
+from mixlab.evaluation.catalog import records, sources
 from mixlab.io.files import PathLike
 from mixlab.io.progress import progress
 from mixlab.report.index import ATLAS
@@ -71,7 +71,7 @@ def _studies(folder: Path) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     """The benchmark and task as the atlas names them, then the arguments of `evaluate`."""
 
     def files(name: str) -> list[Path]:
-        return files_of(SOURCES[name], folder / name)
+        return files_of(sources()[name], folder / name)
 
     for name, sets in (("mmau", ("mmau-replies", "mmau-desta-replies")), ("mmar", ("mmar-replies",))):
         replies = [path for set_name in sets for path in files(set_name) if path.stem != "questions_as_asked"]
@@ -82,7 +82,7 @@ def _studies(folder: Path) -> Iterator[tuple[str, str, str, dict[str, Any]]]:
     if files("sonicbench-replies"):
         yield "SonicBench", "all", "sonicbench", {"replies": folder / "sonicbench-replies/Results"}
     if files("cmi-replies"):
-        for name in CATALOG:
+        for name in [record.name for _, record in records()]:
             if name.startswith("cmi/") and name != "cmi/melody":  # no replies to it are pinned
                 # The owners' valence file is a copy of their arousal file.
                 task = name.removeprefix("cmi/").replace("valence", "valence (in fact arousal)")

@@ -9,7 +9,7 @@ import requests
 import mixlab
 from mixlab.catalog import downloads
 from mixlab.cli.main import main
-from mixlab.evaluation.catalog import SOURCES
+from mixlab.evaluation.catalog import sources
 from mixlab.io.errors import InputError
 from tests.data_mirror import COMMIT, on_hub, serving, tar_of
 
@@ -21,7 +21,7 @@ REPLIES = "/github.com/qiuxins/SonicBench/archive/d9f621e.tar.gz"
 @pytest.fixture
 def server(tmp_path, monkeypatch):
     """A loopback mirror, with ``fetch(name)`` running the command against it."""
-    monkeypatch.setitem(SOURCES["mmau"].files, "mmau-test-mini.json", hashlib.sha256(BODY).hexdigest())
+    monkeypatch.setitem(sources()["mmau"].files, "mmau-test-mini.json", hashlib.sha256(BODY).hexdigest())
     with serving(monkeypatch) as mirror:
         mirror.fetch = lambda name: main(["fetch", name, "--out", str(tmp_path / "data"), "--mirror", mirror.url])
         yield mirror
@@ -150,7 +150,7 @@ def test_reproduce_fails_unless_there_was_no_network(server, tmp_path, monkeypat
 
 
 def test_the_checksums_are_those_of_the_real_files(shared):
-    known = {name: sha256 for source in SOURCES.values() for name, sha256 in source.files.items() if sha256}
+    known = {name: sha256 for source in sources().values() for name, sha256 in source.files.items() if sha256}
     at_hand = {name: path for name in known for path in (shared / "data").rglob(name)}
     assert all(hashlib.sha256(path.read_bytes()).hexdigest() == known[name] for name, path in at_hand.items())
     assert len(at_hand) == 9
@@ -174,7 +174,7 @@ def test_reproduce_fetches_pinned_replies_and_recomputes_the_atlas(server, share
     pins = {name: atlas.PINS[name] for name in ("mmar", "mmar-replies")}
     monkeypatch.setattr(atlas, "PINS", pins)
     for name, folder in zip(pins, ("mmar", "mmar/outputs"), strict=True):
-        source = SOURCES[name]
+        source = sources()[name]
         for file in source.files:
             address = source.url.removeprefix("https:/") + (source.paths or {}).get(file, file)
             server.files[address] = (shared / "data/qa" / folder / file).read_bytes()

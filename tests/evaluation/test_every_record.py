@@ -18,7 +18,7 @@ import soundfile
 from PIL import Image
 
 import mixlab
-from mixlab.evaluation.catalog import SOURCES
+from mixlab.evaluation.catalog import sources
 from tests.card_rows import scene, source
 from tests.data_mirror import on_hub, serving, tar_of
 
@@ -373,8 +373,8 @@ def test_it_runs_by_name_from_a_model_and_from_saved_replies(name, tmp_path, mon
         (tmp_path / "by-hand" / path).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / "by-hand" / path).write_bytes(body)
         options |= {"data": tmp_path / "by-hand" / path} if path.startswith("data.") else {}
-    for file in SOURCES[name].files if name in SOURCES else ():
-        monkeypatch.setitem(SOURCES[name].files, file, None)  # the checksums are those of the real files
+    for file in sources()[name].files if name in sources() else ():
+        monkeypatch.setitem(sources()[name].files, file, None)  # the checksums are those of the real files
 
     def model(request):
         if request.images:

@@ -10,7 +10,7 @@ from mixlab.cards.judges import opposites
 from mixlab.cards.judging import CAPTION_MARKS, Judge, Question, Verdict
 from mixlab.cards.text import remembered, scale_form
 from mixlab.cards.vocabulary import AXES, MOOD_SYNONYMS, VOCABULARIES
-from mixlab.io.errors import warn
+from mixlab.io.errors import caveat
 from mixlab.io.files import PathLike, digest
 from mixlab.models.loading import model_revision
 from mixlab.models.sentences import DEFAULT_MODEL, TextPair, cosines_by, sentence_encoder
@@ -66,7 +66,7 @@ def name_text(name: str) -> str:
 def embedding_judge(model: str = DEFAULT_MODEL, *, store: PathLike | None = None) -> Judge:
     """Judge by cosine similarity. Embeddings are stored as they arrive, and verdicts follow from them alone."""
     if model != DEFAULT_MODEL:
-        warn(f"the embedding judge's thresholds were set for {DEFAULT_MODEL}, and may not suit {model}")
+        caveat(f"the embedding judge's thresholds were set for {DEFAULT_MODEL}, and may not suit {model}")
     cosines = cosines_by(sentence_encoder(model, store=store))
 
     def tags(pairs: Collection[TagPair]) -> dict[TagPair, float]:

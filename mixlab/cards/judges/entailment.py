@@ -12,7 +12,7 @@ from mixlab.cards.judges import embedding, opposites
 from mixlab.cards.judges.embedding import CONTRADICTION_FACTOR, NAME_THRESHOLD, Comparers, TagPair
 from mixlab.cards.judging import Judge
 from mixlab.cards.matching import MATCH_THRESHOLD
-from mixlab.io.errors import warn
+from mixlab.io.errors import caveat
 from mixlab.io.files import PathLike, digest
 from mixlab.models.entailment import DEFAULT_ENTAILMENT_MODEL, Reasoner, reasoner
 from mixlab.models.loading import model_revision
@@ -31,7 +31,7 @@ _VAGUE_NAME = re.compile(r"(?:(?:an?|the|some|something|unknown|audio|(?:thing|o
 def entailment_judge(model: str = DEFAULT_ENTAILMENT_MODEL, *, store: PathLike | None = None) -> Judge:
     """Judge with both models. Their outputs are stored as they arrive, and verdicts follow from them alone."""
     if model != DEFAULT_ENTAILMENT_MODEL:
-        warn(f"the entailment judge's thresholds were set for {DEFAULT_ENTAILMENT_MODEL}, and may not suit {model}")
+        caveat(f"the entailment judge's thresholds were set for {DEFAULT_ENTAILMENT_MODEL}, and may not suit {model}")
     cosines, infer = cosines_by(sentence_encoder(store=store)), reasoner(model, store=store)
     comparers = Comparers(
         functools.partial(_name_similarities, cosines=cosines, infer=infer),

@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.evaluation.catalog import CATALOG, list_benchmarks
+    from mixlab.evaluation.catalog import list_benchmarks, records
     from mixlab.io.errors import require_choice
     from mixlab.io.tables import write_csv
 
@@ -25,7 +25,8 @@ def run(arguments: argparse.Namespace) -> None:
     if not arguments.benchmark:
         shown["licence"] = shown["licence"].str.partition(";")[0]
         return print_table([list(shown), *shown.itertuples(index=False)])
-    entry = CATALOG[arguments.benchmark.lower()]
-    origin = [("origin", entry.origin.url), ("credit", entry.origin.credit)] if entry.origin else []
-    further = [("data", entry.media), ("official rule", entry.official)]
-    print_table([("title", entry.title), *shown.iloc[0].items(), *origin, *further])
+    record = next(record for _, record in records() if record.name == arguments.benchmark.lower())
+    origin = [("origin", record.origin.url), ("credit", record.origin.credit)] if record.origin else []
+    rule = record.official_note or (record.official.note if record.official else "mixlab has none.")
+    further = [("data", record.media), ("official rule", rule)]
+    print_table([("title", record.title), *shown.iloc[0].items(), *origin, *further])

@@ -14,16 +14,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.evaluation.catalog import SOURCES, fetch
+    from mixlab.evaluation.catalog import fetch, sources
     from mixlab.io.errors import require_choice
 
     arguments.name = arguments.name or arguments.benchmark
     if not arguments.list and not arguments.name:
-        raise InputError(f"name a set: {', '.join(SOURCES)}")
-    names = [arguments.name.lower().replace("_", "-")] if arguments.name else list(SOURCES)
+        raise InputError(f"name a set: {', '.join(sources())}")
+    names = [arguments.name.lower().replace("_", "-")] if arguments.name else list(sources())
     for name in names:
-        require_choice("the data set", name, tuple(SOURCES))
-        source = SOURCES[name]
+        require_choice("the data set", name, tuple(sources()))
+        source = sources()[name]
         checked = "checked by SHA-256" if all(source.files.values()) else "no checksum is known"
         print(f"{name}: {source.url} ({source.size})\n  revision: {source.revision or 'not pinned'}; {checked}")
         print(f"  licence: {source.licence}\n  credit: {source.credit}", flush=True)

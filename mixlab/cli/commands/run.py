@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--dataset", "--questions", required=True, metavar="D", help="a name, or a file, folder or hub id")
     add("--out", metavar="P.jsonl", help="with several conditions, a control goes to P.CONDITION.jsonl")
     add("--split", help="the split of a folder or a hub data set")
-    add("--columns", nargs="+", metavar="ROLE=NAME", help="for other layouts of questions, as for mixlab grade")
+    add("--columns", nargs="+", metavar="ROLE=NAME", help="for other layouts of questions, as for mixlab evaluate")
     add("--audio-root", metavar="DIR", help="the folder with the clips or images (default: the dataset's)")
     add("--limit", type=int, metavar="N", help="ask about the first N items only")
     add_model_arguments(parser, required=True)
@@ -27,13 +27,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from mixlab.evaluation import evaluating
+    from mixlab.evaluation import asking
     from mixlab.io.outputs import check_outputs
 
     if not (arguments.out or arguments.dry_run):
         raise InputError("name the file to write with --out, or ask for a --dry-run")
     check_outputs([arguments.out], [arguments.model])
-    result = evaluating.run(
+    result = asking.run(
         arguments.dataset,
         model_from(arguments),
         arguments.out,

@@ -4,12 +4,13 @@ import argparse
 from string import ascii_lowercase
 from typing import TYPE_CHECKING
 
-from mixlab.cli.card_options import add_card_arguments, judge_from
-from mixlab.cli.judge_error import add_sheet_arguments, print_corrected, use_sheets
-from mixlab.cli.options import bootstrap_from, print_table
+from mixlab.cli.judge_options import add_judge_limits, add_sheet_arguments, print_corrected, write_sheet
+from mixlab.cli.options import KEY_HELP, add_bootstrap_arguments, bootstrap_from, print_table
 from mixlab.display.markup import MISSING, format_score
+from mixlab.io.files import to_plain
 from mixlab.io.outputs import check_outputs
 from mixlab.io.records import paused_gc
+from mixlab.models.backends import BACKENDS
 
 if TYPE_CHECKING:
     from mixlab.cards.result_file import Scores
@@ -19,30 +20,66 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--predictions", required=True, metavar="FILE", help="JSON Lines, a scene a line")
     parser.add_argument("--out", required=True, metavar="FILE", help="results, as JSON")
     parser.add_argument("--per-card", metavar="FILE", help="also write each matched card's field scores")
-    add_card_arguments(parser)
+    add = parser.add_argument
+    add("--dataset", required=True, help="JSON Lines, JSON or Parquet file, saved Hugging Face dataset, or hub id")
+    add("--split", default="final_4884", help="split of a saved or hub dataset (default final_4884)")
+    add(
+        "--reading",
+        choices=("official", "tolerant"),
+        default="official",
+        help="how answers are read (default official)",
+    )
+    add = parser.add_argument_group("judge").add_argument
+    add(
+        "--judge-backend",
+        choices=("entailment", "embedding", *BACKENDS, "replay", "exact"),
+        help="default entailment; with a --judge model vllm, with --base-url openai, with --verdicts replay",
+    )
+    add("--judge", metavar="NAME", help="a back end (such as exact), a model, or both (such as openai:gpt-6-luna)")
+    add("--prompts", choices=("mixlab", "official"), default="mixlab", help="official needs the authors' package")
+    add("--verdicts", metavar="FILE", help="recorded verdicts to replay")
+    add("--export-verdicts", metavar="FILE", help="write this run's verdicts, for --verdicts")
+    add("--base-url", metavar="URL", help="an OpenAI-compatible server (default OpenAI's own)")
+    add("--api-key-env", metavar="NAME", help=KEY_HELP)
+    add("--workers", type=int, default=8, metavar="N", help="requests in flight (default 8)")
+    add("--store", metavar="FILE", help="where the judge's replies are kept (default: in the cache folder)")
+    add_judge_limits(add)
+    add_bootstrap_arguments(parser)
     add_sheet_arguments(parser)
 
 
 @paused_gc()
 def run(arguments: argparse.Namespace) -> None:
+    from mixlab.cards.judge_error import correct_for_judge
+    from mixlab.cards.judges.choice import load_judge
     from mixlab.cards.scoring import score
 
     check_outputs(
         [arguments.out, arguments.per_card, arguments.export_verdicts, arguments.sample_verdicts],
         [arguments.dataset, arguments.predictions, arguments.verdicts, arguments.store, arguments.better_verdicts],
     )
+    limits = {"attempts": arguments.judge_attempts, "max_tokens": arguments.judge_max_tokens}
+    limits["max_failure_rate"] = arguments.max_judge_failures
+    settings = {name: value for name, value in limits.items() if value is not None}
+    settings |= {
+        name: getattr(arguments, name)
+        for name in ("verdicts", "prompts", "base_url", "api_key_env", "workers", "store")
+    }
     result = score(
         arguments.dataset,
         arguments.predictions,
         bootstrap=bootstrap_from(arguments),
-        judge=judge_from(arguments),
+        judge=load_judge(arguments.judge_backend, arguments.judge, **settings),
         reading=arguments.reading,
         split=arguments.split,
     )
-    use_sheets(result, arguments)
+    if arguments.better_verdicts:
+        corrected = correct_for_judge(result, arguments.better_verdicts, bootstrap=bootstrap_from(arguments))
+        result.results["judge_error"] = to_plain(corrected.to_dict("records"))
+    write_sheet(result, arguments)
     result.save(arguments.out, per_card=arguments.per_card, verdicts=arguments.export_verdicts)
     _print(result)
-    print_corrected(result)
+    print_corrected(result.results.get("judge_error", []))
 
 
 def _print(result: "Scores") -> None:

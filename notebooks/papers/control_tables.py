@@ -5,6 +5,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
+from mixlab.running.control_table import Controls
 
 from mixlab.display.manifest import save_figure, save_table
 from mixlab.display.markup import in_words, with_intervals
@@ -12,7 +13,6 @@ from mixlab.display.plots import add_legend, plot_intervals
 from mixlab.display.style import PAGE_INCHES, paper_style, system_colours
 from mixlab.io.files import PathLike
 from mixlab.running.conditions import CONDITIONS
-from mixlab.running.control_table import Controls
 
 # (modality, metric) of what is shown first: Stage 1, both stages, a measured field, and for questions accuracy.
 HEADLINES = (("all", "segment_f1"), ("all", "end_to_end"), ("speech", "median_f0_hz"), ("all", "accuracy"))

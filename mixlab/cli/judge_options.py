@@ -1,13 +1,11 @@
-"""The flags and the printed table of ``mixlab score`` that carry the judge's error into the interval."""
+"""What ``score`` and ``evaluate`` share about the judge of scenes: its limits, and the sheet on its error."""
 
 import argparse
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
 
-from mixlab.cli.options import bootstrap_from, print_table
+from mixlab.cli.options import print_table
 from mixlab.display.markup import format_score
-
-if TYPE_CHECKING:
-    from mixlab.cards.result_file import Scores
 
 
 def add_sheet_arguments(parser: argparse.ArgumentParser) -> None:
@@ -17,24 +15,27 @@ def add_sheet_arguments(parser: argparse.ArgumentParser) -> None:
     add("--better-verdicts", metavar="FILE", help="that sheet, filled in: corrects the judged scores")
 
 
-def use_sheets(result: "Scores", arguments: argparse.Namespace) -> None:
-    """Write the blank sheet, and put the scores that the filled one corrects into the results."""
-    from mixlab.cards.judge_error import correct_for_judge, sample_verdicts
-    from mixlab.io.files import to_plain
+def add_judge_limits(add: Callable[..., object]) -> None:
+    """Add the flags that say how hard a chat judge is tried."""
+    add("--judge-attempts", type=int, metavar="N", help="tries for each verdict (default 2)")
+    add("--judge-max-tokens", type=int, metavar="N", help="limit of a first reply (default 512)")
+    add("--max-judge-failures", type=float, metavar="SHARE", help="stop above this (default 0.05)")
 
-    if arguments.better_verdicts:
-        table = correct_for_judge(result, arguments.better_verdicts, bootstrap=bootstrap_from(arguments))
-        result.results["judge_error"] = to_plain(table.to_dict("records"))
+
+def write_sheet(result: object, arguments: argparse.Namespace) -> None:
+    """Write the blank sheet, if one was asked for."""
     if arguments.sample_verdicts:
+        from mixlab.cards.judge_error import sample_verdicts
+
         sample_verdicts(result, arguments.sample_verdicts, seed=arguments.seed)
 
 
-def print_corrected(result: "Scores") -> None:
+def print_corrected(corrected_rows: Iterable[Mapping[Any, Any]]) -> None:
     """Print the main corrected scores, if there are any."""
     from mixlab.cards.tally import MAIN_METRICS
 
     rows = [("metric", "type", "judged", "corrected [95% interval]", "scenes labelled")]
-    for row in result.results.get("judge_error", []):
+    for row in corrected_rows:
         if row["metric"] in MAIN_METRICS:
             corrected = format_score(row["score"], row["low"], row["high"])
             labelled = f"{row['n_sampled']} of {row['n_clusters']}"
