@@ -9,7 +9,7 @@ import pandas as pd
 
 from mixlab.cards.bands import band_table
 from mixlab.cards.deaf import deaf_table
-from mixlab.cards.judging import NotRecordedError
+from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching
 from mixlab.cards.misbinding import locate_misbinding
 from mixlab.cards.result_file import per_card_table

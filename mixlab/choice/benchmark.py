@@ -8,7 +8,15 @@ import pandas as pd
 
 from mixlab.choice.baselines import deaf_systems
 from mixlab.choice.differences import reading_differences, rule_tables
-from mixlab.choice.grading import RULES, chance_table, position_table, read_choices, score_choices, with_letters_checked
+from mixlab.choice.grading import (
+    RULES,
+    as_the_owners_see_them,
+    chance_table,
+    position_table,
+    read_choices,
+    score_choices,
+    with_letters_checked,
+)
 from mixlab.choice.layouts import Columns
 from mixlab.choice.loading import is_question_table, load_questions
 from mixlab.choice.records import RECORDS, media_paths
@@ -179,9 +187,9 @@ def _prompt(question: str, notation: str, options: Sequence[str]) -> str:
 
 def _deaf(answers: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
     questions = answers.drop_duplicates(["id", "prompt"])
-    scores = deaf_systems(questions, seed=seed)
     if "reading_tolerantly" not in answers:
-        return [scores]
+        return [deaf_systems(questions, seed=seed)]
+    scores = deaf_systems(as_the_owners_see_them(questions), seed=seed)
     return [pd.concat([scores, scores[scores["metric"] == "accuracy"].assign(metric="tolerant_accuracy")])]
 
 
@@ -211,6 +219,8 @@ def _tables(rule: str, scored: Scored) -> dict[str, Callable[[], pd.DataFrame]]:
 
 
 def _show(answers: pd.DataFrame) -> pd.DataFrame:
+    answers = as_the_owners_see_them(answers) if "reading_tolerantly" in answers else answers
+
     def lettered(places: pd.Series) -> list[str | None]:
         pairs = zip(answers["options"].tolist(), places.tolist(), strict=True)
         return [f"({LETTERS[place]}) {options[place]}" if place >= 0 else None for options, place in pairs]

@@ -30,7 +30,7 @@ def read_choices(answers: pd.DataFrame, rule: str) -> pd.DataFrame:
         pairs = progress(list(zip(answers["reply"], answers["options"], strict=True)), "Reading replies", unit="reply")
         readings = [read(reply, options) for reply, options in pairs]
     else:
-        answers = _as_the_owners_see_them(answers)
+        answers = as_the_owners_see_them(answers)
         layouts = answers["benchmark"].mask(answers["benchmark"] == "", answers.get("layout", ""))
         names = list(layouts) if rule == "official" else [rule] * len(answers)
         rules = {name: cache(records.official_rule(name)) for name in set(names)}
@@ -50,7 +50,7 @@ def _read_tolerantly(reply: str | None, options: tuple[str, ...]) -> Reading:
     return explain_choice(id_of(reply) if reply not in options and id_of(reply) in options else reply, options)
 
 
-def _as_the_owners_see_them(answers: pd.DataFrame) -> pd.DataFrame:
+def as_the_owners_see_them(answers: pd.DataFrame) -> pd.DataFrame:
     """Official scorers read the answer that a file's authors extracted, and the key that stands beside it."""
     if "extracted" in answers:
         pairs = zip(answers["reply"], answers["extracted"], strict=True)

@@ -73,18 +73,19 @@ def load_questions(
     expected = [*names_in(columns), *EXPECTED_COLUMNS]
     rows = of_split(_rows(source, expected, split), split)
     source = "the table" if isinstance(source, pd.DataFrame) else source
+    name = Path(source).name  # caveats travel into papers
     benchmark, rows, roles = recognise(rows, columns)
     if not roles.keys() & KEY_ROLES and roles.keys() & {"options", "distractors"}:
-        caveat(f"{source}: no column holds a key; if one does, name it as in --columns answer=NAME")
+        caveat(f"{name}: no column holds a key; if one does, name it as in --columns answer=NAME")
     parsed = parse_questions(benchmark, rows, roles)
     if left_out := [question["id"] for question in parsed if not question["options"]]:
-        caveat(f"{source}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
+        caveat(f"{name}: left out {len(left_out)} open question(s), which have no options: {some_ids(left_out)}")
     if len(left_out) == len(parsed):
         raise InputError("it holds no multiple-choice question", source)
     questions = as_table([question for question in parsed if question["options"]])
     questions = with_one_spelling(questions, category_columns(questions))
     for problem, group in question_problems(questions).groupby("problem", sort=False):
-        caveat(f"{source}: {problem} in {len(group)} question(s): {some_ids(group['id'].tolist())}")
+        caveat(f"{name}: {problem} in {len(group)} question(s): {some_ids(group['id'].tolist())}")
     questions = questions if details is None else _with_details(questions, details)
     questions.attrs["key_column"] = next(
         (

@@ -18,7 +18,6 @@ from mixlab.stats.comparisons import compare, rank
 from mixlab.stats.deaf import BOOKKEEPING, LOWER_IS_BETTER
 from mixlab.verdict.deaf import Rivals, beside_deaf, deaf_rivals
 from mixlab.verdict.deciding import Swapped, drops_of_every_metric, swap_systems, verdicts
-from mixlab.verdict.swaps import NO_REPLY
 
 if TYPE_CHECKING:
     from mixlab.running.runner import Run
@@ -229,9 +228,9 @@ class Assessment:
         tolerant = self.metrics[self.metrics["metric"] == f"tolerant_{metric}"].set_index("system")["score"]
         for system, score in zip(self.summary["system"], self.summary["score"], strict=True):
             items = self._swaps[system].items
-            n_unread = int((~items["is_answered"] & ~items["ending"].isin(NO_REPLY)).sum())
+            n_unread = int((~items["is_answered"] & ~items["ending"].isin(["missing", "failed", "refused"])).sum())
             if n_unread >= _MANY_UNREAD * len(items):
-                cause = f"its replies to {n_unread:,} of {len(items):,} {self.benchmark.family.unit} could not be read"
+                cause = f"its replies to {n_unread:,} of {len(items):,} {self.benchmark.family.unit} are empty or could not be read"
                 caveats.append(Caveat(system, f"{cause}, and are scored as no answer"))
             if abs(tolerant.get(system, score) - score) >= _RULES_DIFFER:
                 both = f"{format_score(score)} by the official rule and {format_score(tolerant[system])} by mixlab's"
@@ -246,7 +245,7 @@ class Assessment:
         n_items = self.original["id"].nunique()
         if not self.joined.are_items_carried or size in (None, n_items):
             return name
-        caveat(f"the replies carry {n_items:,} items, not the {size:,} of {name}, unchecked; --data checks them")
+        caveat(f"the replies carry {n_items:,} items, where {name} has {size:,}; check them against it with --data")
         is_logged = any(entry["harness"] for entry in self.joined.inputs)
         is_unknown = "benchmark" in self.original and name not in set(self.original["benchmark"])
         return f"{name} (unchecked)" if is_logged or is_unknown else name

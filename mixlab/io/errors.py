@@ -10,7 +10,7 @@ from pathlib import Path
 from types import FrameType
 from typing import NamedTuple
 
-_IDS_IN_A_WARNING = 5
+_IDS_IN_A_WARNING = 3
 _INNER_FILES = (os.path.join(Path(__file__).parents[1], ""), contextlib.__file__)  # decorators add frames too
 
 

@@ -36,6 +36,7 @@ class _Matched(NamedTuple):
     file: ReplyFile
     numbers: list[Any]  # of each reply's item; None where none fits
     how: str
+    doubts: Sequence[str] = ()  # caveats for the systems of the file
 
 
 @paused_gc()
@@ -55,8 +56,7 @@ def join_replies(
     if items:
         joiner = Joiner([form.clues(item) for item in items])
         matches = _without_other_tasks([_match(file, joiner) for file in files])
-        for match in matches:
-            _check_agreement(match, joiner)
+        matches = [match._replace(doubts=_check_agreement(match, joiner)) for match in matches]
     else:
         items = []
         matches = [_gather(file, items, form) for file in files]
@@ -70,6 +70,8 @@ def join_replies(
         origin = match.file.origin
         for name in dict.fromkeys(run_names or [(origin.name, origin.condition or ORIGINAL)]):
             runs.setdefault(name, {})
+            for doubt in match.doubts:
+                caveat(doubt, name[0])
             columns = {"reply": match.file.columns.get("reply"), "key": match.file.columns.get("reference")}
             inputs.append({"system": name[0], "harness": match.file.harness, **columns, "joined_by": match.how})
         for (number, reply, answer), name in zip(of_file, run_names, strict=True):
@@ -124,8 +126,8 @@ def _without_other_tasks(matches: list[_Matched]) -> list[_Matched]:
     return [match for match in matches if match.file.origin.folder is None or fits(match)]
 
 
-def _check_agreement(match: _Matched, joiner: Joiner) -> None:
-    """Whatever a row shows must agree with the item that it was joined to."""
+def _check_agreement(match: _Matched, joiner: Joiner) -> list[str]:
+    """Whatever a row shows must agree with the item that it was joined to. Returns where a few rows do not."""
     file, other_keys, other_questions = match.file, [], []
     for reply, number in zip(file.replies, match.numbers, strict=True):
         if number is None:
@@ -144,15 +146,15 @@ def _check_agreement(match: _Matched, joiner: Joiner) -> None:
         raise InputError(
             f"{cause} ({some_ids(other_keys)}); is it another benchmark, or numbered otherwise?", file.path
         )
+    doubts = []
     if other_keys:
         cause = f"{len(other_keys):,} row(s) have another key in the replies than in the benchmark"
-        caveat(f"{file.path}: {cause}, which decides except under an official rule: {some_ids(other_keys)}")
-    # Where no prompt holds its question, the harness has worded or spoken them otherwise.
+        doubts.append(f"{cause}, whose key counts unless an official rule is used: {some_ids(other_keys)}")
+    # Where most prompts lack their question, a harness has worded or spoken them otherwise.
     if other_questions and (len(other_questions) < len(file.replies) / 2 or file.columns.get("prompt") == "question"):
-        cause = (
-            f"{len(other_questions):,} row(s) show another question than the benchmark's, perhaps of another edition"
-        )
-        caveat(f"{file.path}: {cause}: {some_ids(other_questions)}")
+        cause = f"{len(other_questions):,} row(s) show another question than the benchmark's"
+        doubts.append(f"{cause}, perhaps of another edition: {some_ids(other_questions)}")
+    return doubts
 
 
 def _why_unjoined(reply: Reply, file: ReplyFile, joiner: Joiner) -> str:
