@@ -224,13 +224,13 @@ class Assessment:
 
     def _caveats_of_scores(self) -> list[Caveat]:
         """What the summary's own figures call for. They stand beside it, so they need no warning."""
-        caveats, metric = [], self.benchmark.metric
+        caveats, metric, unit = [], self.benchmark.metric, self.benchmark.family.unit
         tolerant = self.metrics[self.metrics["metric"] == f"tolerant_{metric}"].set_index("system")["score"]
         for system, score in zip(self.summary["system"], self.summary["score"], strict=True):
             items = self._swaps[system].items
             n_unread = int((~items["is_answered"] & ~items["ending"].isin(["missing", "failed", "refused"])).sum())
             if n_unread >= _MANY_UNREAD * len(items):
-                cause = f"its replies to {n_unread:,} of {len(items):,} {self.benchmark.family.unit} are empty or could not be read"
+                cause = f"its replies to {n_unread:,} of {len(items):,} {unit} are empty or could not be read"
                 caveats.append(Caveat(system, f"{cause}, and are scored as no answer"))
             if abs(tolerant.get(system, score) - score) >= _RULES_DIFFER:
                 both = f"{format_score(score)} by the official rule and {format_score(tolerant[system])} by mixlab's"
