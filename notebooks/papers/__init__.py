@@ -5,7 +5,6 @@ This package uses mixlab's inner modules, so it belongs with the release of mixl
 """
 
 from mixlab.audits.leaks import agreement_with_released
-from mixlab.choice.differences import reading_differences
 from mixlab.choice.table import sample_questions
 from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style
 from mixlab.distances.degradations import band_levels
@@ -16,12 +15,14 @@ from mixlab.report.sonic_items import save_curves, save_probes
 from mixlab.sonic.curves import simulate_replies
 
 from .inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
-from .notes import leave_out, mark_unavailable, save_finding
+from .notes import caveats_of, leave_out, mark_unavailable, save_finding, verdicts_of
 
 __all__ = [  # noqa: RUF022 (grouped by job)
     # Writing a report
     "read_published",
     "save_finding",
+    "caveats_of",
+    "verdicts_of",
     "save_curves",
     "save_probes",
     "mark_unavailable",
@@ -41,5 +42,4 @@ __all__ = [  # noqa: RUF022 (grouped by job)
     "simulate_replies",
     # Analyses that only a paper asks for
     "agreement_with_released",
-    "reading_differences",
 ]

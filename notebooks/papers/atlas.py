@@ -17,7 +17,7 @@ from mixlab.display.plots import short
 from mixlab.display.style import BASELINE_COLOUR, PAGE_INCHES, paper_style
 from mixlab.evaluation.atlas import PINS
 from mixlab.evaluation.catalog import records, sources
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.io.progress import progress
 from mixlab.report.index import ATLAS
 from mixlab.result.summary import VERDICT_COLOURS
@@ -54,9 +54,7 @@ def evaluate_atlas(folder: PathLike, *, bootstrap: Bootstrap | None = None) -> p
         of the way from the deaf score to a perfect one.
     """
     rows = []
-    for benchmark, task, name, options in progress(
-        list(_studies(Path(folder).expanduser())), "Benchmarks", unit="benchmark"
-    ):
+    for benchmark, task, name, options in progress(list(_studies(expanded(folder))), "Benchmarks", unit="benchmark"):
         result = evaluate(name, bootstrap=bootstrap, **options)
         summary, perfect = result.summary, 0.0 if result.about["lower_is_better"] else 1.0
         about = {"benchmark": benchmark, "task": task, "metric": result.metric}

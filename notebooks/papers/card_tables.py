@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from mixlab.cards.diagnosis import Diagnosis
+from mixlab import Result
 from mixlab.cards.fields import measured_score
 from mixlab.cards.reduce import reduce_field
 from mixlab.cards.schema import COMMON_FIELDS, FIELDS, MODALITIES
@@ -10,6 +10,8 @@ from mixlab.cards.tally import HEADLINE_METRICS, STAGE1_METRICS
 from mixlab.display.markup import MISSING, in_words, with_intervals
 from mixlab.display.paper_tables import best_marks, with_marks
 from mixlab.report.published import read_published
+
+from .notes import caveats_of
 
 # table number -> its rows, as (metric, modality)
 TABLE_ROWS = {
@@ -20,30 +22,37 @@ TABLE_ROWS = {
 STRICT_ROWS = [(m, t) for t in MODALITIES for m in ("event_f1", "exact_event_f1", "card_score", "end_to_end")]
 
 
-def has_real_inventories(diagnosis: Diagnosis) -> bool:
-    """False where some system's spans were copied from its cards, so that detection must not be reported."""
-    return not any("borrowed_spans" in counts for counts in diagnosis.about["warnings"].values())
+def has_real_inventories(result: Result) -> bool:
+    """False where some system's spans were copied from its cards or the reference, so detection means nothing."""
+    answers = result._in_full("a paper's table").original
+    is_copied = any(row and row.get("spans_from_card_field") for row in answers["reply"])
+    return not (is_copied or answers["sources_given"].any())
 
 
-def reportable(table: pd.DataFrame, diagnosis: Diagnosis) -> pd.DataFrame:
+def reportable(table: pd.DataFrame, result: Result) -> pd.DataFrame:
     """A table with its ``field`` called ``metric``, and without what rests on Stage 1 if that is not real."""
     table = table.rename(columns={"field": "metric"})
-    return table if has_real_inventories(diagnosis) else table[~table["metric"].isin([*STAGE1_METRICS, "end_to_end"])]
+    return table if has_real_inventories(result) else table[~table["metric"].isin([*STAGE1_METRICS, "end_to_end"])]
 
 
-def caveats(diagnosis: Diagnosis, note: str = "") -> str:
-    """What a reader of any of this diagnosis's tables and figures has to know."""
-    about, parts = diagnosis.about, [note]
-    if not has_real_inventories(diagnosis):
+def field_scores(result: Result) -> pd.DataFrame:
+    """The `reportable` rows of the table ``fields``, with the interval of the deaf score on all cards."""
+    bounds = {"low": "deaf_all_low", "high": "deaf_all_high"}
+    deaf = result.tables["deaf"][["modality", "field", *bounds]].rename(columns=bounds)
+    return reportable(result.tables["fields"].merge(deaf, how="left"), result)
+
+
+def caveats(result: Result, note: str = "") -> str:
+    """What a reader of any of this result's tables and figures has to know."""
+    about, parts = result.about, [note]
+    if not has_real_inventories(result):
         parts.append("These predictions hold no real Stage 1 answers and cannot rank models.")
-    if missing := max(counts.get("missing_predictions", 0) for counts in about["warnings"].values()):
-        parts.append(f"Up to {missing} of the {about['n_scenes']} scenes have no prediction.")
-    if (diagnosis.fields["n_clusters"] == 1).any():
+    if (result.tables["fields"]["n_clusters"] == 1).any():
         parts.append("A score without an interval rests on one scene.")
     if not about["comparable_with_paper"]:
         judge = str(about["judge"]["judge_model"] or "recorded verdicts").rpartition("/")[2]
-        parts.append(f"Judge: {judge}; {about['reading']} reading; judged scores are not comparable with the paper's.")
-    return " ".join(filter(None, parts))
+        parts.append(f"Judge: {judge}; {about['rule']} reading; judged scores are not comparable with the paper's.")
+    return " ".join(filter(None, [*parts, caveats_of(result)]))
 
 
 def select(scores: pd.DataFrame, rows: list[tuple[str, str]]) -> pd.DataFrame:

@@ -1,12 +1,17 @@
 """The graders notebook's figure and tables: which score notices which planted error."""
 
+from collections.abc import Sequence
+from functools import partial
+
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
+from mixlab import Bootstrap, evaluate, score_captions
 from mixlab.display.markup import in_words, with_intervals
 from mixlab.display.plots import add_legend
 from mixlab.display.style import PAGE_INCHES, paper_style, system_colours
+from mixlab.open.tasks import TASKS
 from mixlab.report.grader_plots import metric_label, plot_sensitivity
 
 _KINDS = {
@@ -41,3 +46,16 @@ def kinds_across(summary: pd.DataFrame, value: str) -> pd.DataFrame:
     cells = cells.assign(metric=cells["metric"].map(metric_label), condition=cells["condition"].map(_kind_label))
     wide = cells.pivot_table("cell", "metric", "condition", aggfunc="first", sort=False)
     return wide.rename_axis(columns=None).reset_index()
+
+
+def swap_table(
+    answers: pd.DataFrame, metrics: Sequence[str], embedder: str, bootstrap: Bootstrap
+) -> pd.DataFrame | None:
+    """Each caption metric with the right scene's description and with other scenes'. None for too few scenes."""
+    task = TASKS["captions"]._replace(score=partial(score_captions, metrics=metrics, embedder=embedder))
+    items, replies = answers[["id", "clip", "reference"]], answers[["id", "reply"]]
+    swaps = evaluate(items, replies=replies, task=task, metric=metrics[0], bootstrap=bootstrap).tables.get("swaps")
+    if swaps is None:
+        return None
+    names = {"unswapped": "right_scene", "swapped": "wrong_scene", "drop_low": "low", "drop_high": "high"}
+    return swaps.drop(columns="system").rename(columns=names | {"drop_p": "p"})

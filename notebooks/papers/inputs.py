@@ -1,6 +1,5 @@
 """What the notebooks work on: the user's files, or else a demo."""
 
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
@@ -12,7 +11,7 @@ from mixlab.demo import demo_run
 from mixlab.distances.degradations import degraded_sets, demo_clips
 from mixlab.io.audio import Audio, list_audio
 from mixlab.io.errors import InputError, ModelError
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.io.provenance import built_provenance
 from mixlab.io.spreadsheets import read_table, to_numbers
 
@@ -22,7 +21,7 @@ DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says noth
 
 
 class Inputs(NamedTuple):
-    """Ready for `diagnose`, with the label and the note that its results must carry."""
+    """Ready for `evaluate`, with the label and the note that its results must carry."""
 
     dataset: Any
     predictions: Any
@@ -57,7 +56,7 @@ def choose_inputs(
 
 def provenance_of_build(dataset: PathLike) -> str | None:
     """``demo`` or ``recomputed`` for a file of scenes that `build` made, and None for any other."""
-    path = Path(dataset).expanduser()
+    path = expanded(dataset)
     if not path.is_file():
         return built_provenance([path], [])
     scenes = SceneSet(path)
@@ -69,12 +68,12 @@ def damaged_halves(folder: str, n_clips: int, *, seed: int) -> dict[str, dict[st
     """`degraded_sets` of the audio in a folder, or of synthetic tones if `folder` is empty."""
     if not folder:
         return degraded_sets(demo_clips(2 * n_clips, seed=seed), seed=seed)
-    root = Path(folder).expanduser()
+    root = expanded(folder)
     clips = {path.relative_to(root).as_posix(): path for path in list_audio(root)}
     return degraded_sets(clips, n_clips=n_clips, seed=seed)
 
 
 def read_marks(path: PathLike) -> pd.DataFrame:
     """People's marks of captions: ``reference``, ``reply`` and a numeric ``rating``."""
-    marks = read_table(Path(path).expanduser(), expected=["reference", "reply", "rating"])
+    marks = read_table(expanded(path), expected=["reference", "reply", "rating"])
     return marks.assign(rating=to_numbers(marks, "rating", path))

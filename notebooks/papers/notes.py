@@ -1,8 +1,14 @@
 """What a notebook tells `mixlab reproduce` beside its tables and figures: what is missing, and what it found."""
 
+import re
+
+from mixlab import Result
 from mixlab.display.manifest import add_item, check_item_id, read_manifest, write_manifest
 from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike
+from mixlab.result.summary import caveat_lines
+
+_FOLDERS = re.compile(r"(?<![\w/:.])(?:/|[A-Z]:\\)(?:[^\s/\\]+[/\\])+")  # of an absolute path
 
 
 def mark_unavailable(out: PathLike, item_id: str, *, reason: str) -> None:
@@ -27,3 +33,13 @@ def save_finding(out: PathLike, item_id: str, text: str, *, provenance: str) -> 
     matching[0]["finding"] = text
     write_manifest(out, manifest)
     return text
+
+
+def caveats_of(result: Result) -> str:
+    """A result's caveats, for a caption. A report is passed on, so a file goes by its name and not by its path."""
+    return _FOLDERS.sub("", " ".join(caveat_lines(result)))
+
+
+def verdicts_of(result: Result) -> str:
+    """Each system's verdict with its reason, as running text."""
+    return " ".join(f"Verdict on {row.system}: {row.verdict}. {row.reason}" for row in result.summary.itertuples())

@@ -1,12 +1,34 @@
-"""Plots of multiple-choice accuracies and perceptual indices."""
+"""Tables and plots of multiple-choice accuracies and perceptual indices."""
 
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
+from mixlab import Result
 from mixlab.display.markup import with_intervals
 from mixlab.display.plots import plot_intervals
 from mixlab.display.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
+
+
+def accuracies(result: Result) -> pd.DataFrame:
+    """A row per system: its accuracy beside chance, and how many of its replies are unread or missing."""
+    items = result.items
+    is_missing = items["how"] == "missing"
+    faults = pd.DataFrame({"n_unparsed": items["reading"].isna() & ~is_missing, "n_missing": is_missing})
+    shares = result.tables["chance"].pivot(index="system", columns="metric", values="score")
+    table = result.summary[["system", "n"]].join(faults.groupby(items["system"]).sum(), on="system")
+    table = table.assign(accuracy=result.summary["score"], **result.summary[["low", "high"]])
+    return table.join(shares[["chance", "instruction_following"]], on="system")
+
+
+def accuracies_by_condition(result: Result) -> pd.DataFrame:
+    """A row per system and condition. Chance is that of the questions with their own audio."""
+    table = accuracies(result).assign(condition="original")
+    if "control_metrics" in result.tables:
+        controlled = result.tables["control_metrics"].query("metric == 'accuracy'")
+        controlled = controlled.rename(columns={"score": "accuracy"}).merge(table[["system", "chance"]])
+        table = pd.concat([table, controlled]).sort_values("system", kind="stable", ignore_index=True)
+    return table[["condition", "system", "accuracy", "low", "high", "chance"]]
 
 
 @paper_style()

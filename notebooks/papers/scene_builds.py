@@ -9,7 +9,7 @@ import pandas as pd
 from mixlab._version import __version__
 from mixlab.distances.degradations import band_levels
 from mixlab.distances.from_audio import audio_distances
-from mixlab.io.files import cache_folder, digest, file_digest
+from mixlab.io.files import cache_folder, digest, expanded, file_digest
 from mixlab.scenes import synthetic
 from mixlab.scenes.building import build
 from mixlab.scenes.originals import read_originals
@@ -23,7 +23,7 @@ _FEW_SCENES = 100  # starting worker processes takes longer than building this m
 
 def cached_build(scenes: int, inputs: Mapping[str, str], **options: Any) -> Path:
     """Build, or finish, a benchmark in the cache folder. `inputs` are `build`'s paths; empty ones are unused."""
-    given = {role: str(Path(path).expanduser().resolve()) for role, path in inputs.items() if path}
+    given = {role: str(expanded(path).resolve()) for role, path in inputs.items() if path}
     contents = [file_digest(path) for path in given.values() if Path(path).is_file()]
     folder = (
         cache_folder()
@@ -54,7 +54,7 @@ def ablation_distances(
     candidates = {variant: clips(variant, seed) for variant in VARIANTS}
     reference: dict[str, Path] = {}
     if inputs.get("originals"):
-        folder = Path(inputs["originals"]).expanduser()
+        folder = expanded(inputs["originals"])
         originals = read_originals(folder, (name.partition(" ")[2] for name in candidates["full"]))
         reference = {clip: Path(folder, o.files["clip"]) for clip, o in originals.items() if "clip" in o.files}
     bootstrap = Bootstrap(resamples=resamples, seed=seed)

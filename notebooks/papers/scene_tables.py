@@ -11,7 +11,7 @@ import pandas as pd
 from mixlab.cards.reduce import reduce_card
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS, MODALITIES
 from mixlab.io.audio import load_audio
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.io.provenance import read_build
 from mixlab.report.published import read_published
 from mixlab.scenes.activity import find_events, frame_levels
@@ -45,7 +45,7 @@ class BuiltBenchmark(NamedTuple):
 
 def read_benchmark(folder: PathLike) -> BuiltBenchmark:
     """Read a folder written by `build`. No audio is opened."""
-    folder = Path(folder).expanduser()
+    folder = expanded(folder)
     cards, segments = [], []
     for record in read_built(folder):
         for source in record["sources"]:

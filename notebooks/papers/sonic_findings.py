@@ -60,9 +60,10 @@ def _rows_figure(n_rows: int, n_columns: int = 1, **options: Any) -> tuple[Figur
 
 @paper_style()
 def save_accuracy(out: PathLike, findings: Findings, items: pd.DataFrame, *, provenance: str) -> pd.DataFrame:
-    """Finding 1: every system beside chance and the published figures. `items` are the graded replies."""
+    """Finding 1: every system beside chance and the published figures. `items` are those of the result."""
     letters = items["reply"].map(lambda reply: official.sonicbench(reply, (), "") if isinstance(reply, str) else None)
-    strict = (letters == items["answer"]).groupby(items["system"]).mean().rename("accuracy_letters_only")
+    keys = items["reference"].str[1].map({"A": 0, "B": 1})  # a result writes a key as "(A) words"
+    strict = (letters == keys).groupby(items["system"]).mean().rename("accuracy_letters_only")
     best, humans = published_share("Qwen3-Omni"), published_share("humans")
     table = findings.systems.join(strict, on="system")
     table["published"] = table["system"].map({"Qwen3-Omni": best})
