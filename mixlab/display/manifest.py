@@ -25,7 +25,7 @@ from mixlab.display.paper_tables import (
 )
 from mixlab.display.style import paper_style
 from mixlab.io.errors import InputError, require_choice
-from mixlab.io.files import PathLike, atomic_path, read_text, write_json, write_text
+from mixlab.io.files import PathLike, atomic_path, expanded, read_text, write_json, write_text
 from mixlab.io.tables import write_csv
 
 MANIFEST_VERSION = 1
@@ -76,7 +76,7 @@ def save_table(
     >>> print(Path("paper/mine/scores.demo.md").read_text().splitlines()[2])
     | a | **0.700 [0.600, 0.800]** |
     """
-    out, stem = Path(out).expanduser(), _stem(item_id, provenance)
+    out, stem = expanded(out), _stem(item_id, provenance)
     require_choice("best", best or "highest", ("highest", "lowest"))
     require_choice("width", width, ("auto", "column", "page"))
     layout = readable(_layout(table, best) if shown is None else shown, set(table))
@@ -122,7 +122,7 @@ def save_figure(
     True
     """
     stem = _stem(item_id, provenance)
-    write_figure(Path(out, stem).expanduser(), figure, provenance=provenance, note=note, footer=footer)
+    write_figure(expanded(out) / stem, figure, provenance=provenance, note=note, footer=footer)
     add_item(out, item_id, provenance, f"{caption} {note}".strip(), [f"{stem}.png", f"{stem}.pdf"])
 
 
@@ -147,7 +147,7 @@ def stamp(figure: Figure, provenance: str, note: str = "") -> Text:
 
 def read_manifest(out: PathLike) -> dict[str, Any]:
     """The manifest of a report folder; an empty one if it has none."""
-    path = Path(out, "manifest.json").expanduser()
+    path = expanded(out) / "manifest.json"
     if not path.exists():
         return {"format_version": MANIFEST_VERSION, "items": [], "runs": {}}
     try:
@@ -161,7 +161,7 @@ def read_manifest(out: PathLike) -> dict[str, Any]:
 
 def write_manifest(out: PathLike, manifest: dict[str, Any]) -> None:
     """Replace the manifest of a report folder."""
-    write_json(Path(out, "manifest.json").expanduser(), manifest)
+    write_json(expanded(out) / "manifest.json", manifest)
 
 
 def check_item_id(item_id: str) -> None:

@@ -19,7 +19,7 @@ from jupyter_client.manager import AsyncKernelManager
 from mixlab._version import __version__
 from mixlab.display.manifest import read_manifest, write_manifest
 from mixlab.io.errors import InputError, MixlabError, warn
-from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, file_digest, public_url
+from mixlab.io.files import PathLike, atomic_path, bundled, cache_folder, digest, expanded, file_digest, public_url
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 from mixlab.models.loading import versions
@@ -78,8 +78,8 @@ def reproduce(
     DataFrame
         This run's items in the folder: ``id``, ``provenance``, ``notebook``, ``caption`` and ``files``.
     """
-    out = Path(out).expanduser()
-    source = Path(notebooks or bundled("notebooks")).expanduser().resolve()
+    out = expanded(out)
+    source = expanded(notebooks or bundled("notebooks")).resolve()
     check_outputs([], folders=[out])
     given = dict(parameters or {})
     chosen = _choose(source, only)

@@ -156,7 +156,8 @@ def scenes_of(given: object, function: str) -> list[Scene]:
 def _audio_path(detail: SceneDetail, audio: PathLike | None) -> str | None:
     if audio is None:
         return detail.audio if detail.audio and os.path.isfile(detail.audio) else None
-    if not os.path.isdir(audio):
+    audio = expanded(audio)
+    if not audio.is_dir():
         return os.fspath(audio)
     for name in (os.path.basename(detail.audio or ""), f"{detail.eid}.wav", f"{detail.eid}.flac"):
         if os.path.isfile(path := os.path.join(audio, name)):
