@@ -1,5 +1,6 @@
 import ast
 import json
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,20 @@ import pytest
 import mixlab
 
 ROOT = Path(__file__).parents[1]
+# Imports point down this list. Packages on one line do not import each other, but for `TOOLKIT_NEEDS`.
 LAYERS = (
-    *("cli", "evaluation", "report", "demo", "sonic", "scenes", "audits", "cards", "answers", "questions"),
-    *("distances", "listening", "running", "models", "stats", "io"),
+    ("cli",),
+    ("report", "demo", "sonic", "scenes", "audits", "graders", "distances", "listening"),
+    ("evaluation",),
+    ("choice", "open", "cards", "result"),
+    ("verdict",),
+    ("running",),
+    ("replies", "text"),
+    ("models", "stats", "display"),
+    ("catalog",),
+    ("io",),
 )
+TOOLKIT_NEEDS = {"demo": {"scenes"}, "sonic": {"scenes"}, "scenes": {"distances"}}
 MODEL_LIBRARIES = {"torch", "transformers", "openai", "vllm"}
 MODULES = sorted({*(ROOT / "mixlab").glob("*/**/*.py"), ROOT / "mixlab/demo.py"})
 
@@ -27,11 +38,25 @@ def imported(nodes):
 
 
 def test_imports_point_down():
+    depth = {package: number for number, layer in enumerate(LAYERS) for package in layer}
     for path in MODULES:
-        layer = path.relative_to(ROOT / "mixlab").parts[0].removesuffix(".py")
+        package = path.relative_to(ROOT / "mixlab").parts[0].removesuffix(".py")
         for parts in imported(ast.walk(ast.parse(path.read_text()))):
-            if parts[0] == "mixlab" and parts[1:2] != ["_version"]:
-                assert parts[1:2] and parts[1] in LAYERS[LAYERS.index(layer) :], f"{path} imports {parts}"
+            if parts[0] == "mixlab" and parts[1] not in ("_version", package, *TOOLKIT_NEEDS.get(package, ())):
+                assert depth[parts[1]] > depth[package], f"{path} imports {parts}"
+
+
+def test_saved_choices_load_no_other_family_and_no_toolkit(tmp_path):
+    (tmp_path / "log.csv").write_text("id,question,A,B,answer,reply\n1,Which drum?,snare,kick,B,kick\n")
+    code = "import sys, mixlab; mixlab.evaluate('log.csv', replies='log.csv', out='o'); print(*sys.modules)"
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True, cwd=tmp_path)
+    packages = {name.split(".")[1] for name in done.stdout.split() if name.startswith("mixlab.")}
+    assert "choice" in packages and not packages & {"open", "cards", *LAYERS[1]}
+
+
+def test_no_code_filters_mixlab_s_warnings():
+    for path in MODULES:
+        assert not re.search(r"(filterwarnings|catch_warnings)\(.*MixlabWarning", path.read_text()), path
 
 
 def test_only_models_imports_model_libraries_and_only_inside_functions():

@@ -10,7 +10,7 @@ from mixlab.display.markup import format_score, in_words
 from mixlab.io.errors import Caveat, InputError, caveat, excerpt
 from mixlab.replies.answers import Joined
 from mixlab.replies.other_scores import harness_tables, item_values
-from mixlab.result.result import MAIN_TABLES, Makers, Result, as_records
+from mixlab.result.result import MAIN_TABLES, Makers, Result, Tables, as_records
 from mixlab.running.benchmark import Benchmark, Scored
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP
 from mixlab.stats.bootstrap import Bootstrap
@@ -54,13 +54,12 @@ class Assessment:
         family, metric = self.benchmark.family, self.benchmark.metric
         self._check_runs()
         caveats += self._caveats_of_scores()
-        further = self._further_tables()
+        further = Tables(self._further_tables(), caveats)
         about = {"family": family.name, "unit": family.unit, "lower_is_better": metric in LOWER_IS_BETTER}
         about |= {"margin": self.benchmark.margin, "note": "", **family.about(), "inputs": self._inputs()}
         about |= {"bootstrap": asdict(self.bootstrap)} | ({} if run is None else self._about_run(run))
-        head = {"benchmark": self._name(), "metric": metric, "provenance": self.benchmark.provenance}
-        main = {name: partial(getattr, self, name) for name in (*MAIN_TABLES, "all_scores")}
-        return Result(head, about, main, further, caveats, run, self)
+        main = Tables({name: partial(getattr, self, name) for name in (*MAIN_TABLES, "all_scores")}, caveats)
+        return Result(self._name(), metric, self.benchmark.provenance, about, caveats, further, run, main, self)
 
     @cached_property
     def original(self) -> pd.DataFrame:

@@ -21,7 +21,7 @@ from mixlab.io.outputs import check_outputs
 from mixlab.io.records import read_records
 from mixlab.io.tables import spreadsheet_text, write_csv
 from mixlab.replies.saved import USUAL_FILES, saved_record
-from mixlab.result.result import MAIN_TABLES, Result
+from mixlab.result.result import MAIN_TABLES, Result, Tables
 from mixlab.result.summary import caption, caveat_lines, interval_name, provenance_line, ranked_table, score_name
 
 _SCORES = "scores.parquet"
@@ -49,12 +49,19 @@ def replies_file(system: str, condition: str) -> str:
 def check_folder(folder: Path, names: Iterable[str] = USUAL_FILES, inputs: Iterable[object] = ()) -> None:
     """Refuse a folder in which writing these files would replace an input, or anything that no result wrote."""
     names, ours = list(names), (saved_record(folder) or {}).get("files", ())
-    check_outputs([folder / name for name in names], inputs, folders=[folder])
+    # As an input, a result's folder stands for its replies alone.
+    read = [folder / "replies" if ours and _is_folder(given, folder) else given for given in inputs]
+    check_outputs([folder / name for name in names], read, folders=[folder])
     for name in names:
         if os.path.lexists(folder / name) and name not in ours:
             raise InputError(
                 "is not from an earlier result, and saving would replace it; choose another folder", folder / name
             )
+
+
+def _is_folder(given: object, folder: Path) -> bool:
+    path = given[0] if isinstance(given, list) and len(given) == 1 else given
+    return isinstance(path, str | os.PathLike) and expanded(path).resolve() == folder.resolve()
 
 
 def write_result(result: Result, folder: Path, *, footer: bool = True) -> None:
@@ -73,21 +80,24 @@ def write_result(result: Result, folder: Path, *, footer: bool = True) -> None:
         kept = [
             name for name in earlier["files"] if name.startswith("replies/") and name.partition(".")[0] not in own_names
         ]
-        if not replies and _scores_again(result, folder, earlier["replies"]):
-            replies = earlier["replies"]
-        listed = {"files": ["result.json", *written, *kept], "replies": replies}
+        listed = {"files": ["result.json", *written, *kept], "replies": replies or _scored_among(result, folder, kept)}
         write_json(staging / "new/result.json", result.to_dict() | listed)
         _exchange(folder, staging, [name for name in earlier["files"] if name not in kept], [*written, "result.json"])
+    except InputError as error:  # the staging folder is gone by the time that the message is read
+        if not str(error.path).startswith(str(staging)):
+            raise
+        raise InputError(f"{error.cause}; nothing was saved", folder / Path(str(error.path)).name) from None
     finally:
         shutil.rmtree(staging, ignore_errors=True)
     if result.run:
         result.run.files.update(zip(result.run.rows, (folder / name for name in replies), strict=True))
 
 
-def _scores_again(result: Result, folder: Path, replies: list[str]) -> bool:
-    """Whether a result was made from the replies that the folder holds."""
-    sources = result._assessment.joined.files if result._assessment else ()
-    return bool(replies) and {(folder / name).resolve() for name in replies} == set(sources)
+def _scored_among(result: Result, folder: Path, names: list[str]) -> list[str]:
+    """The replies of the folder from which a result was made, if it was made from no others."""
+    sources = set(result._assessment.joined.files if result._assessment else ())
+    scored = [name for name in names if (folder / name).resolve() in sources]
+    return scored if len(scored) == len(sources) else []
 
 
 def _exchange(folder: Path, staging: Path, old: Collection[str], new: Collection[str]) -> None:
@@ -209,7 +219,9 @@ def load_result(folder: PathLike) -> Result:
     about = {key: value for key, value in record.items() if key not in (*_NOT_ABOUT, "files", "replies")}
     caveats = [Caveat(entry["system"], entry["text"]) for entry in record.get("caveats", ())]
     run = _run_of(place, record) if record["replies"] and "run" in record else None
-    return Result(record, about, main, {name: table.copy for name, table in tables.items()}, caveats, run)
+    further = Tables({name: table.copy for name, table in tables.items()}, caveats)
+    head = record["benchmark"], record["metric"], record["provenance"]
+    return Result(*head, about, caveats, further, run, Tables(main, caveats))
 
 
 def _run_of(folder: Path, record: dict[str, Any]) -> Any:

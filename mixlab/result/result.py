@@ -1,6 +1,7 @@
 """What `evaluate` returns, and `load_result` opens again."""
 
 from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
@@ -26,6 +27,8 @@ class Tables(Mapping[str, pd.DataFrame]):
         self._made: dict[str, pd.DataFrame] = {}
 
     def __getitem__(self, name: str) -> pd.DataFrame:
+        if name == "all_scores" and name not in self._makers:
+            raise InputError("this folder was saved without its score table; evaluate its replies again")
         if name not in self._makers:
             raise KeyError(f"{name}; this result has {', '.join(self) or 'no further tables'}")
         if name not in self._made:
@@ -50,6 +53,7 @@ def _table(name: str, description: str) -> Any:
     return property(lambda result: result._main[name], doc=description)
 
 
+@dataclass(frozen=True, repr=False, eq=False)
 class Result:
     """What `evaluate` returns. As a cell's last line it shows the ranked systems, a sentence for each, and caveats.
 
@@ -78,6 +82,16 @@ class Result:
         were taken as reply and key and what joined the rows.
     """
 
+    benchmark: str
+    metric: str
+    provenance: str
+    about: dict[str, Any]
+    caveats: list[Caveat]
+    tables: Tables
+    run: "Run | None"
+    _main: Tables
+    _assessment: Any = None  # with the answers themselves, which a saved result does not have
+
     summary = _table("summary", "A row per system, best first.")
     metrics = _table("metrics", "Every metric of every system, with its interval and its deaf score.")
     breakdowns = _table("breakdowns", "The main score and the deaf score by ``category`` and ``value``.")
@@ -86,21 +100,10 @@ class Result:
     items = _table("items", "A row per reply: ``question``, raw ``reply``, ``reading``, ``reference`` and ``score``.")
     all_scores = _table("all_scores", "The score table of every condition.")
 
-    def __init__(
-        self,
-        head: Mapping[str, str],
-        about: dict[str, Any],
-        main: Makers,
-        further: Makers,
-        caveats: list[Caveat],
-        run: "Run | None" = None,
-        assessment: Any = None,
-    ) -> None:
-        self.benchmark, self.metric, self.provenance = head["benchmark"], head["metric"], head["provenance"]
-        self.about, self.caveats, self.run = about, caveats, run
-        self.confidence: float = about["bootstrap"]["confidence"]
-        self._main, self.tables = Tables(main, caveats), Tables(further, caveats)
-        self._assessment = assessment  # with the answers themselves, which a saved result does not have
+    @property
+    def confidence(self) -> float:
+        """The level of every interval, such as 0.95."""
+        return float(self.about["bootstrap"]["confidence"])
 
     @property
     def scores(self) -> pd.DataFrame:

@@ -131,7 +131,7 @@ def test_scenes_are_run_and_judged_in_one_call(tmp_path):
 
     result = mixlab.evaluate(write_scenes(tmp_path, 32), model, judge="exact")
     assert result.summary.loc[0, ["score", "verdict", "swap"]].tolist() == [1, "listens", "free swap"]
-    assert isinstance(result.details, mixlab.Diagnosis)
+    assert result.tables["errors"].empty and len(result.tables["worst_scenes"]) == 32
 
 
 @pytest.mark.parametrize(

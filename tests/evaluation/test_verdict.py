@@ -110,15 +110,15 @@ def test_the_order_of_the_rows_changes_nothing():
     assert summary(asked, replies)[columns].equals(summary(asked, replies.sample(frac=1, random_state=0))[columns])
 
 
-def test_released_entry_points_give_the_same_verdict():
+def test_a_saved_swap_run_gives_the_verdict_and_its_control():
     asked = questions(200)
-    for original, opening in ((asked["answer"], "Yes:"), ("red", "Not shown:")):
-        swapped = guesses(200) if opening == "Yes:" else "red"
-        runs = pd.concat([rows(asked, original), rows(asked, swapped, "swap")], ignore_index=True)
-        reason = summary(asked, runs)["reason"]
-        controls = mixlab.did_it_listen("asked.jsonl", runs)
-        assert controls.verdicts["s"].startswith(opening)
-        assert controls.summary["reason"].tolist() == [reason]
+    for original, swapped, verdict in ((asked["answer"], guesses(200), "listens"), ("red", "red", "deaf")):
+        asked.to_json("asked.jsonl", orient="records", lines=True)
+        result = mixlab.evaluate(
+            "asked.jsonl", replies=pd.concat([rows(asked, original), rows(asked, swapped, "swap")])
+        )
+        assert result.summary.loc[0, "verdict"] == verdict
+        assert result.controls["difference"].tolist() == pytest.approx([-result.summary.loc[0, "drop"]])
 
 
 @pytest.mark.slow

@@ -10,7 +10,6 @@ ARCHIVES = {
     "sakura": ["qa/sakura/sakura_masking.tar.xz"],
     "audiobench": ["harness_logs/audiobench_salmonn.tar.xz"],
 }
-PINNED = ("n", "score", "low", "high", "deaf", "beats_deaf", "verdict", "drop")
 CMI_TASKS = (
     "key",
     "genre",
