@@ -43,7 +43,8 @@ def plot_scores(
     ax : Axes, optional
         Where to draw. By default a new figure with a legend.
     metric : str, optional
-        Which metric to draw, if there are several. By default a result's main one.
+        Which metric to draw, if there are several. By default a result's main one. A card field of scenes, such as
+        ``"loudness"``, is drawn by type of source.
     across : str
         The column whose values are the groups; for a `Result`, a category of its ``breakdowns``.
     value : str
@@ -107,7 +108,9 @@ def _rows_of(scored: Scored, metric: str | None, across: str) -> tuple[pd.DataFr
         require_choice("across", across, tuple(scored.breakdowns["category"].unique()))
         rows = scored.breakdowns[scored.breakdowns["category"] == across]
         return rows.assign(**{across: [f"{row.value} (n={row.n:,})" for row in rows.itertuples()]}), scored.metric
-    if isinstance(scored, Result):
+    if isinstance(scored, Result) and _is_by_type(scored, metric):
+        rows = scored.summary[["system"]].merge(scored.tables["fields"])
+    elif isinstance(scored, Result):
         rows, metric = scored.summary[["system"]].merge(scored.metrics), metric or scored.metric
     elif isinstance(scored, Scores):
         rows, metric = scored.summary, metric or "segment_f1"
@@ -123,3 +126,10 @@ def _rows_of(scored: Scored, metric: str | None, across: str) -> tuple[pd.DataFr
         raise InputError("the table has no metric column to select from")
     require_choice("metric", metric, tuple(names.unique()))
     return rows[names == metric], metric
+
+
+def _is_by_type(result: Result, metric: str | None) -> bool:
+    """Whether a metric of scenes exists only for each type of source, as ``loudness`` does."""
+    if result.about["family"] != "scenes" or metric in (None, *result.metrics["metric"]):
+        return False
+    return metric in set(result.tables["fields"]["field"])

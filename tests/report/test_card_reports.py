@@ -11,7 +11,7 @@ import mixlab
 from mixlab.io.audio import write_audio
 from mixlab.report.published import read_published
 from notebooks.papers.card_figures import paper_colours, polyphony_figure
-from tests.card_rows import diagnose, prediction, random_benchmark, scene, source, write_rows
+from tests.card_rows import evaluate, prediction, random_benchmark, scene, source, write_rows
 from tests.report.notebooks import run_notebook
 
 
@@ -82,14 +82,14 @@ def test_the_scene_view_shows_both_sides_and_escapes_the_model(tmp_path):
         scene("a", source("dog", (0, 1), short_caption="Dog barks"), source("bell", (2, 3))) | {"audio": "a.wav"}
     ]
     rows = [prediction("a", source("dog", (0, 1), short_caption=attack), source(attack, (8, 9)))]
-    diagnosis = diagnose(write_rows(tmp_path / "d.jsonl", dataset), {attack: rows})
-    page = mixlab.view_scene(diagnosis)._repr_html_()
+    result = evaluate(write_rows(tmp_path / "d.jsonl", dataset), {attack: rows})
+    page = mixlab.view_scene(result)._repr_html_()
     assert "<script" not in page and "<audio" not in page
     assert all(text in page for text in (html.escape(attack), "Dog barks", "omitted", "invented", "data:image/png"))
     write_audio(tmp_path / "a.wav", 0.1 * np.sin(np.arange(8000)), 8000)
-    assert "data:audio/flac" in mixlab.view_scene(diagnosis, "a").html
+    assert "data:audio/flac" in mixlab.view_scene(result, "a").html
     with pytest.raises(mixlab.InputError, match="no scene 'b'"):
-        mixlab.view_scene(diagnosis, "b")
+        mixlab.view_scene(result, "b")
 
 
 def test_the_explorer_follows_its_menus():
@@ -98,7 +98,7 @@ def test_the_explorer_follows_its_menus():
         "misses": [prediction("a"), prediction("b", source("owl", (0, 1)))],
         "late": [prediction("a", source("dog", (5, 6))), prediction("b")],
     }
-    menus, page = mixlab.explore(diagnose(dataset, systems)).children
+    menus, page = mixlab.explore(evaluate(dataset, systems)).children
     system, kind, chosen = menus.children
     kind.value = "omitted"
     assert chosen.options == (("1. a: segment F1 0.00", "a"),) and '55"><td' in page.value  # the row stands out

@@ -113,13 +113,13 @@ def test_plots_and_views_take_what_scoring_returns_or_say_what_they_need(result)
     with quietly():
         scores = mixlab.score(dataset, perfect, judge="exact")
         scenes = mixlab.evaluate(dataset, replies={"perfect": perfect}, judge="exact")
-        grades = mixlab.grade(questions[["id"]].assign(reply=questions["answer_text"]), questions)
+        grades = mixlab.evaluate(questions, replies=questions[["id"]].assign(reply=questions["answer_text"]))
         assert "No located errors" in mixlab.view_scene(scenes).html
         assert "No located errors" in mixlab.explore(scenes).children[1].value
-    for by_type in (scores, scenes.details):
-        assert {bar.get_height() for bar in mixlab.plot_scores(by_type).patches} == {1}
+    for by_type, metric in ((scores, None), (scenes.tables["fields"], "segment_f1"), (scenes, "card_score")):
+        assert {bar.get_height() for bar in mixlab.plot_scores(by_type, metric=metric).patches} == {1}
     for overall, metric in ((grades, None), (scenes, "event_f1"), (mixlab.summarize(grades.scores), "accuracy")):
-        assert mixlab.plot_scores(overall, metric=metric).lines[0].get_xdata().tolist() == [1]
+        assert [x for line in mixlab.plot_scores(overall, metric=metric).lines for x in line.get_xdata()] == [1]
     plt.close("all")
     for function, given, message in (
         (mixlab.plot_scores, "scores.csv", "takes what evaluate"),
