@@ -16,6 +16,8 @@ import mixlab
 from mixlab.cli.main import build_parser
 from mixlab.models.entailment import DEFAULT_ENTAILMENT_MODEL
 from mixlab.models.sentences import DEFAULT_MODEL
+from mixlab.open.tasks import TASKS
+from mixlab.replies.reading import ROLES
 from tests.card_rows import quietly
 
 ROOT = Path(__file__).parents[1]
@@ -113,3 +115,40 @@ def test_every_page_and_public_name_is_listed():
     readme, api = (ROOT / "README.md").read_text(), (ROOT / "docs/api.md").read_text()
     assert [page.name for page in PAGES[1:] if f"docs/{page.name}" not in readme] == []
     assert [name for name in mixlab.__all__ if f"`{name}`" not in api] == []
+
+
+def named_in(page, heading=""):
+    """What a page, or one of its sections, sets as code."""
+    text = (ROOT / "docs" / page).read_text()
+    section = text.partition(f"\n## {heading}\n")[2].partition("\n## ")[0] if heading else text
+    return set(re.findall(r"`([\w-]+)`", section))
+
+
+@pytest.mark.parametrize("family", ["choice", "open", "cards"])
+def test_every_option_of_a_family_is_listed(family):
+    options = importlib.import_module(f"mixlab.{family}.benchmark").OPTIONS
+    assert set(options) - named_in("evaluate.md", "Options") == set()
+
+
+def test_every_task_and_column_of_replies_is_listed():
+    assert set(TASKS) - named_in("evaluate.md", "Options") == set()
+    names = {name for role in ("id", "reply", "reference", "prompt", "audio") for name in ROLES.names[role]}
+    assert names - named_in("saved-replies.md", "Columns") == set()
+
+
+@pytest.mark.slow
+def test_every_table_of_scenes_is_listed(cached_demo):
+    demo = mixlab.demo_run()
+    options = {"judge": "exact", "other_judges": ["exact"], "validated": demo.dataset}
+    result = mixlab.evaluate(demo.dataset, replies=demo.predictions, **options)
+    assert set(result.tables) - named_in("diagnosis.md") - named_in("results.md", "Tables") == set()
+
+
+@each_page
+def test_the_commands_and_flags_that_prose_names_exist(page):
+    commands = next(action.choices for action in build_parser()._actions if isinstance(action.choices, dict))
+    text = page.read_text()
+    assert set(re.findall(r"`mixlab ([a-z]+)", text)) - set(commands) == set()
+    source = "".join(path.read_text() for path in ROOT.glob("mixlab/cli/**/*.py"))
+    helps = "".join(command.format_help() for command in commands.values())
+    assert [flag for flag in re.findall(r"`(--[a-z-]+)", text) if flag not in helps + source] == []
