@@ -26,10 +26,9 @@ from joblib import Parallel, delayed
 from tqdm import tqdm
 
 import mixlab
-from mixlab.evaluation.assessment import read_replies
-from mixlab.evaluation.evaluating import run_with_controls
-from mixlab.running.runner import RunSettings
-from mixlab.verdict.deciding import verdicts
+from mixlab.evaluation.asking import ask
+from mixlab.running.benchmark import answers_to
+from mixlab.verdict.deciding import swap_systems, verdicts
 
 RATE = 1_000
 CLASSES = ("dog", "rain", "bell", "engine")
@@ -251,11 +250,14 @@ def put(case: Case, benchmark: mixlab.Benchmark, store: Path, seed: int) -> tupl
         answer = system(request, rng)
         return answer if isinstance(answer, str) else say(request, answer, case.benchmark)
 
-    settings, bootstrap = RunSettings(seed=seed, store=store), mixlab.Bootstrap(seed=seed)
-    loaded = mixlab.load_model(model, revision="1")
-    run = run_with_controls(benchmark, loaded, None, case.controls.split(), settings, bootstrap)
-    answers = read_replies(benchmark, run)
-    verdict = verdicts(benchmark, answers, benchmark.family.score(answers), bootstrap)["verdict"].iloc[0]
+    # The steps of `evaluate` up to the verdict. Its deaf systems play no part in that, and would take most of the time.
+    bootstrap, loaded = mixlab.Bootstrap(seed=seed), mixlab.load_model(model, revision="1")
+    runner = ask(benchmark, loaded, case.controls.split(), None, bootstrap, store=store)
+    run = runner.run
+    runner.close()
+    answers = answers_to(benchmark, run).answers
+    swaps = swap_systems(benchmark, answers, benchmark.family.score(answers), seed)
+    verdict = verdicts(benchmark, swaps, bootstrap)["verdict"].iloc[0]
     return verdict, run.summary["requests"].sum() / run.summary["requests"].iloc[0]
 
 

@@ -1,6 +1,6 @@
 """CPU time of grading 100,000 replies, as a ratio to that of 10,000, measured in one run.
 
-    python benchmarks/grading_scale.py [--cases ids texts answers]
+    python benchmarks/grading_scale.py [--cases ids texts answers] [--replies 10000]
 
 The questions and replies are synthetic. The ratio should be at most 12.
 """
@@ -55,24 +55,25 @@ def write_case(folder: Path, case: str, n: int) -> tuple[Path, Path]:
 
 
 def cpu_seconds(folder: Path, case: str, n: int) -> float:
-    """From the files to the scores with their intervals."""
+    """From the files to the scores with their intervals, and for multiple choice the deaf score and the verdict."""
     replies, items = write_case(folder, case, n)
     start = time.process_time()
     if case == "answers":
         mixlab.summarize(mixlab.score_labels(mixlab.read_answers(replies, items)))
     else:
-        mixlab.grade(replies, items)
+        mixlab.evaluate(items, replies=replies)
     return time.process_time() - start
 
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--cases", nargs="+", choices=list(CASES), default=list(CASES))
-    ratios = []
+    parser.add_argument("--replies", type=int, default=10_000, help="the smaller size")
+    options, ratios = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as name:
-        for case in parser.parse_args().cases:
+        for case in options.cases:
             cpu_seconds(Path(name), case, 200)  # imports are not timed
-            small, large = (cpu_seconds(Path(name), case, n) for n in (10_000, 100_000))
+            small, large = (cpu_seconds(Path(name), case, n) for n in (options.replies, 10 * options.replies))
             ratios.append(large / small)
             print(f"{CASES[case]}: {small:.1f} s and {large:.1f} s, ratio {ratios[-1]:.1f}", flush=True)
     return int(max(ratios) > MAX_RATIO)

@@ -13,7 +13,9 @@ import pandas as pd
 
 import mixlab
 from mixlab.display.paper_tables import to_markdown
-from mixlab.stats.gain import gain_over
+from mixlab.stats.bootstrap import intervals, ratio
+from mixlab.stats.deaf import against_deaf
+from mixlab.stats.summary import ratios
 
 SIZES = (5, 20, 72, 200, 1000)
 COVERING, PERCENTILE = mixlab.Bootstrap(resamples=1), mixlab.Bootstrap(1000, "percentile")
@@ -54,16 +56,36 @@ def paired_grades(rng: Rng, shape: Shape, zeros: float) -> Sides:
     return [(first, 1), (np.clip(first + rng.normal(-0.03, 0.1, shape), 0, 1) * (rng.random(shape) >= zeros), 1)]
 
 
-def table_of(sides: Sides, between: str = "system") -> pd.DataFrame:
+def table_of(sides: Sides) -> pd.DataFrame:
     """A score table with a metric for each run."""
     run, cluster = np.indices(sides[0][0].shape).reshape(2, -1)
     parts = [
-        pd.DataFrame({between: side, "metric": run, "cluster": cluster, "numerator": np.ravel(top) * 1.0}).assign(
+        pd.DataFrame({"system": side, "metric": run, "cluster": cluster, "numerator": np.ravel(top) * 1.0}).assign(
             denominator=np.broadcast_to(bottom, top.shape).ravel()
         )
         for side, (top, bottom) in enumerate(sides)
     ]
     return pd.concat(parts, ignore_index=True)
+
+
+def gains(sides: Sides, bootstrap: mixlab.Bootstrap) -> pd.DataFrame:
+    """The interval of the first side's gain over the second, which stands for the deaf system."""
+    if bootstrap.is_covering:
+        table = table_of(sides).assign(
+            item=lambda rows: rows["cluster"], metric=lambda rows: rows["metric"].astype(str)
+        )
+        scores, deaf = (table[table["system"] == side] for side in (0, 1))
+        gained = against_deaf(scores, deaf.assign(fitted=False), bootstrap=bootstrap, with_gain=True)
+        return pd.DataFrame({"low": gained["gain_low"], "high": gained["gain_high"]})
+
+    # mixlab gives a gain no bootstrap interval, so the baseline is drawn here.
+    def gain(totals: np.ndarray) -> np.ndarray:
+        score, deaf = np.split(ratios(totals), 2, axis=1)
+        return ratio(score - deaf, 1 - deaf)
+
+    sums = [top for top, _ in sides] + [np.broadcast_to(bottom, top.shape) for top, bottom in sides]
+    _, low, high = intervals(np.vstack(sums).T.astype(float), gain, bootstrap)
+    return pd.DataFrame({"low": low, "high": high})
 
 
 def pooled(draw: Callable[..., Sides], kind: str, **settings: float) -> Case:
@@ -80,10 +102,7 @@ def pooled(draw: Callable[..., Sides], kind: str, **settings: float) -> Case:
             return mixlab.summarize(table_of(sides), bootstrap=bootstrap).assign(truth=truths[0])
         if kind == "difference":
             return mixlab.compare(table_of(sides), bootstrap=bootstrap).assign(truth=truths[0] - truths[1])
-        scores = table_of(sides, "condition").astype({"condition": str})
-        gains = gain_over(scores, ["1"], condition="0", bootstrap=bootstrap)
-        truth = (truths[0] - truths[1]) / (1 - truths[1])
-        return gains.assign(low=gains["1_gain_low"], high=gains["1_gain_high"], truth=truth)
+        return gains(sides, bootstrap).assign(truth=(truths[0] - truths[1]) / (1 - truths[1]))
 
     return case
 

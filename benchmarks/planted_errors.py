@@ -1,4 +1,4 @@
-"""Plant each kind of error in perfect and in noisy predictions, and measure how well `diagnose` finds them.
+"""Plant each kind of error in perfect and in noisy predictions, and measure how well `evaluate` locates them.
 
     python benchmarks/planted_errors.py DATASET [--judge embedding] [--rounds N]
 
@@ -130,10 +130,11 @@ def measure(dataset, *, noisy, judge="exact", rounds=1, seed=0):
     with warnings.catch_warnings(action="ignore", category=mixlab.MixlabWarning):
         scenes, _ = load_scenes(dataset)
         plantings = {str(n): predictions_with_errors(scenes, noisy, rng) for n in range(rounds)}
-        found = mixlab.diagnose(dataset, {name: rows for name, (rows, _) in plantings.items()}, judge=judge).errors
+        replies = {name: rows for name, (rows, _) in plantings.items()}
+        located = mixlab.evaluate(dataset, replies=replies, judge=judge).tables["errors"]
     planted = pd.concat([table.assign(system=name) for name, (_, table) in plantings.items()])
     keys = ["system", "eid", "kind", "reference", "field"]
-    both = planted.merge(found[keys].fillna("").astype(str), on=keys, how="outer", indicator=True)
+    both = planted.merge(located[keys].fillna("").astype(str), on=keys, how="outer", indicator=True)
     hidden = both.loc[both["shows"].eq(False), ["system", "eid"]].assign(hidden=True)
     both = both.merge(hidden, how="left").assign(right=lambda table: table["_merge"] == "both")
     shown = both[both["hidden"].isna()]

@@ -20,7 +20,7 @@ import numpy as np
 import openai
 import soundfile
 
-from mixlab.evaluation.evaluating import run
+from mixlab.evaluation.asking import run
 from mixlab.evaluation.systems import load_model
 from mixlab.models import media
 

@@ -58,7 +58,6 @@ def time_commands(folder: Path, scratch: Path, repeats: int, released: Path | No
         "json only": ["-c", LOAD_ONLY, dataset, predictions, verdicts],
         "score, replay": command("score", dataset, predictions, "--verdicts", verdicts),
         "score, exact": command("score", dataset, predictions, "--judge-backend", "exact"),
-        "diagnose, exact": command("diagnose", dataset, predictions, "--judge-backend", "exact"),
         "evaluate, exact": [
             "-m",
             "mixlab",
@@ -78,16 +77,15 @@ def time_commands(folder: Path, scratch: Path, repeats: int, released: Path | No
         {name: measure(*arguments, checkout=checkouts.get(name)) for name, arguments in commands.items()}
         for _ in range(repeats)
     ]
-    medians = {name: np.median([each[name] for each in rounds], axis=0) for name in commands}
+    medians = {name: np.median([timings[name] for timings in rounds], axis=0) for name in commands}
     medians["score, replay, 10 x scenes"] = np.array(measure(*command("score", *larger, "--verdicts", verdicts)))
     for name, (seconds, megabytes) in medians.items():
         print(f"{name:28} {seconds:6.2f} CPU s {megabytes:6.0f} MB")
     for name, baseline, target in (
         ("score, replay", "json only", "at most 4"),
         ("score, replay, 10 x scenes", "score, replay", "about 10"),
-        ("diagnose, exact", "score, exact", "at most 5"),
         ("evaluate, exact", "score, exact", "at most 2"),
-        ("evaluate, exact, with report", "score, exact", "at most 2"),
+        ("evaluate, exact, with report", "score, exact", "at most 5"),  # the report holds the whole diagnosis
         *(("score, replay", name, "at most 1") for name in checkouts),
     ):
         print(f"{name} / {baseline}: {medians[name][0] / medians[baseline][0]:.2f} (target: {target})")
