@@ -38,6 +38,7 @@ class Record:
     other_paths: Callable[[Mapping[str, Any], str], list[str]] | None = None  # where else a file may lie
     prompt: str | None = None  # a template with {question} and {options}; None for mixlab's usual one
     official_prompt: str | None = None  # a template for the kind of reply that the official rule can read
+    wording_is_neutral: bool = False  # it tells nothing about the key's letter, so a task's items can be swapped freely
     official_wants_words: bool = False  # the rule cannot read a letter
     official_by_likelihood: bool = False  # a model does not write a reply; its likeliest letter is taken
     official_caveat: str = ""  # of every result under that rule

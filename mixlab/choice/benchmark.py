@@ -12,6 +12,7 @@ from mixlab.choice.grading import (
     RULES,
     as_the_owners_see_them,
     chance_table,
+    is_neutral,
     position_table,
     read_choices,
     score_choices,
@@ -46,7 +47,7 @@ OPTIONS = (
 
 _TASK_COLUMNS = ("attribute", "task", "modality")  # a swap stays within these
 _ADDED_COLUMNS = (
-    *("kind", "prompt", "choice", "how", "correct", "reading", "reference"),
+    *("kind", "prompt", "pool", "choice", "how", "correct", "reading", "reference"),
     *("reading_tolerantly", "reference_tolerantly", "carried_answer", "has_other_options"),
 )
 
@@ -78,7 +79,7 @@ def load(
     def items_in(source: Any) -> pd.DataFrame:
         if not is_question_table(source):
             source = load_questions(source, columns=columns, split=wanted.split, details=details)
-        return _with_kind(wanted.sampled(source))
+        return _with_kind(wanted.sampled(source, _categories(source)))
 
     items = pd.DataFrame() if wanted.data is None else items_in(wanted.data)
     record = wanted.record or RECORDS.get(items["benchmark"].iloc[0] if len(items) else "")
@@ -99,6 +100,7 @@ def load(
         score=score_choices,
         deaf=_deaf,
         show=_show,
+        compared=_compared,
         categories=_categories,
         tables=partial(_tables, rule),
         about=lambda: {"rule": rule, "note": note},
@@ -173,6 +175,8 @@ def _read(
     answers = _with_kind(with_one_spelling(answers, _categories(answers)))
     shown = zip(answers["question"], answers.get("notation", [""] * len(answers)), answers["options"], strict=True)
     answers["prompt"] = pd.Series([_prompt(*parts) for parts in shown], dtype=object)
+    pools = answers["kind"] + answers["options"].map(cache(_order_of_numbers))
+    answers["pool"] = answers["prompt"].mask(is_neutral(answers), pools)
     tolerant = with_letters_checked(read_choices(answers, "tolerant"))
     if rule == "tolerant":
         return read_again(tolerant) if read_again else tolerant
@@ -183,6 +187,17 @@ def _read(
 
 def _prompt(question: str, notation: str, options: Sequence[str]) -> str:
     return "\n".join([without_notation({"question": question, "notation": notation}), *options])
+
+
+def _order_of_numbers(options: Sequence[str]) -> str:
+    """SonicBench's wording is neutral but for this: of two counts, the smaller is the key three times in four."""
+    numbers = [int(option) for option in options if option.isdecimal()]
+    return str([sorted(numbers).index(number) for number in numbers])
+
+
+def _compared(answers: pd.DataFrame) -> pd.DataFrame:
+    how = "_tolerantly" if "reading_tolerantly" in answers else ""
+    return answers[[f"reading{how}", f"reference{how}"]]
 
 
 def _deaf(answers: pd.DataFrame, seed: int) -> list[pd.DataFrame]:

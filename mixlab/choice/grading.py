@@ -62,12 +62,21 @@ def as_the_owners_see_them(answers: pd.DataFrame) -> pd.DataFrame:
     return answers
 
 
+def is_neutral(answers: pd.DataFrame) -> pd.Series:
+    """Whether each question's wording tells nothing about its key, by its benchmark's record."""
+    return answers["benchmark"].isin([name for name, record in records.RECORDS.items() if record.wording_is_neutral])
+
+
 def with_choices(answers: pd.DataFrame, choices: list[int]) -> pd.DataFrame:
-    """A ``reading`` is the chosen option's text, which can move to another item. The ``reference`` is the key's."""
+    """A ``reading`` can move to another item: the option's text or, where the wording is neutral, its letter."""
 
     def texts(places: list[int]) -> pd.Series:
-        pairs = zip(answers["options"].tolist(), places, strict=True)
-        return _objects([plain(options[place]) if place >= 0 else None for options, place in pairs], answers)
+        rows = zip(answers["options"].tolist(), places, is_neutral(answers).tolist(), strict=True)
+        cells = [
+            None if place < 0 else LETTERS[place] if by_letter else plain(options[place])
+            for options, place, by_letter in rows
+        ]
+        return _objects(cells, answers)
 
     answers = answers.assign(choice=choices, reading=texts(choices), reference=texts(answers["answer"].tolist()))
     return answers.assign(correct=_is_right(answers))

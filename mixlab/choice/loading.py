@@ -37,7 +37,7 @@ _NEARLY_ALL = 0.9
 _LETTER_KEY = re.compile(r"\(?([A-Za-z])(?:[.):](?:\s.*)?)?", re.DOTALL)
 # Names that the tables of replies, scores and audits use for themselves.
 _TAKEN = {*COLUMNS, *OPTIONAL_COLUMNS, "system", "condition", "item", "cluster", "metric", "reply", "choice", "status"}
-_TAKEN |= {"ending", "extracted", "seconds", "kind", "prompt", "reference", "reading", "file_letter"}
+_TAKEN |= {"ending", "extracted", "seconds", "kind", "prompt", "pool", "reference", "reading", "file_letter"}
 _TAKEN |= {"trial", "how", "correct", "chance", "score", "low", "high", "numerator", "denominator", "n", "value"}
 
 

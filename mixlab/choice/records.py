@@ -483,6 +483,7 @@ _RECORDS = (
         media="The hub set YirongSun/SonicBench has ATTRIBUTE/task_TASK/NAME.wav beside json/ and probe_json/.",
         other_paths=lambda _question, written: [f"../{written}", f"../../{written}"],
         prompt="{question}",  # each question lists its own options
+        wording_is_neutral=True,
         official=official.sonicbench,
         official_note="Letters only.",
         official_caveat="SonicBench publishes no scorer; its rule here is a reconstruction that accepts letters only",

@@ -16,6 +16,7 @@ from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, choose_conditions
 from mixlab.running.runner import Run, Runner, RunSettings, refuse_shortening, run_benchmark
 from mixlab.stats.bootstrap import Bootstrap
+from mixlab.verdict.categories import categories_of
 from mixlab.verdict.sampling import swap_until_settled
 
 # What each setting of `controls` asks in full.
@@ -46,6 +47,7 @@ def ask(
     controls: str | Sequence[str],
     out: PathLike | None,
     bootstrap: Bootstrap,
+    by: Sequence[str] = (),
     **settings: Any,
 ) -> Runner:
     """Ask what `controls` calls for, once it is known that ``out`` can take the replies and that they can be scored."""
@@ -56,9 +58,10 @@ def ask(
         check_folder(expanded(out), names, [benchmark.family.files.source, settings["store"]])
         refuse_shortening(expanded(out) / names[0], len(runner.items))
     benchmark.family.about()
+    categories_of(benchmark, benchmark.items, by)
     runner.ask_conditions(runner.start_all(chosen))
     if controls in ("auto", ["auto"]):
-        swap_until_settled(runner, bootstrap)
+        swap_until_settled(runner, bootstrap, by)
     return runner
 
 

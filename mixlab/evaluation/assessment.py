@@ -1,28 +1,35 @@
 """From a benchmark's answers to the tables of a result: scores, ranks, deaf scores and verdicts."""
 
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache, cached_property, partial
+from itertools import groupby
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pandas as pd
 
 from mixlab.display.markup import format_score, in_words
-from mixlab.io.errors import Caveat, InputError, caveat, excerpt
+from mixlab.io.errors import Caveat, InputError, caveat, excerpt, some_ids
 from mixlab.replies.answers import Joined
 from mixlab.replies.other_scores import harness_tables, item_values
 from mixlab.result.result import MAIN_TABLES, Makers, Result, Tables, as_records
 from mixlab.running.benchmark import Benchmark, Scored
-from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP
-from mixlab.stats.bootstrap import Bootstrap
+from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, is_known
+from mixlab.stats.bootstrap import Bootstrap, ratio
 from mixlab.stats.comparisons import compare, rank
 from mixlab.stats.deaf import BOOKKEEPING, LOWER_IS_BETTER
+from mixlab.verdict.categories import Category, categories_of
 from mixlab.verdict.deaf import Rivals, beside_deaf, deaf_rivals
-from mixlab.verdict.deciding import Swapped, drops_of_every_metric, swap_systems, verdicts
+from mixlab.verdict.deciding import DROP_COLUMNS, Finding, Verdict, drops_of_every_metric
+from mixlab.verdict.evidence import sign_of
+from mixlab.verdict.sentences import NEVER_VARIES
+from mixlab.verdict.splitting import split_differences
+from mixlab.verdict.swaps import Swapped, swap_systems
 
 if TYPE_CHECKING:
     from mixlab.running.runner import Run
 
-MAX_CATEGORY_VALUES = 200  # a column with more is an identifier, and gets no breakdown
 
 _FIRST = ["system", "n", "score", "low", "high", "rank_low", "rank_high", "deaf", "deaf_system", "beats_deaf"]
 _CONTROL_COLUMNS = [
@@ -48,6 +55,7 @@ class Assessment:
     benchmark: Benchmark
     joined: Joined
     bootstrap: Bootstrap
+    by: Sequence[str] = ()
 
     def result(self, caveats: list[Caveat], run: "Run | None") -> Result:
         """The summary is made now, so that its errors and caveats come from `evaluate`. The rest waits for its use."""
@@ -92,7 +100,7 @@ class Assessment:
         items = [self._swaps[system].items for system in table["system"]]
         table = table.assign(n=list(map(len, items)), n_unanswered=[int((~run["is_answered"]).sum()) for run in items])
         table = table.merge(ranks[["system", "rank", "rank_low", "rank_high"]])
-        table = table.merge(verdicts(self.benchmark, self._swaps, self.bootstrap))
+        table = table.merge(pd.DataFrame({"system": name, **verdict.row()} for name, verdict in self._verdicts.items()))
         table = table.astype(dict.fromkeys(["rank", "rank_low", "rank_high"], "Int64"))
         first = [*_FIRST, "verdict", "reason"]
         return table[[*first, *table.columns.drop(first)]].sort_values("rank", kind="stable", ignore_index=True)
@@ -102,32 +110,44 @@ class Assessment:
         place = {system: number for number, system in enumerate(self.summary["system"])}
         shared = self._main[self._main["item"].isin(self._shared_items)]
         ordered = shared.sort_values("system", key=lambda names: names.astype(str).map(place), kind="stable")
-        return compare(ordered if len(shared) else self._main[:1], bootstrap=self.bootstrap).drop(
-            columns=["condition", "metric"]
-        )
+        table = compare(ordered if len(shared) else self._main[:1], bootstrap=self.bootstrap)
+        parts = split_differences(self._verdicts, zip(table["a"], table["b"], strict=True), self._alpha)
+        return table.drop(columns=["condition", "metric"]).reset_index(drop=True).join(parts)
 
     @property
     def breakdowns(self) -> pd.DataFrame:
-        """An item with several values of a category counts under each."""
         columns = ["system", "category", "value", "n", "score", "low", "high", "deaf", "deaf_system", "beats_deaf"]
-        items, tables = self.original.drop_duplicates("id"), []
-        for category in self.benchmark.family.categories(items):
-            values = items[["id", category]].set_axis(["item", "value"], axis=1).explode("value")
-            values = values[values["value"].notna() & (values["value"] != "")].drop_duplicates()
-            if 1 < values["value"].nunique() <= MAX_CATEGORY_VALUES:
-                scores = self._main.astype({"item": str}).merge(values.sort_values("value", key=_natural), how="right")
-                table = beside_deaf(scores.dropna(subset="system"), self._rivals, self.bootstrap, ("value",))
-                sizes = self.original[["system", "id"]].drop_duplicates().merge(values, left_on="id", right_on="item")
-                sizes = sizes.groupby(["system", "value"]).size().rename("n")
-                tables.append(table.join(sizes, on=["system", "value"]).assign(category=category))
-        return pd.concat(tables, ignore_index=True)[columns] if tables else pd.DataFrame(columns=columns)
+        picked, tables = [category for category in self._categories if category.is_picked], []
+        for column, group in groupby(picked, key=lambda category: category.column):
+            parts = {category.value: category for category in group}
+            values = pd.DataFrame(
+                [(item, value) for value in parts for item in parts[value].ids], columns=["item", "value"]
+            )
+            scores = self._main.astype({"item": str}).merge(values, how="right").dropna(subset="system")
+            table = beside_deaf(scores, self._rivals, self.bootstrap, ("value",))
+            cells = [
+                (self._verdicts[system], parts[value])
+                for system, value in zip(table["system"], table["value"], strict=True)
+            ]
+            sizes = [verdict.swapped.items.index.isin(part.ids).sum() for verdict, part in cells]
+            found = [verdict.profile.get(part, Finding()) for verdict, part in cells]
+            tested = pd.DataFrame({"verdict": finding.verdict, **finding.columns()} for finding in found)
+            tables.append(table.assign(category=column, n=sizes)[columns].join(tested))
+        return (
+            pd.concat(tables, ignore_index=True)
+            if tables
+            else pd.DataFrame(columns=[*columns, "verdict", *DROP_COLUMNS])
+        )
 
     @property
     def controls(self) -> pd.DataFrame:
         """The main score or, under a control that has none, the next metric on which the verdict rests."""
         wanted = list(dict.fromkeys([self.benchmark.metric, *self.benchmark.family.evidence]))
         table = self._under_controls(wanted).drop_duplicates(["system", "condition"], ignore_index=True)
-        return table[_CONTROL_COLUMNS]
+        losses = pd.concat(verdict.controls().assign(system=name) for name, verdict in self._verdicts.items())
+        names = dict.fromkeys(["system", "condition"], str)
+        losses = losses.astype(names | dict.fromkeys(losses.columns.drop(names), float))
+        return table[_CONTROL_COLUMNS].astype(names).merge(losses, how="left")
 
     @property
     def items(self) -> pd.DataFrame:
@@ -139,7 +159,23 @@ class Assessment:
         table = table.assign(ending=answers["ending"], score=item_values(self._main, self.benchmark.metric, answers))
         further = [*answers.columns.intersection(["harness_score"]), *family.categories(answers)]
         further = [*(["trial"] if answers["trial"].any() else []), *(name for name in further if name not in table)]
-        return table.assign(**shown.drop(columns=table.columns, errors="ignore"), **answers[further])
+        table = table.assign(**shown.drop(columns=table.columns, errors="ignore"), **answers[further])
+        return table.merge(pd.concat(map(self._swapped_items, self._verdicts.values())), "left", ["system", "id"])
+
+    def _swapped_items(self, verdict: Verdict) -> pd.DataFrame:
+        """What the sentence's two figures are made of, for the items whose swap counts."""
+        swapped, metric = verdict.swapped, verdict.finding.metric
+        table = swapped.items[["system", "id"]].assign(unswapped_score=np.nan, swapped_score=np.nan, swapped_reply=None)
+        if swapped.evidence and metric:
+            right, wrong = (sign_of(metric) * ratio(*sums.T) + 0.0 for sums in swapped.evidence.by_item(metric))
+            table.loc[swapped.evidence.counts, ["unswapped_score", "swapped_score"]] = np.c_[right, wrong][
+                swapped.evidence.counts
+            ]
+        if swapped.swap:
+            table["swapped_reply"] = self.benchmark.family.show(swapped.swap.items)["reply"].set_axis(
+                swapped.swap.items.index
+            )
+        return table
 
     @property
     def _is_scenes(self) -> bool:
@@ -155,7 +191,20 @@ class Assessment:
 
     @cached_property
     def _swaps(self) -> dict[str, Swapped]:
-        return swap_systems(self.benchmark, self.joined.answers, self.all_scores, self.bootstrap.seed)
+        return swap_systems(self.benchmark, self.joined.answers, self.all_scores)
+
+    @cached_property
+    def _categories(self) -> list[Category]:
+        return categories_of(self.benchmark, self.original, self.by)
+
+    @cached_property
+    def _verdicts(self) -> dict[str, Verdict]:
+        confidence = self.bootstrap.confidence
+        return {name: Verdict(self.benchmark, swap, self._categories, confidence) for name, swap in self._swaps.items()}
+
+    @property
+    def _alpha(self) -> float:
+        return (1 - self.bootstrap.confidence) / 2
 
     @cached_property
     def _shared_items(self) -> set[str]:
@@ -195,7 +244,7 @@ class Assessment:
         return table.merge(pairs, how="left").dropna(subset="score", ignore_index=True)
 
     def _further_tables(self) -> Makers:
-        swaps = cache(partial(drops_of_every_metric, self._swaps, self.bootstrap))
+        swaps = cache(partial(drops_of_every_metric, self._swaps, self.bootstrap.confidence))
         deaf = [rivals.scores for rivals in self._rivals]
         scored = Scored(self.original, self.scores, self.bootstrap, deaf, self.metrics, swaps)
         tables = dict(self.benchmark.family.tables(scored))
@@ -217,6 +266,12 @@ class Assessment:
                 caveat(
                     "its runs used different prompts, so a difference between them need not be the control's", system
                 )
+        for system, verdict in self._verdicts.items():
+            if verdict.never_varies:
+                caveat(NEVER_VARIES, system)
+        if unknown := [name for name in answers["condition"].unique() if not is_known(name)]:
+            cause = f"mixlab does not know the condition {some_ids(unknown)}, so it is reported as a control"
+            caveat(f"{cause} and cannot show listening; a run on another item's audio is named swap")
         if any(len(swap.items) > len(self._shared_items) for swap in self._swaps.values()):
             cause = "the systems were asked different items, so their scores and ranks are not comparable"
             caveat(f"{cause}; their differences are on the {len(self._shared_items):,} that all were asked")
@@ -257,9 +312,3 @@ class Assessment:
     def _about_run(self, run: "Run") -> dict[str, Any]:
         first = run.rows["original"][0]
         return {"run": as_records(run.summary), **{name: first[name] for name in ("system_prompt",) if name in first}}
-
-
-def _natural(values: pd.Series) -> pd.Series:
-    """Numbers, and ranges that begin with one, sort by value, before any words. Other values sort as text."""
-    numbers = pd.to_numeric(values.astype(str).str.extract(r"^(?:under )?(-?\d+\.?\d*)", expand=False))
-    return values.astype(str) if numbers.isna().all() else numbers - values.astype(str).str.startswith("under") / 2

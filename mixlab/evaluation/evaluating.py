@@ -25,6 +25,7 @@ def evaluate(
     replies: Any = None,
     out: PathLike | None = None,
     controls: str | Sequence[str] = "auto",
+    by: str | Sequence[str] = (),
     system: str | None = None,
     max_tokens: int = MAX_TOKENS,
     store: PathLike | None = None,
@@ -51,8 +52,11 @@ def evaluate(
         A folder for ``result.json``, ``report.html``, the tables and figures, and a model's ``replies/``.
     controls : {"auto", "full", "none"} or sequence of str
         What a model is asked beside each item as it is. ``auto`` swaps the audio of a growing sample of recordings
-        until the verdict is settled, and asks nothing where the swap is free. ``full`` runs every condition that
-        suits the benchmark. Or name conditions, as for `run`.
+        until the model is shown to listen or all are swapped, and asks nothing where the swap is free. ``full`` runs
+        every condition that suits the benchmark. Or name conditions, as for `run`.
+    by : str or sequence of str, optional
+        The column whose categories get a verdict each; several are crossed. ``auto`` then goes on until all of them
+        are settled. By default every category column is tested, which leaves each category less power.
     system, max_tokens, store, prices, budget, max_requests
         As for `run`.
     bootstrap : Bootstrap, optional
@@ -72,7 +76,7 @@ def evaluate(
     """
     if (model is None) == (replies is None):
         raise InputError("name either a model to run or saved replies")
-    bootstrap = bootstrap or Bootstrap()
+    bootstrap, by = bootstrap or Bootstrap(), [by] if isinstance(by, str) else list(dict.fromkeys(by or ()))
     spending = {
         "max_tokens": max_tokens,
         "store": store,
@@ -97,11 +101,11 @@ def evaluate(
         with paused_gc():
             loaded = load_benchmark(source, seed=bootstrap.seed, replies_only=model is None, **options)
         caveats += [raised for raised in loaded.family.caveats if raised not in caveats]
-        runner = None if model is None else ask(loaded, model, controls, out, bootstrap, system=system, **spending)
+        runner = None if model is None else ask(loaded, model, controls, out, bootstrap, by, system=system, **spending)
         done = runner.run if runner else None
         with paused_gc():
             joined = answers_to(loaded, done or ({system: replies} if system else replies))
-            result = Assessment(loaded, joined, bootstrap).result(caveats, done)
+            result = Assessment(loaded, joined, bootstrap, by).result(caveats, done)
     if out is not None:
         result.save(out)
     if runner:

@@ -110,6 +110,20 @@ def excerpt_of(clip: Media, start: float, end: float) -> Media:
     return Media(identity, lambda: as_wav(clip.audio().samples[first:last], rate), info, f"part of {clip.name}")
 
 
+def in_format_of(clip: Media, other: Media) -> Media:
+    """A clip with the sample rate and the channels of another; the clip itself if it has them."""
+    if not clip.info or not other.info or clip.info[1:] == other.info[1:]:
+        return clip
+    (_, rate, channels), is_mixed = other.info, clip.info.channels != other.info.channels
+    info = AudioInfo(max(round(clip.seconds * rate), 1), rate, channels)
+
+    def content() -> bytes:
+        samples = clip.audio(rate=rate, mono=is_mixed).samples
+        return as_wav(np.broadcast_to(samples.reshape(len(samples), -1), (len(samples), channels)), rate)
+
+    return Media({"converted": clip.key, "format": [rate, channels]}, content, info, clip.name)
+
+
 def as_wav(samples: np.ndarray, rate: int) -> bytes:
     """A 16-bit WAV file. Samples past full scale are brought down together, not clipped."""
     file = io.BytesIO()

@@ -58,10 +58,10 @@ def load(
     layout = wanted.record.layout if wanted.record else None
 
     def items_in(source: Any) -> pd.DataFrame:
-        return wanted.sampled(_as_items(read_references(source, columns, wanted.split or "test", layout)))
+        return wanted.sampled(_as_items(read_references(source, columns, wanted.split or "test", layout)), ["kind"])
 
     if isinstance(wanted.data, Benchmark):
-        benchmark, items = wanted.data, wanted.sampled(_as_items(wanted.data.items))
+        benchmark, items = wanted.data, wanted.sampled(_as_items(wanted.data.items), ["kind"])
         if not callable(benchmark.score):  # a user's function gets each reference as the object that it is
             items["reference"] = items["reference"].map(plain_cell)
     else:

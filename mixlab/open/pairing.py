@@ -46,6 +46,7 @@ _FURTHER_CELL = "mixlabfurther"
 # Data sets that save each excerpt as a file. The first group is the recording.
 # Elsewhere a final number is as likely to count takes or speakers, so no other files are put together.
 _EXCERPTS = (
+    re.compile(r"(.*(?i:nsynth)[^/]*/(?:.*/)?[a-z_]+_\d{3})-\d{3}-\d{3}\.\w+"),  # the notes of one instrument
     re.compile(r"(.*(?:giantsteps_clips|GS-key)/(?:.*/)?\d+)-\d+\.\w+"),
     re.compile(r"(.*VocalSet/(?:.*/)?[fm]\d+_[^/]*)_\d\d\.\w+"),
     re.compile(r"(.*(?:MTT|(?i:magnatagatune))/(?:.*/)?[^/]*)-\d+-\d+\.\w+"),

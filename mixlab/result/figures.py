@@ -2,16 +2,20 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
+from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixlab.display.markup import in_words
+from mixlab.display.markup import in_words, printable
 from mixlab.display.plots import MAX_BARS, ROW_INCHES, plot_curves, plot_intervals
 from mixlab.display.style import BASELINE_COLOUR, COLUMN_INCHES, paper_style, system_colours
 from mixlab.result.result import Result
 from mixlab.result.summary import VERDICT_COLOURS, score_name
+
+_MAX_PROFILE_COLUMNS = 30
 
 
 def figure_size(result: Result) -> tuple[float, float]:
@@ -61,6 +65,48 @@ def plot_snr(result: Result, ax: Axes) -> Axes:
     return ax
 
 
+def profile_of(result: Result) -> pd.DataFrame:
+    """The tested rows of the breakdowns, for as many of their columns as fit across a page."""
+    table = result.breakdowns.reindex(columns=["system", "category", "value", "drop", "verdict"]).dropna(subset="drop")
+    widths = table.groupby("category", sort=False)["value"].nunique()
+    is_shown = (widths.cumsum() <= _MAX_PROFILE_COLUMNS) | (widths.index == table["category"].iloc[:1].max())
+    return table[table["category"].isin(widths.index[is_shown])]
+
+
+@paper_style()
+def plot_profile(result: Result, ax: Axes) -> Axes:
+    """Draw systems against categories: the drop as a shade, a dot where a system listens, a cross where it is deaf."""
+    table, systems = profile_of(result), pd.Index(result.summary["system"])
+    columns, parts = pd.factorize(pd.MultiIndex.from_frame(table[["category", "value"]].astype(str)))
+    rows, drops = systems.get_indexer(table["system"]), np.full((len(systems), len(parts)), np.nan)
+    drops[rows, columns] = table["drop"]
+    reach = max(np.nanmax(np.abs(drops)), 2 * result.about["margin"])
+    shades = colormaps["RdBu"].with_extremes(bad="#cccccc")
+    image = ax.imshow(drops, cmap=shades, vmin=-reach, vmax=reach, aspect="auto", interpolation="nearest")
+    ax.figure.colorbar(image, ax=ax, label="loss under a swap", aspect=30, pad=0.02)
+    for verdict, marker in {"listens": "o", "deaf": "X"}.items():
+        has = (table["verdict"] == verdict).to_numpy()
+        ax.scatter(
+            columns[has], rows[has], 22, "black", marker=marker, edgecolors="white", linewidths=0.6, label=verdict
+        )
+    for edge in np.flatnonzero(np.diff(pd.factorize(parts.get_level_values(0))[0])):
+        ax.axvline(edge + 0.5, color=BASELINE_COLOUR, linewidth=0.8)
+    ax.set_xticks(
+        range(len(parts)), [printable(value, 32) for _, value in parts], rotation=60, ha="right", rotation_mode="anchor"
+    )
+    ax.set_yticks(range(len(systems)), [printable(system, 32) for system in systems])
+    ax.set_xlabel(" | ".join(map(in_words, table["category"].unique())))
+    ax.legend(loc="lower right", bbox_to_anchor=(1, 1), ncols=2, borderaxespad=0.1, handletextpad=0)
+    return ax
+
+
+def profile_size(result: Result) -> tuple[float, float]:
+    """Width and height in inches, for a row per system and a column per category."""
+    (width, height), parts = figure_size(result), profile_of(result)[["category", "value"]].drop_duplicates()
+    longest = min(32, parts["value"].astype(str).str.len().max())
+    return max(width, width - 1 + 0.16 * len(parts)), max(height, 1.5) + 0.045 * longest
+
+
 def _label_sizes(sizes: pd.Series, ax: Axes) -> None:
     """Write each row's n beside it, unless one n in the footer holds for all."""
     if sizes.nunique() > 1:
@@ -79,11 +125,13 @@ def _plot_by_verdict(summary: pd.DataFrame, ax: Axes, further_handles: list[Line
 
 @paper_style()
 def result_figures(result: Result) -> dict[str, Figure]:
-    """``scores``, and ``swap`` and ``snr`` where they apply. They are not pyplot's, so no notebook shows them."""
+    """``scores``, and where they apply ``swap``, ``profile`` and ``snr``. They are not pyplot's."""
     plots = {"scores": plot_result, "swap": plot_drops}
     if result.summary["drop"].isna().all():
         del plots["swap"]
     figures = {name: Figure(figsize=figure_size(result)) for name in plots}
+    if len(profile_of(result)):
+        plots["profile"], figures["profile"] = plot_profile, Figure(figsize=profile_size(result))
     if "snr" in result.tables:
         plots["snr"], figures["snr"] = plot_snr, Figure(figsize=(COLUMN_INCHES, 2.3))
     for name, figure in figures.items():

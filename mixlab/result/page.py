@@ -97,11 +97,18 @@ def _controls(controls: pd.DataFrame) -> pd.DataFrame:
     )
     shown["compared with"] = controls["versus"]
     shown["its score"] = with_intervals(controls, "versus_score", "", "")
-    return shown.assign(difference=with_intervals(controls, "difference", signed=True))
+    shown["difference"] = with_intervals(controls, "difference", signed=True)
+    if "loss" in controls and controls["more_unanswered"].notna().any():
+        shown["loss where both are answered"] = with_intervals(controls, "loss", "loss_low", "loss_high", signed=True)
+        shown["more unanswered"] = controls["more_unanswered"].map(lambda n: MISSING if pd.isna(n) else f"{n:,.0f}")
+    return shown
 
 
 def _differences(pairs: pd.DataFrame) -> pd.DataFrame:
     columns = {"A": pairs["a"], "B": pairs["b"], "A − B": with_intervals(pairs, "difference", signed=True)}
+    if "drop_difference" in pairs and pairs["drop_difference"].notna().any():
+        for title, name in {"with the wrong input": "swapped_difference", "in the drop": "drop_difference"}.items():
+            columns[title] = with_intervals(pairs, name, f"{name}_low", f"{name}_high", signed=True)
     return pd.DataFrame(columns | {"Holm p": pairs["p_holm"].map(_p_value), "recordings": pairs["n_clusters"]})
 
 
@@ -122,6 +129,8 @@ def _grid(table: pd.DataFrame, result: Result) -> list[list[Cell]]:
             notes.append("deaf " + rows["deaf"].map(format_score))
         shared = tuple(note.iloc[0] for note in notes if note.nunique() == 1)
         varying = [note for note in notes if note.nunique() > 1]
+        if "verdict" in rows:
+            varying.append(rows["verdict"].replace("undecided", ""))
         cells = {}
         for system, text, beats, *cell_notes in zip(
             rows["system"], with_intervals(rows), rows["beats_deaf"].eq(True), *varying, strict=True

@@ -94,8 +94,12 @@ class Result:
 
     summary = _table("summary", "A row per system, best first.")
     metrics = _table("metrics", "Every metric of every system, with its interval and its deaf score.")
-    breakdowns = _table("breakdowns", "The main score and the deaf score by ``category`` and ``value``.")
-    differences = _table("differences", "Paired differences in the main score, with Holm's correction.")
+    breakdowns = _table(
+        "breakdowns", "The main score, the deaf score, the drop and a verdict by ``category`` and ``value``."
+    )
+    differences = _table(
+        "differences", "Paired differences in the main score, with Holm's correction, and their part in the drop."
+    )
     controls = _table("controls", "The score under each control, and its paired difference from the original's.")
     items = _table("items", "A row per reply: ``question``, raw ``reply``, ``reading``, ``reference`` and ``score``.")
     all_scores = _table("all_scores", "The score table of every condition.")

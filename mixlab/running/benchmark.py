@@ -4,18 +4,20 @@ Two tables pass between them. **Items** have a row for each thing asked: ``id``,
 (the recording), ``kind`` (equal where two items may exchange their audio), and whatever the family needs. **Answers**
 have a row for each reply: the item's columns, and ``system``, ``condition``, ``reply``, ``ending`` (None, or why there
 is no whole reply) and ``prompt``, which is equal where the model was shown the same text. A family keeps what it read
-in a reply in columns that begin with ``reading``, so that they move with the reply when it is dealt out.
+in a reply in columns that begin with ``reading``, so that they move with the reply when it is dealt out. Replies
+are dealt among items with one ``prompt`` or, if the family gives that column, with one ``pool``.
 
 Under an official rule, a family also scores mixlab's own reading, as ``tolerant_METRIC``. The verdict rests on that,
 since an official rule can refuse every right reply, which says nothing about hearing.
 """
 
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mixlab.catalog.record import Record
@@ -55,6 +57,7 @@ class Family(NamedTuple):
     unit: str = "items"  # what sentences call them
     medium: str = "audio"  # or "image", "text" or "mixed": what a control withholds or swaps
     evidence: tuple[str, ...] = ()  # the metrics that the verdict rests on; by default the main one
+    compared: Scorer | None = None  # answers -> reading and key as the score compares them; by default as shown
     score_swaps: Scorer | None = None  # in place of `score` for replies that are dealt out, if that costs money
     max_dealt: int = 20_000  # replies that one system's free swap may score
     offers: frozenset[str] = frozenset()  # what some conditions need: options, sources, stems
@@ -144,13 +147,20 @@ class Wanted(NamedTuple):
         advice = self.record.media if self.record else ""
         return MediaFiles(source, split=self.split, audio_root=self.audio_root, advice=advice, **options)
 
-    def sampled(self, items: pd.DataFrame) -> pd.DataFrame:
-        """The items to keep. A larger sample contains a smaller one."""
+    def sampled(self, items: pd.DataFrame, categories: Sequence[str] = ()) -> pd.DataFrame:
+        """The items to keep, with each combination of `categories` in its share. A larger sample contains a smaller."""
         if self.record and self.record.size not in (None, len(items)):
             caveat(f"this copy of {self.record.title} has {len(items):,} items, and the benchmark {self.record.size:,}")
         if self.sample is None:
             return items
-        kept = shuffled(list(items["id"]), "sample", self.seed)[: self.sample]
+        drawn = items.set_index("id").loc[shuffled(list(items["id"]), "sample", self.seed)]
+        strata = drawn.groupby([drawn[name].map(str) for name in categories] or np.zeros(len(drawn)), sort=False)
+        # Each stratum is spread evenly over the order, from a random start, so that every item has the same chance.
+        number = strata.ngroup().to_numpy()
+        start = np.random.default_rng(self.seed).random(len(drawn))[number]
+        kept = drawn.index[
+            np.argsort((strata.cumcount().to_numpy() + start) / np.bincount(number)[number])[: self.sample]
+        ]
         return items[items["id"].isin(kept)].reset_index(drop=True)
 
     def later(self, items_in: Callable[[Any], pd.DataFrame]) -> Callable[[], pd.DataFrame] | None:

@@ -8,6 +8,7 @@ from mixlab.io.errors import InputError, excerpt
 from mixlab.models.media import Media, excerpt_of, noise_like, silence_like
 
 SAMPLED_SWAP = "swap-sample"  # a swap that went on only until the verdict was settled
+SWAPS = ("swap", "swapped", SAMPLED_SWAP)
 
 
 class Given(NamedTuple):
@@ -82,6 +83,11 @@ def condition_named(name: str) -> Condition:
     if name not in CONDITIONS:
         raise InputError(f"the condition must be one of {', '.join(CONDITIONS)}, battery, not {excerpt(name)}")
     return CONDITIONS[name]
+
+
+def is_known(name: str) -> bool:
+    """Whether saved replies under this condition mean anything in particular to mixlab."""
+    return name in SWAPS or re.sub(r"-\d+$", "", name) in CONDITIONS
 
 
 def choose_conditions(wanted: list[str], offers: frozenset[str], benchmark: str) -> list[Condition]:

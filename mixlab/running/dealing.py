@@ -17,7 +17,7 @@ _MAX_EXCERPTS = 200  # of one recording and kind that are dealt; matching them b
 
 
 class Entry(NamedTuple):
-    """Something to deal: what it must share with its partners, its recording, and its seconds (NaN if unknown)."""
+    """Something to deal: what it must share with its partners, its recording, and its seconds (NaN or 0 if unknown)."""
 
     kind: Hashable
     recording: str
@@ -39,7 +39,7 @@ Block = np.ndarray
 
 def is_about_as_long(one: float, other: float) -> bool:
     """Whether a system could not tell two clips by their lengths. Unknown lengths pass."""
-    return not abs(one - other) > LENGTH_TOLERANCE * max(one, other)
+    return not (one and other and abs(one - other) > LENGTH_TOLERANCE * max(one, other))
 
 
 def deal(entries: Sequence[Entry], size: int, seed: int) -> list[Block]:

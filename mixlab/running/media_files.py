@@ -6,13 +6,20 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from mixlab.io.audio import audio_info
 from mixlab.io.errors import InputError, excerpt
 from mixlab.io.files import PathLike, atomic_path, cache_folder, expanded
 from mixlab.io.records import download_split, files_in_folder
 from mixlab.running.asking import Item
+
+
+class Shape(NamedTuple):
+    """What can be known of an item's audio without hearing it."""
+
+    seconds: float  # NaN if unknown
+    format: str  # its sample rates and channels; empty if unknown
 
 
 class MediaFiles:
@@ -75,16 +82,16 @@ class MediaFiles:
             self.source,
         )
 
-    def seconds(self, item: Item, *, unpack: bool = True) -> float:
-        """The length of an item's audio: as the item states it, else from its files' headers; NaN if unknown."""
-        if isinstance(stated := item.get("seconds"), int | float) and stated > 0:
-            return float(stated)
+    def shape(self, item: Item, *, unpack: bool = True) -> Shape:
+        """From its files' headers. A length that the item states comes first."""
         try:
             paths = self.paths(item) if unpack else [self._on_disk(name, item) for name in item["audio"]]
             infos = [audio_info(path) for path in paths if path]
         except InputError:  # an image, or a file that only a run would need
-            return math.nan
-        return sum(info.frames / info.rate for info in infos) or math.nan
+            infos = []
+        stated = item.get("seconds")
+        seconds = stated if isinstance(stated, int | float) and stated > 0 else sum(i.frames / i.rate for i in infos)
+        return Shape(float(seconds) or math.nan, " ".join(f"{info.rate}x{info.channels}" for info in infos))
 
     def _in_folder(self, name: str) -> list[Path]:
         """A path that ends in a slash stands for the WAV files of that folder."""

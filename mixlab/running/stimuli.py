@@ -3,7 +3,7 @@
 from functools import cache, cached_property
 
 from mixlab.io.errors import InputError
-from mixlab.models.media import Media, excerpt_of, notation_of, open_media
+from mixlab.models.media import Media, excerpt_of, in_format_of, notation_of, open_media
 from mixlab.running.asking import Item, medium_of
 from mixlab.running.benchmark import Benchmark
 from mixlab.running.conditions import Condition, Given
@@ -32,7 +32,12 @@ class Stimuli:
                 raise InputError(f"the condition {condition.name} is for audio, and this benchmark has scores")
             return parts
 
-        return condition.media(Given(media, lambda: self.media(self.partner(item)), self._seed, condition.number))
+        def partners() -> list[Media]:
+            # Classes often come from different corpora, and a sample rate would then give the swap away.
+            own, given = self.media(item), self.media(self.partner(item))
+            return [*map(in_format_of, given, own), *given[len(own) :]]
+
+        return condition.media(Given(media, partners, self._seed, condition.number))
 
     def media(self, item: Item) -> list[Media]:
         """An item's own clips and images, cut where it names an excerpt."""
@@ -62,6 +67,6 @@ class Stimuli:
         # Partners come from the whole benchmark, so that a trial with --limit asks what the full run will ask.
         by_key = {self._key(item): item for item in self.items}
         keys = sorted(by_key)
-        entries = [Entry(key[0], key[1], self._family.files.seconds(by_key[key])) for key in keys]
+        entries = [Entry(key[0], key[1], self._family.files.shape(by_key[key]).seconds) for key in keys]
         partners = swap_partners(entries, self._seed)
         return {key: by_key[keys[partner]] for key, partner in zip(keys, partners, strict=True) if partner is not None}

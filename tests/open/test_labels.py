@@ -5,13 +5,13 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mixlab.open.swap_test import swap_test
 from sklearn.metrics import precision_recall_fscore_support
 
 from mixlab import Bootstrap, InputError, MixlabWarning, summarize
 from mixlab.cli.main import main
 from mixlab.open.labels import read_labels, score_labels
 from mixlab.open.pairing import read_answers
-from mixlab.open.swap_test import swap_test
 from mixlab.stats.classes import summarize_classes
 
 QUICK = Bootstrap(resamples=200)

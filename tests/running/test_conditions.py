@@ -6,16 +6,16 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from mixlab.evaluation.controls import did_it_listen
+from mixlab.report.control_plots import controls_figure
 
 import mixlab
 from mixlab.cards.prompts import scene_wording
 from mixlab.cards.schema import FIELDS
 from mixlab.cli.main import main
-from mixlab.evaluation.controls import did_it_listen
 from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
-from mixlab.report.control_plots import controls_figure
 from tests.running.benchmarks import colour_of, describe, pitch_of, read_rows, write_questions, write_rows, write_scenes
 
 QUICK = mixlab.Bootstrap(resamples=200)

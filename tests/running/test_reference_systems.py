@@ -6,12 +6,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from mixlab.evaluation.controls import did_it_listen
 
 import mixlab
 from mixlab.audits.leaks import audit
 from mixlab.choice.loading import load_questions
 from mixlab.cli.main import main
-from mixlab.evaluation.controls import did_it_listen
 from mixlab.evaluation.evaluating import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import ModelError

@@ -4,10 +4,10 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
+from mixlab.stats.gain import gain_over
 
 from mixlab import Bootstrap, InputError, summarize
 from mixlab.stats.bootstrap import intervals
-from mixlab.stats.gain import gain_over
 from mixlab.stats.summary import ratios
 
 

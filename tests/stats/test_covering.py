@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from mixlab.stats.gain import gain_over
 from scipy import stats
 
 from benchmarks import interval_coverage, judge_error_coverage
@@ -20,7 +21,6 @@ from mixlab import (
     summarize,
     trend,
 )
-from mixlab.stats.gain import gain_over
 from mixlab.stats.influence import roc_auc_values
 
 

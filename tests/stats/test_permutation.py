@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from mixlab.stats.permutation import measure_drop, pair_blocks
+from mixlab.stats.permutation import measure_drop
 
 
 def with_denominators(values):

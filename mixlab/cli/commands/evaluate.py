@@ -40,6 +40,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--replies", nargs="+", action="extend", metavar="R", help="in place of --model: files or folders of replies")
     add("--out", metavar="DIR", help="a folder for report.html, result.json, the tables and the figures")
     add("--controls", nargs="+", default=["auto"], metavar="C", help="auto (default), full, none, or named conditions")
+    add(
+        "--by",
+        nargs="+",
+        default=[],
+        metavar="COLUMN",
+        help="give a verdict for each of its values; several are crossed",
+    )
 
     add = parser.add_argument_group("benchmark").add_argument
     add("--data", metavar="PATH", help="your copy of a named benchmark")
@@ -114,6 +121,7 @@ def run(arguments: argparse.Namespace) -> None:
             replies=arguments.replies,
             out=arguments.out,
             controls=arguments.controls[0] if len(arguments.controls) == 1 else arguments.controls,
+            by=arguments.by,
             bootstrap=bootstrap_from(arguments),
             **spending_from(arguments),
             **_options(arguments),
