@@ -17,11 +17,11 @@ from mixlab.cards.scene_set import SceneSet
 from mixlab.cards.schema import CAPTION_FIELDS, MEASURED_FIELDS, Card, CardKey, Scene
 from mixlab.cards.vocabulary import VOCABULARIES
 from mixlab.open import benchmark as open_benchmark
-from mixlab.open.captions import MAX_CAPTION_WORDS, caption_of, warn_of_cut_replies
+from mixlab.open.captions import MAX_CAPTION_WORDS, caption_of, captions_read, warn_of_cut_replies
 from mixlab.open.mentions import SENTENCE_ENDS, Lexicon, find_mentions, lexicon_of, spelling_of, tokens_of
 from mixlab.open.pairing import Answers, read_answers
 from mixlab.open.tasks import Task
-from mixlab.running.benchmark import Benchmark, Wanted
+from mixlab.running.benchmark import Benchmark, Scored, Wanted
 from mixlab.stats.summary import summarize
 
 OPTIONS = ("task", "reply_columns")
@@ -76,10 +76,14 @@ def load(wanted: Wanted, *, task: str, reply_columns: Mapping[str, str] | None =
     """Scenes as a benchmark of captions, for ``evaluate`` with the `task` ``coverage``."""
     scenes = SceneSet(wanted.data, split=wanted.split, audio_root=wanted.audio_root)
     items = pd.DataFrame(scenes.items)[["id", "audio"]].merge(_items(scenes.scenes)).assign(question=_PROMPT)
-    tables = {"fields": lambda scored: summarize(scored.scores, ["modality", "field"], bootstrap=scored.bootstrap)}
-    row = Task(coverage_scorer(scenes.scenes), "sources_covered", max_dealt=3_000, tables=tables)
+    tables = {"fields": _by_field}
+    row = Task(coverage_scorer(scenes.scenes), captions_read, "sources_covered", max_dealt=3_000, tables=tables)
     own = Benchmark(wanted.name, items, task, folder=scenes.files.folder)
     return open_benchmark.load(wanted._replace(data=own, record=None), task=row, reply_columns=reply_columns)
+
+
+def _by_field(scored: Scored) -> pd.DataFrame:
+    return summarize(scored.scores.dropna(subset="field"), ["modality", "field"], bootstrap=scored.bootstrap)
 
 
 def _items(scenes: Sequence[Scene]) -> pd.DataFrame:

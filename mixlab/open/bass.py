@@ -42,8 +42,9 @@ _SCORED_AS = {
     "Section Structural Segmentation": "section_structural_segmentation",
 }
 
-# An item, its reply and whether the rule is the official one -> its score, or None if the reply cannot be read.
-_Measure = Callable[[dict[str, Any], str, bool], float | None]
+# An item, its reply and whether the rule is the official one -> its score and what was read, or None for nothing.
+_Marked = tuple[float, Any] | None
+_Measure = Callable[[dict[str, Any], str, bool], _Marked]
 
 
 def layout(row: Row, _number: int) -> dict[str, Any]:
@@ -81,7 +82,7 @@ def _literal(cell: Any) -> Any:
     return cell
 
 
-def _score(measure: _Measure, metric: str, answers: pd.DataFrame, *, is_official: bool = False) -> pd.DataFrame:
+def _marks(measure: _Measure, answers: pd.DataFrame, is_official: bool) -> list[_Marked]:
     values = []
     for position, item in enumerate(answers.to_dict("records")):
         reply, task = item["reply"], text_of(item.get("task"))
@@ -94,6 +95,15 @@ def _score(measure: _Measure, metric: str, answers: pd.DataFrame, *, is_official
         except (KeyError, TypeError, ValueError):
             cause = f"the reference {excerpt(item['reference'])} does not suit the task {excerpt(task)}"
             raise reference_error(answers, position, cause) from None
+    return values
+
+
+def _read(measure: _Measure, answers: pd.DataFrame) -> list[Any]:
+    return [marked and marked[1] for marked in _marks(measure, answers, is_official=False)]
+
+
+def _score(measure: _Measure, metric: str, answers: pd.DataFrame, *, is_official: bool = False) -> pd.DataFrame:
+    values = [marked and marked[0] for marked in _marks(measure, answers, is_official)]
     scores = pd.Series(values, answers.index, dtype=float)
     return score_rows(answers, {metric: scores.fillna(1.0 if metric == "wer" else 0.0), "unparsed": scores.isna()})
 
@@ -107,23 +117,23 @@ def _last_number(reply: str, is_official: bool) -> float | None:
     return float(numbers[-1]) if numbers else _DIGIT_WORDS.index(words[-1]) if words else None
 
 
-def _collaboration(item: dict[str, Any], reply: str, is_official: bool) -> float | None:
+def _collaboration(item: dict[str, Any], reply: str, is_official: bool) -> _Marked:
     task = item["task"]
     if "count" in task or task.endswith(("duration", "timestamp")):
         truth, number = float(item["reference"]), _last_number(reply, is_official)
         if number is None:
             return None
-        return int(number) == truth if "count" in task else abs(number - truth) <= TOLERANCE_SECONDS
+        return int(number) == truth if "count" in task else abs(number - truth) <= TOLERANCE_SECONDS, number
     wanted, said = (re.sub(r"[^\w\s]|[\d_]", "", text.lower().strip()) for text in (item["reference"], reply))
-    return (said == wanted if is_official else said.split() == wanted.split()) if said else None
+    return (said == wanted if is_official else said.split() == wanted.split(), said) if said else None
 
 
-def _attributes(item: dict[str, Any], reply: str, is_official: bool) -> float | None:
+def _attributes(item: dict[str, Any], reply: str, is_official: bool) -> _Marked:
     """Outside the official rule, a reply that also names a wrong choice is wrong."""
     task, text = item["task"], reply.lower()
     if task == "multi_song_mcq_max":
         number = _last_number(reply, is_official)
-        return None if number is None else int(number) == int(item["reference"])
+        return None if number is None else (int(number) == int(item["reference"]), number)
     choices = [choice.lower().strip() for choice in item.get("choices") or ()]
     wanted = [key.lower().strip() for key in list_of(item["reference"]) or [item["reference"]]]
     # The owners count in the released order, which no model saw and in which 1 is always right.
@@ -133,9 +143,10 @@ def _attributes(item: dict[str, Any], reply: str, is_official: bool) -> float | 
     others = [choice for choice in choices if choice in text and not any(choice in key for key in wanted)]
     if max(places) < 0 and not others:
         return None
+    named = sorted((choice for choice in [*wanted, *others] if choice in text), key=text.find)
     if task == "ranking_genes":
-        return min(places) >= 0 and places == sorted(places)
-    return min(places) >= 0 and (not others or (is_official and task != "pair selection"))
+        return min(places) >= 0 and places == sorted(places), named
+    return min(places) >= 0 and (not others or (is_official and task != "pair selection")), named
 
 
 def _objects(cell: Any) -> list[Any]:
@@ -158,7 +169,7 @@ def _seconds(time: Any) -> float:
     return 60 * float(minutes or 0) + float(seconds)
 
 
-def _sections(item: dict[str, Any], reply: str, is_official: bool) -> float | None:
+def _sections(item: dict[str, Any], reply: str, is_official: bool) -> _Marked:
     """The summed overlap of the best matching, over the larger number of sections."""
     from scipy.optimize import linear_sum_assignment
 
@@ -171,16 +182,16 @@ def _sections(item: dict[str, Any], reply: str, is_official: bool) -> float | No
     except ValueError:
         return None
     if not said.size or not np.isfinite(said).all():
-        return None if truth.size else 1.0
+        return None if truth.size else (1.0, [])
     earlier, later = np.minimum(truth, said), np.maximum(truth, said)
     overlap = np.maximum(earlier[..., 1] - later[..., 0], 0) / np.maximum(later[..., 1] - earlier[..., 0], 1e-12)
     if is_whole_song and not is_official and truth.size:
         true_names, said_names = (np.array([_section_name(one["section"]) for one in side]) for side in sides)
         overlap *= true_names[:, None] == said_names
-    return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / max(overlap.shape))
+    return float(overlap[linear_sum_assignment(overlap, maximize=True)].sum() / max(overlap.shape)), sides[1]
 
 
-def _lyrics(item: dict[str, Any], reply: str, is_official: bool) -> float | None:
+def _lyrics(item: dict[str, Any], reply: str, is_official: bool) -> _Marked:
     """The mean word error rate of the sections. A whole song's are matched by name, and others by their order."""
     import jiwer
 
@@ -202,7 +213,7 @@ def _lyrics(item: dict[str, Any], reply: str, is_official: bool) -> float | None
     else:  # the owners score only as many sections as both sides have
         paired = zip(truth, said, strict=False) if is_official else zip_longest(truth, said)
         pairs = [(words(true), words(one)) for true, one in paired]
-    return float(np.mean([error_rate(*pair) for pair in pairs]))
+    return float(np.mean([error_rate(*pair) for pair in pairs])), list(map(words, said))
 
 
 def _numbered(sections: list[Any]) -> list[tuple[str, int]]:
@@ -211,10 +222,10 @@ def _numbered(sections: list[Any]) -> list[tuple[str, int]]:
     return [(name, names[:place].count(name)) for place, name in enumerate(names)]
 
 
-score_collaboration = partial(_score, _collaboration, "accuracy")
-score_attributes = partial(_score, _attributes, "accuracy")
-score_sections = partial(_score, _sections, "iou")
-score_lyrics = partial(_score, _lyrics, "wer")
+score_collaboration, read_collaboration = partial(_score, _collaboration, "accuracy"), partial(_read, _collaboration)
+score_attributes, read_attributes = partial(_score, _attributes, "accuracy"), partial(_read, _attributes)
+score_sections, read_sections = partial(_score, _sections, "iou"), partial(_read, _sections)
+score_lyrics, read_lyrics = partial(_score, _lyrics, "wer"), partial(_read, _lyrics)
 
 
 def _official(score: Callable[..., pd.DataFrame], metric: str, difference: str) -> Official:

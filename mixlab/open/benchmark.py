@@ -21,13 +21,15 @@ from mixlab.open.deaf import deaf_systems
 from mixlab.open.labels import read_vocabulary
 from mixlab.open.official import Official, rule_tables, tolerant_only, with_tolerant
 from mixlab.open.pairing import read_references, reply_form, with_blanks
+from mixlab.open.rankings import compare_inputs
 from mixlab.open.tasks import TASKS, Task
 from mixlab.replies.other_scores import OFFICIAL_TABLES
 from mixlab.replies.reading import REPLY_COLUMNS, plain_cell
 from mixlab.running.asking import Asking, Item, Row, filling, medium_of_all, user_says, without_notation
 from mixlab.running.benchmark import MARGIN, Benchmark, Family, Scored, Scorer, Wanted
+from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.classes import per_class, summarize_classes
-from mixlab.stats.deaf import with_deaf
+from mixlab.stats.deaf import BOOKKEEPING, with_deaf
 from mixlab.stats.summary import score_rows
 
 OPTIONS = (
@@ -37,6 +39,7 @@ OPTIONS = (
 
 _ITEM_COLUMNS = ("id", "question", "reference", "audio", "clip", "kind", "seconds", "start", "notation", "choices")
 _NO_CATEGORIES = (*_ITEM_COLUMNS, *REPLY_COLUMNS, "prompt", "source", "place")
+_RUN_UNDER_INPUT = r"(?P<system>.*) \((?P<condition>.*)\)$"  # how a run without an original is named
 
 
 def load(
@@ -80,7 +83,7 @@ def load(
         settings["metrics"] = [*settings.get("metrics", DEFAULT_METRICS), rubric]
     if unused := [setting for setting in settings if setting not in row.settings]:
         raise InputError(f"{unused[0]} is no setting of the task {name or 'with its own function'}")
-    score = partial(row.score, **settings)
+    score = partial(_score_with_unread, row, **settings)
     # The deaf systems and the free swap write replies of their own, which a judge that costs money is spared.
     named = [metric for metric in settings.get("metrics", ()) if isinstance(metric, str)]
     is_spared = bool(named) and len(named) < len(settings["metrics"]) and not judged_controls
@@ -98,7 +101,7 @@ def load(
         read=_read,
         score=score,
         deaf=partial(_deaf, free_score, name, benchmark.deaf),
-        show=_show,
+        show=partial(_show, partial(row.read, **settings)),
         categories=lambda answers: [name for name in answers if name not in _NO_CATEGORIES],
         tables=partial(_tables, row, free_score, official, settings),
         about=lambda: {"rule": rule, "note": f"Replies are read by the {rule} rule." if official else ""},
@@ -125,7 +128,7 @@ def load(
 def _task_of(benchmark: Benchmark) -> tuple[str | None, Task]:
     if callable(benchmark.score):
         metric = benchmark.metric or "score"
-        return None, Task(partial(_score_each, benchmark.score, metric), metric)
+        return None, Task(partial(_score_each, benchmark.score, metric), _texts_read, metric)
     require_choice("the task", benchmark.score, tuple(TASKS))
     return benchmark.score, TASKS[benchmark.score]
 
@@ -169,6 +172,15 @@ def _read(answers: pd.DataFrame) -> pd.DataFrame:
     return with_blanks(answers).assign(prompt=list(map(without_notation, prompts)), kind=kinds, ending=endings)
 
 
+def _score_with_unread(task: Task, answers: pd.DataFrame, **settings: Any) -> pd.DataFrame:
+    """Scorers of free text have no ``unparsed``, though a reply may be all thinking."""
+    scores = task.score(answers, **settings)
+    if (scores["metric"] == "unparsed").any():
+        return scores
+    is_unread = pd.Series([reading is None for reading in task.read(answers, **settings)])
+    return pd.concat([scores, score_rows(answers, {"unparsed": is_unread})], ignore_index=True)
+
+
 def _score_each(score: Callable[[Any, str], float | None], metric: str, answers: pd.DataFrame) -> pd.DataFrame:
     """A reply that is absent, or that the function cannot read, scores 0."""
     values = np.full(len(answers), math.nan)
@@ -186,6 +198,11 @@ def _score_each(score: Callable[[Any, str], float | None], metric: str, answers:
         values[position] = math.nan if value is None else value
     scores = pd.Series(values, answers.index)
     return score_rows(answers, {metric: scores.fillna(0.0), "unparsed": scores.isna()})
+
+
+def _texts_read(answers: pd.DataFrame) -> list[str | None]:
+    """What a user's function is given. It may be costly, so its own None is known only from the scores."""
+    return [without_thinking(text_of(reply)).strip() or None for reply in answers["reply"]]
 
 
 def _deaf(
@@ -208,6 +225,9 @@ def _tables(
 
     if "label" in scores:
         tables |= {"averages": partial(averages), "classes": partial(per_class, scores, bootstrap=bootstrap)}
+    inputs = pd.Series(answers["system"].unique()).str.extract(_RUN_UNDER_INPUT).groupby("system", dropna=False)
+    if all("both" in set(conditions) and len(conditions) > 1 for _, conditions in inputs["condition"]):
+        tables["input_gains"] = partial(_input_gains, scores, bootstrap)
     if official is None:
         return dict(tables)
 
@@ -219,10 +239,18 @@ def _tables(
     return tables | {name: partial(lambda name: under_both_rules()[name], name) for name in OFFICIAL_TABLES}
 
 
-def _show(answers: pd.DataFrame) -> pd.DataFrame:
-    def as_text(cell: Any) -> str:
-        return " | ".join(map(text_of, cell)) if isinstance(cell, list | tuple) else text_of(cell)
+def _input_gains(scores: pd.DataFrame, bootstrap: Bootstrap) -> pd.DataFrame:
+    runs = scores["system"].astype(str).str.extract(_RUN_UNDER_INPUT)
+    return compare_inputs(scores.assign(**runs)[~scores["metric"].isin(BOOKKEEPING)], bootstrap=bootstrap)
 
-    replies = answers["reply"].map(as_text)
-    readings = replies.map(lambda reply: without_thinking(reply).strip())
-    return answers[["question"]].assign(reply=replies, reading=readings, reference=answers["reference"].map(as_text))
+
+def _show(read: Callable[[pd.DataFrame], list[Any]], answers: pd.DataFrame) -> pd.DataFrame:
+    is_lost = answers["ending"].notna() & (answers["ending"] != "cut off")
+    readings = [None if reading is None else _as_text(reading) or "(none)" for reading in read(answers)]
+    texts = {name: answers[name].map(_as_text) for name in ("reply", "reference")}
+    return answers[["question"]].assign(**texts, reading=pd.Series(readings, answers.index, object).mask(is_lost, None))
+
+
+def _as_text(cell: Any) -> str:
+    cell = cell.tolist() if isinstance(cell, np.ndarray) else cell
+    return " | ".join(map(text_of, cell)) if isinstance(cell, list | tuple) else text_of(cell)

@@ -148,6 +148,17 @@ def caption_of(reply: Any, references: Sequence[str] = ()) -> str:
     return without_preamble(without_special_tokens(text), "caption", references)
 
 
+def captions_read(answers: pd.DataFrame, **_settings: Any) -> list[str | None]:
+    """Each reply as it is scored; None for one without a word."""
+    captions = map(caption_of, answers["reply"], map(_references_in, answers["reference"]))
+    return [caption if words_of(caption) else None for caption in captions]
+
+
+def _references_in(cell: Any) -> list[str]:
+    listed = list_of(cell)
+    return [text.strip() for text in ([text_of(cell)] if listed is None else listed) if words_of(text)]
+
+
 def warn_of_cut_replies(answers: pd.DataFrame, positions: Sequence[int], kept: str) -> None:
     """Name each system whose replies at these positions were cut. `kept` says what part of them is scored."""
     for (system, condition), ids in answers.iloc[positions].groupby(["system", "condition"], sort=False)["id"]:
@@ -161,8 +172,7 @@ def grade_captions(answers: Answers, graders: Mapping[str, Grader]) -> pd.DataFr
     answers = as_answers(answers)
     captions, references, cut = [], [], []
     for position, (cell, reply) in enumerate(zip(answers["reference"], answers["reply"], strict=True)):
-        listed = list_of(cell)
-        texts = [text.strip() for text in ([text_of(cell)] if listed is None else listed) if words_of(text)]
+        texts = _references_in(cell)
         if not texts:
             raise reference_error(answers, position, "the reference caption is empty")
         if any(len(words_of(text)) > MAX_CAPTION_WORDS for text in texts):

@@ -38,7 +38,8 @@ def _pairs(answers: pd.DataFrame) -> list[tuple[str, str]]:
 
 def _each(measure: Callable[[str, str], dict[str, float]], answers: pd.DataFrame) -> pd.DataFrame:
     once = cache(measure)
-    with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's and NLTK's, about poor replies
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", module="mir_eval|nltk")  # about poor replies
         rows = [once(reference, reply) for reference, reply in _pairs(answers)]
     return score_rows(answers, dict(pd.DataFrame(rows, answers.index).items()))
 

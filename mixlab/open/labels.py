@@ -124,13 +124,21 @@ def score_labels(answers: Answers, vocabulary: Vocabulary | None = None) -> pd.D
         for position, (true, found) in enumerate(zip(truth, said, strict=True))
         for label in sorted(true | found)
     ]
-    silent = [
-        not found and not find_mentions(tokens_of(without_thinking(text_of(reply))), lexicon)
-        for reply, found in zip(answers["reply"], said, strict=True)
-    ]
+    silent = [not labels and _is_silent(reply, lexicon) for reply, labels in zip(answers["reply"], said, strict=True)]
     whole = {"accuracy": pd.Series(map(set.__eq__, truth, said)), "unparsed": pd.Series(silent)}
     by_class = count_rows(answers, cells)
     return pd.concat([by_class, score_rows(answers.assign(label=""), whole, ["label"])], ignore_index=True)
+
+
+def _is_silent(reply: Any, lexicon: Lexicon) -> bool:
+    return not find_mentions(tokens_of(without_thinking(text_of(reply))), lexicon)
+
+
+def labels_read(answers: pd.DataFrame, vocabulary: Vocabulary | None = None) -> list[list[str] | None]:
+    """The labels of each reply: none for one that only denies some, and None for one that mentions none."""
+    lexicon = reference_labels(answers, vocabulary)[1]
+    pairs = zip(answers["reply"], asserted_in(answers["reply"], lexicon), strict=True)
+    return [sorted(labels) if labels or not _is_silent(reply, lexicon) else None for reply, labels in pairs]
 
 
 def count_rows(answers: pd.DataFrame, cells: list[Any]) -> pd.DataFrame:

@@ -13,7 +13,7 @@ from mixlab.io.errors import InputError, caveat, excerpt, require_choice
 from mixlab.io.progress import progress
 from mixlab.io.thinking import without_thinking
 from mixlab.open.captions import warn_of_cut_replies
-from mixlab.open.labels import asserted, asserted_in, count_rows, reference_labels
+from mixlab.open.labels import asserted, asserted_in, count_rows, labels_read, reference_labels
 from mixlab.open.mentions import Vocabulary, lexicon_of
 from mixlab.open.pairing import Answers, as_answers, reference_error
 from mixlab.stats.influence import average_precision_values, roc_auc_values, standardised_r2_values
@@ -94,10 +94,23 @@ def score_music_task(answers: Answers, task: str, *, vocabulary: Vocabulary | No
                 cut.append(position)
         for pairs in (truth, estimate) if task == "melody" else ():
             pairs[:, 0] = _from_excerpt(pairs[:, 0], *excerpts[position])
-        with warnings.catch_warnings(action="ignore", category=UserWarning):  # mir_eval's, about empty answers
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="mir_eval")  # about empty answers
             rows.append(measure(truth, estimate) | {"unparsed": not len(estimate)})
     warn_of_cut_replies(answers, cut, f"their first {MAX_TIMES:,} times")
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
+
+
+def music_read(answers: pd.DataFrame, task: str, *, vocabulary: Vocabulary | None = None) -> list[Any]:
+    """What `score_music_task` reads in each reply; None where that is ``unparsed``."""
+    if task == "tags":
+        return [labels or None for labels in labels_read(answers, vocabulary)]
+    replies = [reply for _, reply in _texts(answers)]
+    if task == "technique":
+        return [read_techniques(reply) or ([] if _NO_TECHNIQUE.search(reply) else None) for reply in replies]
+    if task in ("arousal", "valence"):
+        return [None if np.isnan(rating) else rating for rating in map(read_rating, replies)]
+    return [reading if len(reading) else None for reading in map(_READ_AND_MEASURE[task][0], replies)]
 
 
 def _texts(answers: pd.DataFrame) -> list[tuple[str, str]]:

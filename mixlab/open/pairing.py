@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections import Counter
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, TypeAlias
@@ -39,6 +40,7 @@ _ITEM_ROLES |= {
     "reference": (*ROLES.names["reference"], "caption"),
 }
 _REFERENCE_ROLES = ROLES._replace(names=_ITEM_ROLES, flag="--columns")
+_ANNOTATIONS = ("target", "labels", "label", "relevant", "caption")
 _NUMBERED_CAPTIONS = tuple(f"caption_{number}" for number in range(1, 10))  # as in Clotho
 _COLUMNS = ["system", "condition", "id", "clip", "question", "reply", "reference", "source", "place"]
 _FURTHER = {"ending": None, "audio": (), "start": math.nan, "seconds": math.nan}  # with their values where unknown
@@ -116,7 +118,7 @@ def reply_form(
     shared = {role: name for role, name in of_items.items() if role == "id" or role in chosen}
     return ReplyForm(
         _clues,
-        partial(_find_references, {}, bool(len(items))),
+        partial(_find_references, {}, bool(len(items)), "reference" in chosen),
         rows=lambda origin, expected: _laid_out(layout, plain_rows(origin, [*expected, *_NUMBERED_CAPTIONS])),
         columns={role: name for role, name in chosen.items() if role not in shared},
         columns_if_present={role: name for role, name in shared.items() if role != "reference"},
@@ -156,12 +158,19 @@ def read_references(
     roles = _REFERENCE_ROLES.find(header, chosen, rows[0].path)
     if "reference" not in roles and not present(header, _NUMBERED_CAPTIONS):
         raise _REFERENCE_ROLES.missing("reference", header, rows[0].path)
+    if "reference" not in chosen:
+        _refuse_two_references(header, roles, rows[0].path)
 
     items: dict[str, Item] = {}
+    n_rows: Counter[str] = Counter()
+    is_cmi = len(present(header, ("instruction", "uuid", "task_type"))) == 3  # it asks each row, even of one excerpt
     for number, row in enumerate(of_split(rows, split), 1):
         item = _item(row, roles, f"row {number}" * roles.keys().isdisjoint(("id", "audio", "clip")))
         if not item["id"] or item["reference"] is None:
             raise row.error("the row has no reference" if item["id"] else "the id is missing")
+        n_rows[item["id"]] += 1
+        if is_cmi and n_rows[item["id"]] > 1:
+            item["id"] += f"#{n_rows[item['id']]}"
         first = items.setdefault(item["id"], item)
         if any(first[name] != item[name] for name in ("audio", "question")):
             cause = f"the id {excerpt(item['id'])} has another audio file or question at {_place(first)}"
@@ -171,6 +180,14 @@ def read_references(
     table = pd.DataFrame(list(items.values()), dtype=object).astype({"start": float, "seconds": float})
     table.attrs |= {"columns": roles, "key_column": roles.get("reference", "caption_1")}
     return table
+
+
+def _refuse_two_references(header: list[str], roles: Mapping[str, str], path: object) -> None:
+    """Which of a clip's annotations is the reference depends on the task."""
+    annotations = present([name for name in header if name != roles.get("reply")], _ANNOTATIONS)
+    if len(annotations) > 1 and roles.get("reference") in annotations:
+        cause = f"the columns {' and '.join(annotations)} could each be the reference"
+        raise InputError(f"{cause}; choose with --columns reference={annotations[-1]}", path)
 
 
 def _place(item: Item) -> str:
@@ -231,7 +248,9 @@ def _item(row: Row, columns: Mapping[str, str], fallback_id: str) -> Item:
     }
 
 
-def _find_references(tasks: dict[object, str], has_items: bool, file: ReplyFile, is_needed: bool) -> None:
+def _find_references(
+    tasks: dict[object, str], has_items: bool, is_chosen: bool, file: ReplyFile, is_needed: bool
+) -> None:
     """Give the replies the items that they carry. `tasks` keeps the question of each folder of CMI-Bench's."""
     if has_items:
         return
@@ -240,6 +259,8 @@ def _find_references(tasks: dict[object, str], has_items: bool, file: ReplyFile,
         if is_needed:
             raise _REFERENCE_ROLES.missing("reference", header, file.path)
         return
+    if not is_chosen:
+        _refuse_two_references(header, file.columns, file.path)
     # CMI-Bench's replies have a row for each caption of a clip or line of a song.
     is_cmi = "audioid" in header
     question = file.replies[0].clues.text

@@ -68,6 +68,11 @@ def score_rankings(answers: Answers, *, k: int | Sequence[int] = (1, 5, 10), pre
     return score_rows(answers, dict(pd.DataFrame(rows).items()))
 
 
+def rankings_read(answers: pd.DataFrame, **_settings: Any) -> list[list[str] | None]:
+    """Each reply's names as they are matched, best first; None for no name."""
+    return [_names(_ranking_in(reply)) or None for reply in answers["reply"]]
+
+
 def _ranking_in(reply: Any) -> Any:
     """A reply without its thinking, a code fence, a line that announces the list, or an object around it."""
     if isinstance(reply, str):

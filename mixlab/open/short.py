@@ -33,7 +33,7 @@ def score_short_answers(answers: pd.DataFrame) -> pd.DataFrame:
         wanted = _words(text_of(reference))
         if not wanted or len(text_of(reference)) > MAX_CHARS:
             raise reference_error(answers, position, f"a reference needs a word, and at most {MAX_CHARS:,} characters")
-        text = without_special_tokens(without_thinking(text_of(reply)))
+        text = _text(reply)
         if len(text) > MAX_CHARS:
             cut.append(position)
         said = _words(text[-MAX_CHARS:])
@@ -43,6 +43,15 @@ def score_short_answers(answers: pd.DataFrame) -> pd.DataFrame:
         rows.append({"exact": wanted == said, "word_f1": word_f1, "similarity": similarity, "unparsed": not said})
     warn_of_cut_replies(answers, cut, f"their last {MAX_CHARS:,} characters")
     return score_rows(answers, dict(pd.DataFrame(rows, answers.index).items()))
+
+
+def short_answers_read(answers: pd.DataFrame) -> list[str | None]:
+    """The words that are compared; None for no word."""
+    return [" ".join(_words(_text(reply)[-MAX_CHARS:])) or None for reply in answers["reply"]]
+
+
+def _text(reply: object) -> str:
+    return without_special_tokens(without_thinking(text_of(reply)))
 
 
 def _words(text: str) -> list[str]:

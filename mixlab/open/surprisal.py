@@ -59,6 +59,11 @@ def _curve(reply: Any) -> np.ndarray:
     return np.where(np.isfinite(values), values, np.nan) if is_curve else np.empty(0)
 
 
+def curves_read(answers: pd.DataFrame, **_settings: Any) -> list[str | None]:
+    """How many frames each reply has; None for one that is no curve."""
+    return [f"{len(curve):,} frames" if len(curve) else None for curve in map(_curve, answers["reply"])]
+
+
 def _annotations(answers: pd.DataFrame, level: str, frame_seconds: float) -> Iterator[list[dict[str, Any]]]:
     if not frame_seconds > 0:
         raise InputError(f"frame_seconds must be above 0, not {frame_seconds}")
@@ -102,7 +107,7 @@ def score_repetition(
 
 def repetition_test(
     answers: pd.DataFrame, *, frame_seconds: float = FRAME_SECONDS, first_frame: int = 0, level: str = LEVELS[0]
-) -> dict[str, pd.DataFrame]:
+) -> pd.DataFrame:
     """The owners' one-sided t test. Unlike our interval, it takes the returns in a piece to be independent.
 
     A return counts once, with its mean over the trials of its piece.
@@ -117,7 +122,7 @@ def repetition_test(
         p = ttest_1samp(values, 0, alternative="greater").pvalue if len(set(values)) > 1 else np.nan
         mean = values.mean() if len(values) else np.nan
         rows.append({"system": answers["system"].iloc[run[0]], "returns": len(values), "fall": mean, "p": p})
-    return {"repetition_test": pd.DataFrame(rows)}
+    return pd.DataFrame(rows)
 
 
 def score_boundaries(

@@ -2,23 +2,25 @@
 
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mixlab.open import bass, surprisal
 from mixlab.open.captioning import score_captions
-from mixlab.open.labels import score_labels
-from mixlab.open.music_tasks import score_music_task
-from mixlab.open.rankings import score_rankings
-from mixlab.open.short import score_short_answers
+from mixlab.open.captions import captions_read
+from mixlab.open.labels import labels_read, score_labels
+from mixlab.open.music_tasks import music_read, score_music_task
+from mixlab.open.rankings import rankings_read, score_rankings
+from mixlab.open.short import score_short_answers, short_answers_read
 from mixlab.running.benchmark import MARGIN
 
 
 class Task(NamedTuple):
-    """`score` takes a table from `read_answers` and, by name, any of `settings`."""
+    """`score` and `read` take a table from `read_answers` and, by name, any of `settings`."""
 
     score: Callable[..., pd.DataFrame]
+    read: Callable[..., list[Any]]  # what `score` reads in each reply; None where it counts as unread
     metric: str
     settings: tuple[str, ...] = ()
     margin: float = MARGIN
@@ -26,33 +28,30 @@ class Task(NamedTuple):
     tables: Mapping[str, Callable[..., pd.DataFrame]] = {}  # further ones, each from a `Scored` and the settings
 
 
-def _music(task: str) -> Callable[..., pd.DataFrame]:
-    return partial(score_music_task, task=task)
+def _music(task: str, metric: str, *settings: str, **further: Any) -> Task:
+    return Task(partial(score_music_task, task=task), partial(music_read, task=task), metric, settings, **further)
 
 
 _FRAMES = ("frame_seconds", "first_frame", "level")
-_REPETITION_TEST = {
-    "repetition_test": lambda scored, **settings: surprisal.repetition_test(scored.answers, **settings)[
-        "repetition_test"
-    ]
-}
+_REPETITION_TEST = {"repetition_test": lambda scored, **settings: surprisal.repetition_test(scored.answers, **settings)}
+_curves = partial(Task, read=surprisal.curves_read, settings=_FRAMES, max_dealt=3_000)
 TASKS = {
-    "captions": Task(score_captions, "meteor", ("metrics",), margin=0.02, max_dealt=3_000),
-    "labels": Task(score_labels, "f1", ("vocabulary",)),
-    "rankings": Task(score_rankings, "mrr", ("k",)),
-    "tags": Task(_music("tags"), "roc_auc", ("vocabulary",), margin=0.02),
-    "key": Task(_music("key"), "key_score"),
-    "beats": Task(_music("beats"), "beat_f", max_dealt=3_000),
-    "melody": Task(_music("melody"), "melody_accuracy", max_dealt=2_000),
-    "lyrics": Task(_music("lyrics"), "wer", max_dealt=3_000),
-    "arousal": Task(_music("arousal"), "r2"),
-    "valence": Task(_music("valence"), "r2"),
-    "technique": Task(_music("technique"), "f1", ("vocabulary",), max_dealt=3_000),
-    "short": Task(score_short_answers, "word_f1", max_dealt=5_000),
-    "collaboration": Task(bass.score_collaboration, "accuracy"),
-    "attributes": Task(bass.score_attributes, "accuracy"),
-    "sections": Task(bass.score_sections, "iou", max_dealt=5_000),
-    "section-lyrics": Task(bass.score_lyrics, "wer", max_dealt=2_000),
-    "repetition": Task(surprisal.score_repetition, "fall", _FRAMES, max_dealt=3_000, tables=_REPETITION_TEST),
-    "boundaries": Task(surprisal.score_boundaries, "boundary_f1", _FRAMES, margin=0.02, max_dealt=3_000),
+    "captions": Task(score_captions, captions_read, "meteor", ("metrics",), margin=0.02, max_dealt=3_000),
+    "labels": Task(score_labels, labels_read, "f1", ("vocabulary",)),
+    "rankings": Task(score_rankings, rankings_read, "mrr", ("k",)),
+    "tags": _music("tags", "roc_auc", "vocabulary", margin=0.02),
+    "key": _music("key", "key_score"),
+    "beats": _music("beats", "beat_f", max_dealt=3_000),
+    "melody": _music("melody", "melody_accuracy", max_dealt=2_000),
+    "lyrics": _music("lyrics", "wer", max_dealt=3_000),
+    "arousal": _music("arousal", "r2"),
+    "valence": _music("valence", "r2"),
+    "technique": _music("technique", "f1", "vocabulary", max_dealt=3_000),
+    "short": Task(score_short_answers, short_answers_read, "word_f1", max_dealt=5_000),
+    "collaboration": Task(bass.score_collaboration, bass.read_collaboration, "accuracy"),
+    "attributes": Task(bass.score_attributes, bass.read_attributes, "accuracy"),
+    "sections": Task(bass.score_sections, bass.read_sections, "iou", max_dealt=5_000),
+    "section-lyrics": Task(bass.score_lyrics, bass.read_lyrics, "wer", max_dealt=2_000),
+    "repetition": _curves(surprisal.score_repetition, metric="fall", tables=_REPETITION_TEST),
+    "boundaries": _curves(surprisal.score_boundaries, metric="boundary_f1", margin=0.02),
 }

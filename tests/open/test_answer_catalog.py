@@ -16,8 +16,10 @@ from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
 from mixlab.open.records import RECORDS
 from mixlab.open.short import _partial_similarity
+from mixlab.running.benchmark import answers_to
 
-pytestmark = pytest.mark.slow
+# Most tests have only a few of a benchmark's items.
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:this copy of|the replies carry")]
 
 NO_INTERVALS = mixlab.Bootstrap(resamples=0)
 CMI = [name for name in RECORDS if name.startswith("cmi/") and name != "cmi/melody"]
@@ -35,8 +37,8 @@ def scores_of(name, replies, **options):
 def test_cmi_bench_has_its_size_and_its_owners_scores(name, cmi, shared):
     record, owners = RECORDS[name], pd.read_csv(shared / "data/cmi/owners_scores.csv")
     owners = owners[owners["task"] == record.reply_files[2:-2]]
-    family = mixlab.load_benchmark(name, rule="official", replies_only=True).family
-    answers = family.read(cmi / "results" if len(owners) else cmi / "results/flamingo")
+    benchmark = mixlab.load_benchmark(name, rule="official", replies_only=True)
+    answers = answers_to(benchmark, cmi / "results" if len(owners) else cmi / "results/flamingo").answers
     assert answers["id"].nunique() == record.size
     if len(owners):
         ours = mixlab.summarize_classes(record.official.score(answers), bootstrap=NO_INTERVALS)
@@ -95,7 +97,7 @@ def test_audiocapbench_loads_from_its_lists_and_from_its_owners_results(shared, 
 
 
 def test_msu_bench_gives_the_model_its_score_as_text_and_says_whether_it_read(shared, tmp_path):
-    with pytest.warns(MixlabWarning, match="language models vote"):
+    with pytest.warns(MixlabWarning, match="language models vote|this copy of"):
         items = mixlab.load_benchmark("msu-bench", data=shared / "data/msu_bench/msu-bench.xlsx").items
         assert (len(items), items["clip"].nunique(), set(items["level"])) == (1800, 150, set("1234"))
         composers = items[items["question"] == "Who is the composer?"]
@@ -236,7 +238,7 @@ def test_bass_shuffles_the_choices_of_which_the_hub_lists_the_key_first(tmp_path
 @pytest.mark.parametrize(("name", "file", "size"), [("cmi/lyrics", "DSing", 482), ("cmi/sdd", "SDD", 1106)])
 def test_cmi_bench_asks_every_row_of_its_question_file(name, file, size, cmi):
     benchmark = mixlab.load_benchmark(name, data=cmi / f"questions/CMI_{file}.jsonl")
-    answers = benchmark.family.read(cmi / "results/qwen2")
+    answers = answers_to(benchmark, cmi / "results/qwen2").answers
     theirs = json.loads((cmi / f"results/qwen2/qwen2_{file}.jsonl").read_text())
     assert len(benchmark.items) == size and answers["reply"].tolist() == [row["response"] for row in theirs]
 

@@ -72,9 +72,9 @@ def test_the_command_on_cmi_bench(shared, tmp_path, capsys, file, task, expected
     with tarfile.open(shared / "data/cmi/cmi.tar.xz") as archive:
         member = next(member for member in archive if member.name.endswith(f"flamingo_{file}.jsonl"))
         (tmp_path / "replies.json").write_bytes(archive.extractfile(member).read())
-    out = tmp_path / "result.json"
-    assert main(["answers", "--task", task, "--replies", str(tmp_path / "replies.json"), "--out", str(out)]) == 0
-    row = json.loads(out.read_text())["summary"][0]
+    out = tmp_path / "out"
+    assert main(["evaluate", "--task", task, "--replies", str(tmp_path / "replies.json"), "--out", str(out)]) == 0
+    row = json.loads((out / "result.json").read_text())["systems"][0]
     assert (round(row["deaf"], 3), row["deaf_system"]) == expected and not row["beats_deaf"]
     printed = capsys.readouterr().out
     assert expected[1] in printed and ("has seen the benchmark's other answers" in printed) == (task == "key")

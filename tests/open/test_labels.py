@@ -7,11 +7,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 
-from mixlab import Bootstrap, InputError, MixlabWarning, summarize
+from mixlab import Bootstrap, InputError, MixlabWarning, evaluate, summarize
 from mixlab.cli.main import main
 from mixlab.open.labels import read_labels, score_labels
 from mixlab.open.pairing import read_answers
-from mixlab.open.swap_test import swap_test
 from mixlab.stats.classes import summarize_classes
 
 QUICK = Bootstrap(resamples=200)
@@ -114,45 +113,46 @@ def test_cmi_rows_pair_by_excerpt_and_a_missing_reply_is_wrong(tmp_path):
     assert answers["clip"].tolist() == ["a", "a"]
     assert summarize(score_labels(answers)).set_index("metric").loc["accuracy", "score"] == 0.5
     (tmp_path / "m.jsonl").write_text(json.dumps(rows[0] | {"response": "Pop"}) + "\n" + json.dumps(rows[2]))
-    with pytest.raises(InputError, match=r"m\.jsonl, line 2: the reply has no id, and its audio"):
+    with pytest.raises(InputError, match=r"m\.jsonl, line 2: the reply has no id, its audio"):
         read_answers(tmp_path / "m.jsonl", tmp_path / "gold.jsonl")
-    with pytest.raises(InputError, match="no column of reply"):  # the gold answers are never scored in its place
+    with pytest.raises(InputError, match="no column of reference"):  # the gold answers are never scored in its place
         read_answers(tmp_path / "gold.jsonl")
 
 
 def test_doubtful_columns_are_never_chosen_in_silence():
     replies = pd.DataFrame({"id": [1], "reply": ["a dog"]})
     references = pd.DataFrame({"id": [1], "label": ["dog"], "caption": ["a dog barks"]})
-    with pytest.warns(MixlabWarning, match="read from 'label', not 'caption'"):
+    with pytest.raises(InputError, match="label and caption could each be the reference"):
         read_answers(replies, references)
+    with pytest.raises(InputError, match="label and caption could each be the reference"):
+        evaluate(replies=replies.merge(references), task="captions")
     assert read_answers(replies, references, columns={"reference": "caption"})["reference"].tolist() == ["a dog barks"]
     with pytest.raises(InputError, match="no column 'track'"):
         read_answers(replies, references, columns={"reference": "caption", "clip": "track"})
 
 
-def test_swap_test_tells_a_listener_from_a_constant_answer():
+def test_the_swap_tells_a_listener_from_a_constant_answer():
     truth = [LABELS[n % 8] for n in range(40)]
     rows = [
         {"system": system, "id": n, "reference": label, "reply": label if system == "listens" else "guitar"}
         for system in ("listens", "deaf")
         for n, label in enumerate(truth)
     ]
-    table = swap_test(pd.DataFrame(rows), score_labels, bootstrap=QUICK).query("metric == 'f1'").set_index("system")
-    assert table.loc["listens", "baseline"] == 1 and table.loc["listens", "low"] > 0.6
-    assert table.loc["deaf", "drop"] == 0 and table.loc["deaf", "noticed"] == 0.5
-    with pytest.raises(InputError, match="asked of two clips"):
-        swap_test(pd.DataFrame(rows).assign(question=lambda t: t["id"]), score_labels)
+    result = evaluate(replies=rows, task="labels", bootstrap=QUICK)
+    table = result.tables["swaps"].query("metric == 'f1'").set_index("system")
+    assert table.loc["listens", "unswapped"] == 1 and table.loc["listens", "drop_low"] > 0.6
+    assert table.loc["deaf", "drop"] == 0 and (result.summary["verdict"] == "listens").tolist() == [True, False]
+    apart = evaluate(replies=pd.DataFrame(rows).assign(question=lambda t: t["id"]), task="labels", bootstrap=QUICK)
+    assert apart.summary["reason"].str.contains("too few items share a prompt").all()
 
 
 def test_command(tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     (tmp_path / "r.csv").write_text("ID;Reply;Reference\n1;keys, no drums;piano\n2;drums;drums|piano\n", "utf-16")
     (tmp_path / "v.txt").write_text("piano | keys\ndrums\n")
-    command = ["answers", "--task", "labels", "--replies", "r.csv", "--out", "o.json", "--vocabulary", "v.txt"]
-    assert main([*command, "--swap-test"]) == 0
-    result = json.loads((tmp_path / "o.json").read_text())
-    assert [row["score"] for row in result["summary"] if row["metric"] == "f1"] == pytest.approx([0.8, 5 / 6])
-    assert result["swap_test"]
+    command = ["evaluate", "--task", "labels", "--replies", "r.csv", "--out", "o", "--vocabulary", "v.txt"]
+    assert main(command) == 0
+    assert pd.read_csv("o/averages.csv").query("metric == 'f1'")["score"].tolist() == pytest.approx([0.8, 5 / 6])
     (tmp_path / "v.txt").write_text("piano\n")
     assert main(command) == 1
     assert "r.csv, line 3: the reference 'drums' is not in the vocabulary" in capsys.readouterr().err

@@ -21,7 +21,7 @@ def answers_of(references, replies):
 
 def test_a_looping_caption_is_cut_and_scored():
     answers = answers_of(["a dog barks", "rain"], ["a dog", "rain falls " * 2501])
-    with pytest.warns(MixlabWarning, match=r"looper \(original\): 1 overlong .* first 5,000 words: item-1"):
+    with pytest.warns(MixlabWarning, match=r"looper: 1 overlong .* first 5,000 words: item-1"):
         scores = score_captions(answers, "rouge_l")
     assert scores["numerator"].tolist() == pytest.approx([0.8, 2 / 5001])
     with pytest.raises(InputError, match="the reference is longer"):
@@ -29,7 +29,7 @@ def test_a_looping_caption_is_cut_and_scored():
 
 
 def test_a_looping_short_answer_is_cut_and_scored():
-    with pytest.warns(MixlabWarning, match="looper .* last 20,000 characters"):
+    with pytest.warns(MixlabWarning, match="looper: .* last 20,000 characters"):
         scores = score_short_answers(answers_of(["Grieg"], ["hmm " * 6000 + "Grieg"]))
     assert scores.set_index("metric").loc["similarity", "numerator"] == 1
 
@@ -40,7 +40,7 @@ def test_a_looping_short_answer_is_cut_and_scored():
 )
 def test_too_many_times_are_cut_in_a_reply_and_refused_in_a_reference(monkeypatch, task, short, long):
     monkeypatch.setattr(music_tasks, "MAX_TIMES", 2)
-    with pytest.warns(MixlabWarning, match="looper .* first 2 times"):
+    with pytest.warns(MixlabWarning, match="looper: .* first 2 times"):
         assert score_music_task(answers_of([short], [long]), task)["numerator"].iloc[0] == 1
     with pytest.raises(InputError, match="the reference lists more than 2"):
         score_music_task(answers_of([long], [short]), task)
@@ -79,6 +79,6 @@ def test_equal_trials_move_no_score_and_narrow_no_interval(score, references, re
 
 def test_trials_add_no_returns_to_the_repetition_test():
     once = answers_of(*pieces())
-    expected, repeated = (repetition_test(table)["repetition_test"] for table in (once, pd.concat([once] * 3)))
+    expected, repeated = (repetition_test(table) for table in (once, pd.concat([once] * 3)))
     assert repeated["returns"].tolist() == expected["returns"].tolist() == [12]
     assert repeated["p"].tolist() == pytest.approx(expected["p"].tolist())

@@ -33,9 +33,9 @@ def test_word_metrics_equal_values_worked_by_hand():
     assert found["rouge_l"] == pytest.approx(5 / 6)
     assert found["meteor"] == pytest.approx(5 / 6 * (1 - 0.5 / 5**3))
     assert means(score_captions(answers((["rain falls", "dogs barking"], "dog barks"))))["rouge_l"] == 1
-    assert set(
-        means(score_captions(answers(("rain", ""), ("rain", "<think>rain</think>"), ("rain", None)))).values()
-    ) == {0}
+    with pytest.warns(MixlabWarning, match="lacks 1 replies"):
+        silent = score_captions(answers(("rain", ""), ("rain", "<think>rain</think>"), ("rain", None)))
+    assert set(means(silent).values()) == {0}
 
 
 def test_rouge_equals_the_librarys_own_tokenizer():
@@ -161,18 +161,19 @@ def test_tags_and_ratings_equal_scikit_learn():
     )
 
 
-def test_commands_for_captions_and_rankings(tmp_path, monkeypatch, capsys):
+def test_commands_for_captions_and_rankings(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "gold.csv").write_text("file_name,caption_1,caption_2\na.wav,rain falls,it pours\nb.wav,a dog barks,\n")
-    (tmp_path / "m.csv").write_text("file_name,caption\nb.wav,A dog barks.\na.wav,It pours\n")
-    command = ["answers", "--replies", "m.csv", "--out", "o.json"]
-    assert (
-        main([*command, "--task", "captions", "--references", "gold.csv", "--metrics", "rouge_l", "--swap-test"]) == 0
-    )
-    assert json.loads((tmp_path / "o.json").read_text())["swap_test"][0]["drop"] == 1
+    gold = "".join(f"{n}.wav,rain{n} falls{n},it{n} pours{n}\n" for n in range(9))
+    (tmp_path / "gold.csv").write_text(f"file_name,caption_1,caption_2\n{gold}b.wav,a dog barks,\n")
+    said = "".join(f"{n}.wav,It{n} pours{n} down\n" for n in range(9))
+    (tmp_path / "m.csv").write_text(f"file_name,caption\nb.wav,A dog barks down.\n{said}")
+    command = ["evaluate", "--replies", "m.csv", "--out", "o"]
+    assert main([*command, "--task", "captions", "--benchmark", "gold.csv", "--metrics", "rouge_l"]) == 0
+    (row,) = json.loads((tmp_path / "o/result.json").read_text())["systems"]
+    assert row["drop"] == pytest.approx(row["score"]) == (9 * 4 / 5 + 6 / 7) / 10
     (tmp_path / "m.csv").write_text("id,condition,ranking,relevant\n1,audio,x|a,a\n1,query,x|y,a\n1,both,a|x,a\n")
-    assert main([*command, "--task", "rankings", "-k", "1"]) == 0
-    assert "m both, mrr: gain over one input 0.500" in capsys.readouterr().out
+    assert main([*command, "--task", "rankings", "--settings", "k=1"]) == 0
+    assert pd.read_csv("o/input_gains.csv").set_index("metric").loc["mrr", ["system", "gain"]].tolist() == ["m", 0.5]
 
 
 def _first(scores, metric):

@@ -5,7 +5,7 @@ from types import SimpleNamespace
 import pandas as pd
 import pytest
 
-from mixlab.choice.replies import read_replies
+from mixlab import evaluate
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
 from mixlab.open.pairing import read_answers, read_references
@@ -39,7 +39,7 @@ def test_replies_without_ids_pair_whatever_their_order_and_root(tmp_path):
         {"instruction": "Lyrics?", "output": text, "audio_path": [f"data/{path}"], "audio_start": at, "audio_end": 9}
         for path, text, at in lines
     )
-    with pytest.warns(MixlabWarning, match=r"2 file\(s\) answer other references"):
+    with pytest.warns(MixlabWarning, match=r"2 file\(s\) answer other items"):
         joined = read_answers(tmp_path / "results", references)
     for answers in (joined, read_answers(tmp_path / "results", pattern="*_songs.*")):
         assert answers["reply"].tolist() == 2 * [f"{path} {text}" for path, text, _ in lines]
@@ -49,7 +49,7 @@ def test_replies_without_ids_pair_whatever_their_order_and_root(tmp_path):
     )
     with pytest.raises(InputError, match="the files of x answer several tasks"):
         read_answers(tmp_path / "results")
-    with pytest.raises(InputError, match="fit no single row"):
+    with pytest.raises(InputError, match="fit no single item"):
         read_answers([cmi("c/3.wav", "hey", question="Lyrics?")], references)
 
 
@@ -81,17 +81,17 @@ def test_a_run_keeps_how_each_reply_ended():
     original = [{"id": "a", "reply": "dog", "status": "complete"}, {"id": "b", "reply": None, "status": "failed"}]
     swap = [{"id": "a", "reply": "cat", "status": "complete", "audio_from": "b"}]
     run = SimpleNamespace(rows={"original": [row | labels for row in original], "swap": [swap[0] | labels]})
-    with pytest.warns(MixlabWarning, match="lacks 1 replies|1 replies were cut off, empty, failed"):
+    with pytest.warns(MixlabWarning, match=r"did not end well \(1 failed\)"):
         answers = read_answers(run, pd.DataFrame({"id": ["a", "b"], "reference": ["dog", "cat"]}))
-    assert answers["ending"].tolist() == [None, "failed", None, "missing"]
-    assert answers.loc[2, ["system", "condition", "audio_from", "seconds"]].tolist() == ["My DSP", "swap", "b", 2.5]
-    kept = [(reply["condition"], reply["ending"], reply.get("audio_from")) for reply in read_replies([run])]
-    assert kept == [("original", None, None), ("original", "failed", None), ("swap", None, "b")]
+    kept = answers[["condition", "ending", "audio_from"]].fillna("").to_numpy().tolist()
+    assert kept == [["original", "", ""], ["original", "failed", ""], ["swap", "", "b"]]
+    assert answers.loc[2, ["system", "seconds"]].tolist() == ["My DSP", 2.5]
 
 
 def replies_of_both_readers(rows):
     references = pd.DataFrame({"id": ["a", "b"], "reference": "x"})
-    return [reply["reply"] or "" for reply in read_replies(rows)], read_answers(rows, references)["reply"].tolist()
+    questions = references.assign(question="Which?", A="x", B="y")
+    return evaluate(questions, replies=rows).items["reply"].tolist(), read_answers(rows, references)["reply"].tolist()
 
 
 def test_a_file_may_mix_the_names_of_its_replies_but_a_guess_never_fills_a_gap(tmp_path):
@@ -110,5 +110,5 @@ def test_usual_caption_layouts_and_errors_in_the_file_s_own_spelling():
     assert read_answers([{"youtube_id": "v", "caption": "x"}], audiocaps)["reference"][0] == ["a creak", "a squeak"]
     dcase = [{"file_name": "a.wav", "caption_predicted": "x", "caption_1": "y"}]
     assert read_answers(dcase).loc[0, ["reply", "reference"]].tolist() == ["x", ["y"]]
-    with pytest.raises(InputError, match=r"'My Text', 'gold_1'.*--columns reply=NAME"):
+    with pytest.raises(InputError, match=r"'My Text', 'gold_1'.*--reply-columns reply=NAME"):
         read_answers([{"My Text": "x", "gold_1": "y"}])
