@@ -100,7 +100,7 @@ def load(
         deaf=_deaf,
         show=_show,
         categories=_categories,
-        tables=partial(_tables, rule),
+        tables=partial(_tables, rule, wanted.record.name if wanted.record and wanted.record.official else ""),
         about=lambda: {"rule": rule, "note": note},
         files=wanted.files(other_paths=media_paths),
         get_items=wanted.later(items_in),
@@ -197,7 +197,7 @@ def _categories(answers: pd.DataFrame) -> list[str]:
     return [name for name in category_columns(answers) if name not in (*REPLY_COLUMNS, *_ADDED_COLUMNS)]
 
 
-def _tables(rule: str, scored: Scored) -> dict[str, Callable[[], pd.DataFrame]]:
+def _tables(rule: str, name: str, scored: Scored) -> dict[str, Callable[[], pd.DataFrame]]:
     answers, bootstrap = scored.answers, scored.bootstrap
     tables = {
         "chance": partial(chance_table, answers, bootstrap),
@@ -206,15 +206,17 @@ def _tables(rule: str, scored: Scored) -> dict[str, Callable[[], pd.DataFrame]]:
     if "file_letter" in answers:
         tables["letter_differences"] = partial(reading_differences, answers)
 
+    official = rule if rule in RECORDS else name or "official"
+
     @cache
     def under_both_rules() -> dict[str, pd.DataFrame]:
         with hypothetically():
             ours = answers if rule == "tolerant" else read_choices(answers, "tolerant")
-            return rule_tables(ours, read_choices(answers, rule if rule in RECORDS else "official"), bootstrap)
+            return rule_tables(ours, read_choices(answers, official), bootstrap)
 
     records = [RECORDS.get(name) for name in answers["benchmark"].unique()]
-    if rule in RECORDS or all(record and record.official for record in records):
-        return tables | {name: partial(lambda name: under_both_rules()[name], name) for name in OFFICIAL_TABLES}
+    if official in RECORDS or all(record and record.official for record in records):
+        return tables | {key: partial(lambda key: under_both_rules()[key], key) for key in OFFICIAL_TABLES}
     return dict(tables)
 
 

@@ -17,9 +17,9 @@ from mixlab.stats.summary import score_rows, summarize
 
 RULES = ("tolerant", "official", *records.RULES)
 SECOND_READER = "second reader"  # the ``how`` of its readings
+BY_WORDS = ("text", "mention")  # readings that need no order of the options
 
 _RUN = ["system", "condition"]
-_BY_WORDS = ("text", "mention")  # readings that need no order of the options
 _FEW = 0.1  # of a run's replies
 
 
@@ -83,7 +83,7 @@ def _is_right(answers: pd.DataFrame, how: str = "") -> pd.Series:
 
 def with_letters_checked(answers: pd.DataFrame) -> pd.DataFrame:
     """Refuse a run whose letters or numbers cannot be tied to options. A few such replies count as unread."""
-    is_unordered = answers["shuffled"] & (answers["choice"] >= 0) & ~answers["how"].isin(_BY_WORDS)
+    is_unordered = answers["shuffled"] & (answers["choice"] >= 0) & ~answers["how"].isin(BY_WORDS)
     unread = answers.loc[answers["choice"] < 0, "reply"]
     is_number = unread.map(lambda reply: bool(re.fullmatch(r"\d{1,2}", id_of(reply))))
     is_at_odds = answers["how"] == "letter and text disagree"

@@ -1,5 +1,6 @@
 """Which column plays which role in a file of questions: by the usual names, the catalog, or the user's word."""
 
+from functools import lru_cache
 from pathlib import Path
 
 from mixlab.choice.records import RECORDS, Layout
@@ -20,7 +21,19 @@ _USUAL_NAMES = {
     "distractors": ("distractors",),
     "answer_index": ("answer_index",),
     "answer_letter": ("true_letter", "answer_letter", "correct_letter"),
-    "answer": ("answer", "correct_answer", "true_answer", "key", "answer_gt", "ground_truth", "gold", "reference"),
+    "answer": (
+        "answer",
+        "correct_answer",
+        "true_answer",
+        "key",
+        "answer_gt",
+        "ground_truth",
+        "gold",
+        "reference",
+        "gt",
+        "target",
+        "label",
+    ),
     "audio": ("audio", "audio_path", "audio_id", "audio_file"),
     "clip": ("clip", "clip_id"),
 }
@@ -59,6 +72,12 @@ def recognise(rows: list[Row], columns: Columns | None = None) -> tuple[str, lis
                 roles = {role: names for role, names in roles.items() if role not in rivals}
         roles |= {role: names for role, names in chosen.items() if names}
     return benchmark, rows, roles
+
+
+@lru_cache(maxsize=64)
+def usual_roles_among(keys: tuple[str, ...]) -> dict[str, list[str]]:
+    """The columns of each role by their usual names, for a caller that asks row by row."""
+    return _usual_roles(set(keys))
 
 
 def read_log(path: Path) -> list[Row]:

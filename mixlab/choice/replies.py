@@ -7,7 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from mixlab.choice.choices import explain_choice
-from mixlab.choice.layouts import EXPECTED_COLUMNS, KEY_ROLES, Columns, read_log, recognise, with_logged_replies
+from mixlab.choice.grading import BY_WORDS
+from mixlab.choice.layouts import (
+    EXPECTED_COLUMNS,
+    KEY_ROLES,
+    Columns,
+    read_log,
+    recognise,
+    usual_roles_among,
+    with_logged_replies,
+)
 from mixlab.choice.loading import REPEAT_MARK, parse_questions, position_of
 from mixlab.choice.table import plain
 from mixlab.io.cells import LETTERS, Row, options_of, read_rows, split_options, suffix_of, text_of
@@ -163,6 +172,7 @@ def _as_shown(question: Item, reply: Reply, file: ReplyFile) -> Item:
     if carried and (carried["options"], carried["answer"]) == (question["options"], question["answer"]):
         return question | {"shuffled": carried["shuffled"]}
     shown = _options_seen(reply.clues) if carried is None else [] if carried["shuffled"] else list(carried["options"])
+    shown = shown or _in_columns(question, reply.row)
     if not shown:
         _check_order(question, reply, file)
         return question
@@ -184,21 +194,35 @@ def _as_shown(question: Item, reply: Reply, file: ReplyFile) -> Item:
     return question | changed
 
 
+def _in_columns(question: Item, row: Row) -> list[str]:
+    """Options that have a column each. Columns A to D may also hold probabilities, which are no options."""
+    texts = [text_of(row.get(name)) for name in usual_roles_among(tuple(row.cells)).get("options", ())]
+    options = [text for text in texts if text.strip()]
+    return options if sorted(map(plain, options)) == sorted(map(plain, question["options"])) else []
+
+
 def _check_order(question: Item, reply: Reply, file: ReplyFile) -> None:
-    """Where the options as shown are unknown, the letter of the key tells whether they had the benchmark's order."""
-    options, column = question["options"], file.columns.get("key_letter") or file.columns.get("reference", "")
-    letter = text_of(reply.row.get(column))
-    stated = position_of(letter, options, "answer_letter")
-    if stated < 0 or plain(options[stated]) == plain(question["answer_text"]):
+    """Where the options as shown are unknown, the key's letter or index tells if they had the benchmark's order."""
+    usual = usual_roles_among(tuple(reply.row.cells))
+    names = [file.columns.get("key_letter"), *usual.get("answer_index", ()), file.columns.get("reference")]
+    column = next(filter(None, names), "") or next(iter(usual.get("answer", ())), "")
+    if column_key(column) == column_key(file.columns["reply"]):
         return
-    if "key_letter" not in file.columns and position_of(letter, options) >= 0:  # an option that looks like a letter
+    options, key = question["options"], text_of(reply.row.get(column))
+    # An index may count from 0 or from 1.
+    places = {position_of(key, options, role) for role in ("answer_letter", "answer_index", "answer_number")} - {-1}
+    if not places or any(plain(options[place]) == plain(question["answer_text"]) for place in places):
         return
-    could_be_reading = not file.harness and present([column], (*TWO_WAY_NAMES, "label"))
-    if could_be_reading and explain_choice(text_of(reply.cells["reply"]), options).choice in (stated, None):
+    if "key_letter" not in file.columns and position_of(key, options) >= 0:  # an option that looks like a letter
+        return
+    reading = explain_choice(text_of(reply.cells["reply"]), options)
+    if reading.how in BY_WORDS:
+        return
+    if not file.harness and present([column], (*TWO_WAY_NAMES, "label")) and reading.choice in (*places, None):
         caveat(
             f"{file.path}: the letters under {column!r} are not the keys, and are taken for the model's own. "
             "If they are keys, the options were shown in another order and this score is wrong; add an options column"
         )
         return
-    cause = f"the key {excerpt(letter)} is not the benchmark's, so the options were shown in another order"
-    raise reply.row.error(f"{cause}; add an options column with the order shown")
+    cause = f"the key {excerpt(key)} is not the benchmark's, so the options were shown in another order"
+    raise reply.row.error(f"{cause}; add an options column with the order shown, or rename {column!r} if it is no key")

@@ -11,7 +11,7 @@ from mixlab.io.cells import header_of, text_of
 from mixlab.io.columns import present
 from mixlab.io.errors import InputError, caveat, excerpt, some_ids
 from mixlab.io.records import paused_gc
-from mixlab.replies.joining import Clues, Joiner, is_key, shows_question
+from mixlab.replies.joining import Clues, Joiner, are_two_items, could_be_read_in, is_key, shows_question
 from mixlab.replies.naming import ORIGINAL, RunName, Stated, name_runs
 from mixlab.replies.reading import ROLES, TWO_WAY_NAMES, Item, Reply, ReplyFile, ReplyForm, read_replies, trials_of
 
@@ -73,6 +73,8 @@ def join_replies(
             for doubt in match.doubts:
                 caveat(doubt, name[0])
             columns = {"reply": match.file.columns.get("reply"), "key": match.file.columns.get("reference")}
+            if "extracted" in match.file.columns:
+                columns["official_reply"] = match.file.columns["extracted"]
             inputs.append({"system": name[0], "harness": match.file.harness, **columns, "joined_by": match.how})
         for (number, reply, answer), name in zip(of_file, run_names, strict=True):
             _add(runs[name].setdefault(number, []), answer, reply, name[0])
@@ -81,7 +83,8 @@ def join_replies(
         is_control = condition != ORIGINAL and (system, ORIGINAL) in runs
         name = system, condition
         if form.names_lone_controls and condition != ORIGINAL and not is_control:
-            name = (system if condition in system else f"{system} ({condition})"), ORIGINAL
+            is_in_name = condition in system and sum(other == system for other, _ in runs) == 1
+            name = (system if is_in_name else f"{system} ({condition})"), ORIGINAL
         rows += _completed(name, runs[system, condition], items, is_control)
     distinct_inputs = list({tuple(entry.values()): entry for entry in inputs}.values())
     paths = [Path(file.origin.content).resolve() for file in files if file.origin.is_file]
@@ -128,17 +131,19 @@ def _without_other_tasks(matches: list[_Matched]) -> list[_Matched]:
 
 def _check_agreement(match: _Matched, joiner: Joiner) -> list[str]:
     """Whatever a row shows must agree with the item that it was joined to. Returns where a few rows do not."""
-    file, other_keys, other_questions = match.file, [], []
+    file, other_keys, other_questions, n_not_said = match.file, [], [], 0
     for reply, number in zip(file.replies, match.numbers, strict=True):
         if number is None:
             raise reply.row.error(_why_unjoined(reply, file, joiner))
         item = joiner.items[number]
         if joiner.has_other_key(reply.clues, number):
             other_keys.append(item.ids[0])
+            n_not_said += not could_be_read_in(text_of(reply.cells["reply"]), reply.clues.keys[0], item)
         if reply.clues.text and not shows_question(reply.clues, item):
             other_questions.append(item.ids[0])
     # A column with a name that can mean either may hold the answer that someone read out of the reply.
-    is_surely_key = file.harness or not present([file.columns.get("reference", "")], (*TWO_WAY_NAMES, "label"))
+    is_two_way = not file.harness and present([file.columns.get("reference", "")], (*TWO_WAY_NAMES, "label"))
+    is_surely_key = not is_two_way or n_not_said > len(other_keys) / 4
     if is_surely_key and len(other_keys) > max(_MANY_OTHER_KEYS * len(file.replies), 1):
         cause = (
             f"{len(other_keys):,} of {len(file.replies):,} rows have another key than the item that they were joined to"
@@ -184,7 +189,16 @@ def _gather(file: ReplyFile, items: list[Item], form: ReplyForm) -> _Matched:
         )
         if items and not is_plain:  # the files may count their rows in another order, or word their prompts otherwise
             earlier = Joiner([form.clues(item) for item in items])
-            known = earlier.join([_clues_of(reply, file) for reply in replies], file.path)[0]
+            clues = [_clues_of(reply, file) for reply in replies]
+            known = earlier.join(clues, file.path)[0]
+            for place, (item, number) in enumerate(zip(carried, known, strict=True)):
+                is_counted = item["id"].isdigit() and not file.harness  # and each shard may count from 0
+                if (
+                    is_counted
+                    and number is not None
+                    and are_two_items(form.clues(item)._replace(audio=clues[place].audio), earlier.items[number])
+                ):
+                    known[place] = None
         taken: set[int] = set()
         added: dict[str, int] = {}
         for place, reply, item, number in zip(places, replies, carried, known, strict=True):
@@ -194,8 +208,10 @@ def _gather(file: ReplyFile, items: list[Item], form: ReplyForm) -> _Matched:
                 items.append(item | {"id": f"{item['id']}/{number}"} if item["id"] in number_of else item)
             taken.add(number)
             numbers[place] = number
-            if items[number]["id"] != item["id"]:
-                reply.item = item | {"id": items[number]["id"]}
+            # Files name one recording under different roots, and systems are compared clip by clip.
+            shared = {name: items[number][name] for name in ("id", "clip")}
+            if not shared.items() <= item.items():
+                reply.item = item | shared
     return _Matched(file, numbers, "the item in each row")
 
 
@@ -216,7 +232,7 @@ def _answers_of(match: _Matched, items: Sequence[Item] | None, form: ReplyForm) 
 def _refuse_key_as_reply(file: ReplyFile, n_keys: int) -> None:
     """No system writes the key verbatim throughout. Where another column could hold the replies, nearly is enough."""
     header = header_of([reply.row for reply in file.replies])
-    others = [name for name in header if name not in file.columns.values()]
+    others = [name for name in header if name not in file.columns.values() or name == file.columns.get("extracted")]
     if n_keys >= (_NEARLY_ALL if others else 1) * len(file.replies):
         column = file.columns["reply"]
         cause = (

@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
+from mixlab.io.cells import LETTERS
 from mixlab.io.errors import caveat
 
 MIN_CONFIRMED_SHARE = 0.9  # of a file's rows, for its order or its numbering to count as the benchmark's
@@ -92,6 +93,23 @@ def shows_question(reply: Clues, item: Clues) -> bool:
 def is_key(text: str, item: Clues) -> bool:
     """Whether a text is one of the ways of writing an item's key."""
     return words_of(text) in _keys(item)
+
+
+def could_be_read_in(text: str, answer: str, item: Clues) -> bool:
+    """Whether a reply holds an answer's words, or the letter of the option that has them."""
+    options = zip(LETTERS, item.options, strict=False)
+    forms = [answer, *(letter for letter, option in options if words_of(option) == words_of(answer))]
+    return any(words_of(form) in words_of(text) for form in forms)
+
+
+def are_two_items(one: Clues, other: Clues) -> bool:
+    """Whether two items differ in their audio file or, without one, in their key or the question to their options."""
+    files = [{_tails(path)[-1] for path in clues.audio} for clues in (one, other)]
+    if all(files):
+        return files[0].isdisjoint(files[1])
+    if one.options and not (shows_question(one, other) or shows_question(other, one)):
+        return True
+    return _keys(one).isdisjoint(_keys(other))
 
 
 class Joiner:
@@ -303,7 +321,7 @@ class Joiner:
                 while queue and queue[-1] in taken:
                     queue.pop()
                 if queue:
-                    n_doubtful += len(queue) > 1
+                    n_doubtful += len(queue) > 1 and not self._with_audio(replies[place])
                     numbers[place] = queue.pop()
                     taken.add(numbers[place])
                     break

@@ -22,7 +22,7 @@ INCOMPLETE_ENDINGS = ("cut off", "empty", "failed", "refused")  # in the status 
 _RAW = ("reply", "model_output", "raw_model_outputs", "response", "model_response", "generation", "completion")
 _EXTRACTED = ("answer_prediction", "model_prediction", "prediction")  # what benchmarks' own scorers read
 _FURTHER = ("model_answer", "pred", "hypothesis", "ranking", "caption_predicted", "predicted_caption")
-_KEYS = ("reference", "references", "correct_answer", "true_answer", "answer_gt", "ground_truth", "gold")
+_KEYS = ("reference", "references", "correct_answer", "true_answer", "answer_gt", "ground_truth", "gold", "gt")
 TWO_WAY_NAMES = ("output", "caption", "answer")  # some files keep the reply under these, and others the key
 ROLES = Roles(
     {
@@ -159,7 +159,7 @@ def _parse(origin: ReplySet, harness: str, rows: list[Row], header: list[str], f
     table = {role: column(role, _stripped) for role in ("system", "condition", "trial")}
     table |= {"reply": texts, "ending": column("status", ending_of)}
     if extracted := present(rivals, _EXTRACTED):
-        table["extracted"] = rivals[extracted[0]]
+        table["extracted"], columns["extracted"] = rivals[extracted[0]], extracted[0]
     table |= {role: column(role, lambda cell: id_of(cell) or None) for role in _TEXTS if role in columns}
     table |= {role: column(role, number_of) for role in _NUMBERS if role in columns}
     table |= {"file_letter": cells_of(columns["file_letter"])} if "file_letter" in columns else {}

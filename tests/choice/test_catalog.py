@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 
 from mixlab import evaluate
-from mixlab.choice.grading import grade
 from mixlab.choice.likelihood import by_likelihood
 from mixlab.choice.loading import load_questions, write_questions
 from mixlab.choice.records import RECORDS, RULES, SOURCES, media_paths
@@ -14,6 +13,7 @@ from mixlab.io.files import write_jsonl
 from mixlab.stats.bootstrap import Bootstrap
 
 NO_INTERVALS = Bootstrap(resamples=0)
+UUID = "00000000-0000-4000-8000-000000000001"
 TUNE = "L:1/4\nK:C\nCDE|FGA|"
 THEORY = {"stem": "Which metre?", "options": {"A": "2/4", "B": "3/4"}, "answer": "B", "subject": "reasoning"}
 SSMR = {"class_name": "TimeSignatureQuestion", "question": "Which metre?", "abc_context": TUNE.replace("\n", "\\n")}
@@ -23,7 +23,7 @@ MUSICA |= {"final_options": '["3/4", "2/4"]', "index2ans": '{"A": "2/4", "B": "3
 MUSICA |= {"label_of_final_correct_option": "B", "path_to_question_context_file": "data/p/audio.mastermix.wav"}
 CSYMR = {"question_id": 1, "music_id": 1, "question": "Which metre?", "final_options": "['2/4', '3/4']"}
 MMAU_ON_HUB = {"context": {"bytes": b"RIFF", "path": None}, "instruction": "Which metre?", "answer": "(B) 3/4"}
-MMAU_ON_HUB |= {"choices": ["(A) 2/4", "(B) 3/4"], "other_attributes": json.dumps({"id": "u1", "task": "music"})}
+MMAU_ON_HUB |= {"choices": ["(A) 2/4", "(B) 3/4"], "other_attributes": json.dumps({"id": UUID, "task": "music"})}
 
 
 def load(tmp_path, *rows):
@@ -39,7 +39,7 @@ def load(tmp_path, *rows):
         ("ssmr-bench", SSMR | {"abc_context": "images/1.jpg"}, ("images/1.jpg",), None),
         ("csymr", CSYMR | {"truth_letter": "B"}, ("001.krn",), None),
         ("musica", MUSICA, ("data/p/audio.mastermix.wav",), None),
-        ("mmau", MMAU_ON_HUB, ("test-mini-audios/u1.wav",), None),
+        ("mmau", MMAU_ON_HUB, (f"test-mini-audios/{UUID}.wav",), None),
     ],
 )
 def test_rows_in_the_shapes_that_the_owners_code_reads(tmp_path, name, row, audio, notation):
@@ -65,7 +65,7 @@ def test_a_kern_file_is_looked_for_with_and_without_zeros():
 def test_mmau_s_clips_leave_the_hub_s_table_under_their_ids(tmp_path):
     pd.DataFrame([MMAU_ON_HUB]).to_parquet(tmp_path / "test_mini.parquet")
     SOURCES["mmau-audio"].unpack(tmp_path / "test_mini.parquet")
-    assert (tmp_path / "test-mini-audios/u1.wav").read_bytes() == b"RIFF"
+    assert (tmp_path / f"test-mini-audios/{UUID}.wav").read_bytes() == b"RIFF"
     pd.DataFrame([MMAU_ON_HUB | {"other_attributes": '{"id": "../x"}'}]).to_parquet(tmp_path / "test_mini.parquet")
     with pytest.raises(InputError, match="no usable id"):
         SOURCES["mmau-audio"].unpack(tmp_path / "test_mini.parquet")
@@ -74,7 +74,7 @@ def test_mmau_s_clips_leave_the_hub_s_table_under_their_ids(tmp_path):
 def test_ssmr_s_replies_are_read_in_the_order_of_their_prompts(tmp_path):
     prompts = ["Which?\nA. 5/8\nB. 4/4\nC. 2/4\nD. 3/4", "Which?\nA. 3/4\nB. 4/4\nC. 2/4\nD. 5/8"]
     write_jsonl(tmp_path / "r.jsonl", [SSMR | {"prompt": prompt, "response": "\\boxed{D}"} for prompt in prompts])
-    assert grade(tmp_path / "r.jsonl", bootstrap=NO_INTERVALS).items["correct"].tolist() == [True, False]
+    assert evaluate(replies=tmp_path / "r.jsonl", bootstrap=NO_INTERVALS).items["score"].tolist() == [1, 0]
 
 
 def test_musica_s_logs_give_reply_model_and_condition(tmp_path):
@@ -83,8 +83,9 @@ def test_musica_s_logs_give_reply_model_and_condition(tmp_path):
         (tmp_path / run).mkdir()
         pd.DataFrame([row]).to_csv(tmp_path / run / "logs.tsv", sep="\t", index=False)
         (tmp_path / run / "api_errors.log").write_text("HTTP 429\n")
-    summary = grade(tmp_path, rule="official", bootstrap=NO_INTERVALS).summary
-    assert summary[["system", "condition", "accuracy"]].to_numpy().tolist() == [["m", "original", 1], ["m", "noise", 0]]
+    result = evaluate(replies=tmp_path, rule="official", bootstrap=NO_INTERVALS)
+    assert result.summary[["system", "score"]].to_numpy().tolist() == [["m", 1]]
+    assert result.controls[["system", "condition", "score"]].to_numpy().tolist() == [["m", "noise", 0]]
 
 
 @pytest.mark.parametrize(
@@ -133,9 +134,9 @@ def test_muse_s_logs_give_its_authors_summary(shared, tmp_path):
         archive.extractall(tmp_path, filter="data")
     logs = tmp_path / "Gemini_Qwen_AF_logs"
     with pytest.warns(MixlabWarning, match="accuracy_summary"):
-        items = grade(logs, questions, rule="official", bootstrap=NO_INTERVALS).items
+        items = evaluate(questions, replies=logs, rule="official", bootstrap=NO_INTERVALS).items
     assert len(items) == 4800 and items["reply"].notna().all()
-    correct = items.groupby(["task", "system"])["correct"].sum()
+    correct = items.groupby(["task", "system"])["score"].sum()
     for row in pd.read_csv(logs / "accuracy_summary_AF3.csv").itertuples():
         # In ten rows of Audio Flamingo 3 the authors' count contradicts their percentage, which the logs bear out.
         expected = round(row.accuracy_pct * 0.6) if row.model == "AF3" else row.correct

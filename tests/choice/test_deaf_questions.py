@@ -32,7 +32,7 @@ def test_each_system_meets_the_deaf_systems_of_the_order_that_it_saw(tmp_path):
         for system, options in (("plain", ["cat", "dog"]), ("turned", ["dog", "cat"]))
         for name in table["id"]
     )
-    summary = mixlab.grade(replies, table).summary
+    summary = mixlab.evaluate(table, replies=replies).summary
     assert summary[["deaf", "deaf_system", "beats_deaf"]].values.tolist() == [
         [1, "always A", False],
         [1, "always B", False],
@@ -42,6 +42,6 @@ def test_each_system_meets_the_deaf_systems_of_the_order_that_it_saw(tmp_path):
 @pytest.mark.filterwarnings("ignore::mixlab.MixlabWarning")
 def test_always_a_on_mmau_is_named_and_does_not_beat_the_deaf_score(shared):
     table = mixlab.load_questions(shared / "data/qa/mmau/mmau-test-mini.json")
-    result = mixlab.grade(table[["id"]].assign(reply="A"), table).to_dict()
-    assert result["deaf_unfitted"] == pytest.approx(result["accuracy"]) == 0.395
+    result = mixlab.evaluate(table, replies=table[["id"]].assign(reply="A")).summary.iloc[0]
+    assert result["deaf_unfitted"] == pytest.approx(result["score"]) == 0.395
     assert result["deaf_unfitted_system"] == "always A" and result["deaf"] > 0.395 and not result["beats_deaf"]

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 
 from mixlab import evaluate
-from mixlab.choice.grading import grade
 from mixlab.cli.main import main
-from mixlab.io.errors import InputError, ModelError
+from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
 from mixlab.stats.bootstrap import Bootstrap
@@ -34,47 +33,55 @@ def chat(answer, asked):
     return System({"model": "stand-in"}, complete)
 
 
+def read_by(judge, **options):
+    return evaluate(replies=replies(PARAPHRASED), judge=judge, bootstrap=NO_INTERVALS, **options)
+
+
+def letters(result):
+    return "".join(result.items["reading"].str[1].fillna("-"))
+
+
 def test_a_second_reader_gets_no_refusal_and_is_counted_apart():
-    grades = grade(replies(PARAPHRASED), second_reader=by_synonym, bootstrap=NO_INTERVALS)
-    assert grades.items["choice"].tolist() == [1, 1, -1, 2, -1] and grades.settings["second_reader"] == "by_synonym"
-    row = grades.summary.iloc[0]
-    assert row[["accuracy", "accuracy_by_rules", "n_second_read", "n_unparsed"]].tolist() == [0.4, 0.2, 2, 2]
-    with pytest.raises(InputError, match="no second reader"):
-        grade(replies(PARAPHRASED), second_reader=by_synonym, rule="official")
+    result = read_by(by_synonym)
+    assert letters(result) == "BB-C-" and "then by by_synonym" in result.about["note"]
+    assert result.metrics.set_index("metric")["score"][["accuracy", "accuracy_by_rules"]].tolist() == [0.4, 0.2]
+    assert (result.items["how"] == "second reader").sum() == result.summary["n_unanswered"][0] == 2
+    with pytest.raises(InputError, match="no judge as a second reader"):
+        read_by(by_synonym, rule="official")
     with pytest.raises(ModelError, match="position from 0"):
-        grade(replies(PARAPHRASED), second_reader=lambda *_: "B")
+        read_by(lambda *_: "B")
 
 
 def test_a_chat_model_reads_once_through_the_store():
     asked = []
     model = chat(lambda prompt: "B" if "reed" in prompt else "C" if "brassy" in prompt else "D", asked)
     for _ in range(2):
-        items = grade(replies(PARAPHRASED), second_reader=model, bootstrap=NO_INTERVALS).items
-        assert items["choice"].tolist() == [1, 1, -1, 2, -1] and len(asked) == 6
+        assert letters(read_by(model)) == "BB-C-" and len(asked) == 6
 
 
 def test_a_reader_that_takes_whatever_is_listed_first_reads_nothing():
     model = chat(lambda prompt: re.search(r"Options:\n\((.)", prompt)[1], [])
-    assert grade(replies(PARAPHRASED), second_reader=model, bootstrap=NO_INTERVALS).summary["n_second_read"][0] == 0
+    assert letters(read_by(model)) == "B----"
 
 
-def test_the_command_takes_a_function(tmp_path, capsys):
+def test_the_command_takes_a_function(tmp_path):
     write_jsonl(tmp_path / "r.jsonl", replies(PARAPHRASED).to_dict("records"))
     (tmp_path / "reeds.py").write_text("def read(reply, options):\n    return 1 if 'reed' in reply else None\n")
-    flags = ["--second-reader", f"{tmp_path}/reeds.py:read", "--out", str(tmp_path / "o.json"), "--resamples", "0"]
-    assert main(["grade", "--replies", str(tmp_path / "r.jsonl"), *flags]) == 0
-    assert "1 read by the second reader, without which 0.200" in capsys.readouterr().out
-    assert json.loads((tmp_path / "o.json").read_text())["accuracy"] == 0.4
+    flags = ["--judge", f"{tmp_path}/reeds.py:read", "--out", str(tmp_path / "o"), "--resamples", "0"]
+    assert main(["evaluate", "--replies", str(tmp_path / "r.jsonl"), *flags]) == 0
+    scores = {row["metric"]: row["score"] for row in json.loads((tmp_path / "o/result.json").read_text())["metrics"]}
+    assert (scores["accuracy"], scores["accuracy_by_rules"]) == (0.4, 0.2)
 
 
 def test_evaluate_takes_the_judge_as_a_second_reader():
     table = replies(["the double reed", "an oboe", "a flute"])
-    result = evaluate("mmau", replies=table, judge=lambda reply, options: options.index("an oboe"))
+    with pytest.warns(MixlabWarning, match="carry 3 items, where mmau has 1,000"):
+        result = evaluate("mmau", replies=table, judge=lambda reply, options: options.index("an oboe"))
     scores = result.metrics.set_index("metric")["score"]
     assert (scores["accuracy"], scores["accuracy_by_rules"]) == pytest.approx((2 / 3, 1 / 3))
 
 
-@pytest.mark.filterwarnings("ignore:.*replies give a letter")
+@pytest.mark.filterwarnings("ignore:the replies carry 6 items")
 @pytest.mark.parametrize("rule", ["tolerant", "official"])
 def test_each_difference_from_the_official_rule_has_its_cause(rule):
     table = replies(["an oboe", "B", "It is an oboe, not a flute.", "the oboe", "I doubt it is an oboe", "nothing"])

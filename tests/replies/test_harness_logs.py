@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+import re
 import sys
 
 import pandas as pd
@@ -10,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from mixlab import Bootstrap, evaluate
 from mixlab.choice.loading import load_questions
-from mixlab.choice.replies import pair_replies, read_replies
 from mixlab.io.cells import LETTERS, split_options
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.io.files import write_json, write_jsonl
@@ -158,8 +159,8 @@ def questions(folder, items=ITEMS):
     return load_questions(saved(folder / "questions.jsonl", items))
 
 
-def paired(path, table):
-    return pd.DataFrame(pair_replies(read_replies(path), table))
+def paired(log, table=None):
+    return evaluate(table, replies=log, bootstrap=Bootstrap(resamples=0)).items
 
 
 @pytest.mark.parametrize("log", LOGS)
@@ -173,9 +174,10 @@ def test_every_log_gives_its_raw_replies_to_the_right_items(tmp_path, log):
 
 @pytest.mark.parametrize("log", [log for log in LOGS if log not in (au_csv, au_log, openai_batch)])
 def test_a_log_that_shows_options_and_keys_needs_no_benchmark(tmp_path, log):
-    table = paired(log(tmp_path), None).sort_values("reply")
-    assert table["answer_text"].tolist() == [item["answer"] for item in ITEMS] and table["id"].is_unique
-    assert table["options"].tolist() == [tuple(item["choices"]) for item in ITEMS]
+    table = paired(log(tmp_path)).sort_values("reply")
+    assert table["reference"].tolist() == [f"({letter(item)}) {item['answer']}" for item in ITEMS]
+    options = [re.findall(r"(?m)^\(.\) (.*)", question) for question in table["question"]]
+    assert options == [item["choices"] for item in ITEMS] and table["id"].is_unique
 
 
 def lmms_rows(items, **cells):
@@ -188,7 +190,7 @@ def lmms_rows(items, **cells):
 def test_letters_mean_what_they_meant_in_the_prompt(tmp_path):
     shown = [item | {"choices": item["choices"][::-1]} for item in ITEMS[:0:-1]]
     table = paired(lmms_rows(shown), questions(tmp_path, ITEMS[1:]))
-    assert table["reply"].tolist() == table["id"].tolist() and table["answer"].tolist() == [0, 1, 0]
+    assert table["reply"].tolist() == table["id"].tolist() and table["reference"].str[1].tolist() == list("ABA")
     hidden = [row | {"input": item["question"]} for row, item in zip(lmms_rows(shown), shown, strict=True)]
     with pytest.raises(InputError, match="shown in another order"):
         paired(hidden, questions(tmp_path, ITEMS[1:]))
@@ -214,33 +216,37 @@ def test_position_counts_only_where_it_can_be_checked(tmp_path):
 def test_failures_are_not_read_as_answers(tmp_path):
     failed = {"custom_id": "c", "response": None, "error": {"code": "x", "message": "B"}}
     rows = [batch_row("a", "The ans", "length"), batch_row("b", None, "content_filter"), failed]
-    table = paired(rows, questions(tmp_path)).fillna("")
+    with pytest.warns(MixlabWarning, match="lacks 1 replies|1 cut off, 1 failed, 1 refused"):
+        table = paired(rows, questions(tmp_path)).fillna("")
     assert table[["system", "reply", "ending"]].to_numpy().tolist() == [
-        ["model", *cells] for cells in (("The ans", "cut off"), ("", "refused"), ("", "failed"), ("", ""))
+        ["model", *cells] for cells in (("The ans", "cut off"), ("", "refused"), ("", "failed"), ("", "missing"))
     ]
-    with pytest.warns(MixlabWarning, match="errors.jsonl was skipped"):
-        replies = read_replies([saved(tmp_path / "out.jsonl", rows[:2]), saved(tmp_path / "errors.jsonl", [failed])])
-    assert {reply["system"] for reply in replies} == {"model"}
+    files = [saved(tmp_path / "out.jsonl", rows[:2]), saved(tmp_path / "errors.jsonl", [failed])]
+    with pytest.warns(MixlabWarning, match="lacks 2 replies|did not end well|was skipped") as caught:
+        assert set(paired(files, questions(tmp_path))["system"]) == {"model"}
+    assert "errors.jsonl was skipped" in str(caught[0].message)
     unanswered = [{"index": 0, "question": "Who?", "answer": "null", "prediction": "null", "real_prompt": ""}]
-    assert read_answers(unanswered).loc[0, ["reply", "ending"]].tolist() == ["", "missing"]
+    with pytest.warns(MixlabWarning, match="lacks 1 replies"):
+        assert read_answers(unanswered).loc[0, ["reply", "ending"]].tolist() == ["", "missing"]
 
 
 def test_a_likelihood_task_replies_with_its_likeliest_option():
     row = {"doc_id": 0, "doc": {"gold": 1}, "target": "1", "filter": "none", "metrics": ["acc"], "acc": 0.0}
     row["arguments"] = {f"gen_args_{n}": {"arg_0": "How many?", "arg_1": f" {n + 1}"} for n in range(3)}
     row["resps"] = [[["-10.5", "False"]], [["-9.5", "False"]], [["-2.25", "True"]]]
-    assert paired([row], None).loc[0, ["reply", "answer_text"]].tolist() == ["(C) 3", "2"]
+    assert paired([row]).loc[0, ["reply", "reference"]].tolist() == ["(C) 3", "(B) 2"]
     with pytest.raises(InputError, match="several requests"):
-        read_replies([{"doc_id": 0, "filtered_resps": [["1.5", "False"], ["2.5", "True"]]}])
+        paired([{"doc_id": 0, "filtered_resps": [["1.5", "False"], ["2.5", "True"]]}])
 
 
 def test_a_real_inspect_log_and_a_broken_one(shared, tmp_path):
     path = shared / "data/harness_logs/inspect_mmlu.eval"
-    found = paired(path, None).loc[0, ["system", "reply", "answer", "harness_score"]]
-    assert found.tolist() == ["gpt-4o-2024-08-06", "ANSWER: C", 0, 0.0]
+    row = paired(path).iloc[0]
+    assert row[["system", "reply", "harness_score"]].tolist() == ["gpt-4o-2024-08-06", "ANSWER: C", 0.0]
+    assert row["reference"].startswith("(A) ")
     (tmp_path / "cut.eval").write_bytes(path.read_bytes()[:3000])
     with pytest.raises(InputError, match=r"cut\.eval: not a readable Inspect log"):
-        read_replies(tmp_path / "cut.eval")
+        paired(tmp_path / "cut.eval")
 
 
 OPTIONS = st.lists(
