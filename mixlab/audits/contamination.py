@@ -16,7 +16,7 @@ from mixlab.audits.perceptual_index import Model, Probe, as_probe, ask, option_l
 from mixlab.choice.loading import as_questions
 from mixlab.io.cells import suffix_of
 from mixlab.io.errors import InputError, excerpt, require_choice
-from mixlab.io.files import PathLike, read_text
+from mixlab.io.files import PathLike, expanded, read_text
 from mixlab.io.progress import progress
 from mixlab.io.records import read_records
 from mixlab.stats.bootstrap import Bootstrap
@@ -147,7 +147,7 @@ def _documents(corpus: PathLike | Iterable[str]) -> Iterator[tuple[str, str]]:
                 raise InputError(f"document {number} of the corpus is not text: {excerpt(text)}")
             yield f"document {number}", text
         return
-    root = Path(os.path.expanduser(corpus))
+    root = expanded(corpus)
     inside = (path for path in root.rglob("*") if not any(part[0] == "." for part in path.relative_to(root).parts))
     for path in sorted(filter(Path.is_file, inside)) if root.is_dir() else [root]:
         if suffix_of(path) in _RECORD_SUFFIXES:  # read as text, escapes such as \n would join words

@@ -1,6 +1,5 @@
 """Making questions need their audio: better distractors (Zang et al., 2025) and DatBench's blind filter."""
 
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,7 +15,7 @@ from mixlab.choice.loading import as_questions
 from mixlab.choice.table import chance, plain
 from mixlab.io.cells import LETTERS, id_of, options_of, read_rows
 from mixlab.io.errors import InputError, some_ids, warn
-from mixlab.io.files import PathLike, shuffled
+from mixlab.io.files import PathLike, expanded, shuffled
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.comparisons import compare
@@ -237,7 +236,7 @@ def check_roles(measure_with: Model, others: Sequence[Model]) -> None:
 
 def _is_same(one: Model, other: Model) -> bool:
     if all(isinstance(model, str | Path | TextProbe) for model in (one, other)):
-        return len({os.path.realpath(os.path.expanduser(model_name(model))) for model in (one, other)}) == 1
+        return len({expanded(model_name(model)).resolve() for model in (one, other)}) == 1
     return one is other
 
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from mixlab.io.errors import InputError, excerpt
+from mixlab.io.files import expanded
 
 MAX_DIMENSIONS = 16_384
 MAX_VALUES = 2**31  # rows times dimensions of one set
@@ -60,7 +61,7 @@ def as_embeddings(source: Any, name: object = None) -> Embeddings:
         What to call the set in messages; by default its path.
     """
     if isinstance(source, str | os.PathLike):
-        name = path = Path(os.path.expanduser(source))
+        name = path = expanded(source)
         source = _read_folder(path) if path.is_dir() else _read_npy(path)
     if isinstance(source, Embeddings):
         embeddings = source

@@ -13,6 +13,7 @@ from mixlab.distances.embeddings import Embeddings, as_embeddings, list_npy
 from mixlab.distances.kernel import check_settings
 from mixlab.io.audio import list_audio
 from mixlab.io.errors import InputError
+from mixlab.io.files import expanded
 from mixlab.stats.bootstrap import Bootstrap
 
 
@@ -77,7 +78,7 @@ def _read_if_embedded(source: Any) -> Embeddings | None:
         return as_embeddings(source)
     if not isinstance(source, str | os.PathLike):
         return None
-    path = Path(os.path.expanduser(source))
+    path = expanded(source)
     if path.is_file():
         if path.suffix.lower() != ".npy":
             raise InputError("a set must be a folder of audio, a .npy file or a folder of .npy files", source)

@@ -61,7 +61,8 @@ def _map_locally(workers: int, function: Callable[[Any], Any], tasks: Iterable[A
     except BrokenExecutor:
         raise MixlabError("a worker process died, perhaps out of memory; the same command resumes") from None
     finally:
-        with warnings.catch_warnings(action="ignore"):  # joblib remarks on tasks that an interrupt cancels
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="joblib")  # it remarks on tasks that an interrupt cancels
             results.close()
 
 

@@ -1,7 +1,6 @@
 """Reading a folder in SonicBench's layout: the released data set, or stimuli made by mixlab."""
 
 import math
-import os
 import re
 from pathlib import Path
 from typing import Any
@@ -11,7 +10,7 @@ import pandas as pd
 
 from mixlab.choice.sonic_rows import option_words, parse_sonic_row
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.io.records import read_records
 from mixlab.sonic.attributes import ATTRIBUTES, CLASSES, DIMENSIONS, GAP_SECONDS, TASKS
 
@@ -58,7 +57,7 @@ def load_stimuli(folder: PathLike) -> pd.DataFrame:
         unclear, else 1) and ``split`` (``train``, ``eval`` or empty). Only mixlab's stimuli fill ``difference``,
         ``unit``, ``clips`` (each clip's physical values), ``sources`` and ``recordings``.
     """
-    root = Path(os.path.expanduser(folder))
+    root = expanded(folder)
     if not root.is_dir():
         raise InputError("not a folder" if root.exists() else "no such folder", folder)
     is_root = (root / "json").is_dir() or (root / "probe_json").is_dir()

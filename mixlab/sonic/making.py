@@ -1,7 +1,6 @@
 """Making SonicBench-style stimuli, from built-in synthesis or the user's notes and effects."""
 
 import math
-import os
 import re
 import unicodedata
 from collections.abc import Sequence
@@ -16,7 +15,7 @@ import pandas as pd
 from mixlab.io.audio import audio_info, load_audio, write_audio
 from mixlab.io.columns import require_column
 from mixlab.io.errors import InputError, excerpt, require_choice, warn
-from mixlab.io.files import PathLike, digest, file_digest, to_plain, write_json
+from mixlab.io.files import PathLike, digest, expanded, file_digest, to_plain, write_json
 from mixlab.io.loudness import integrated_loudness
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
@@ -81,7 +80,7 @@ def make_stimuli(
         The folder's items, as `load_stimuli` gives them.
     """
     attributes = [attributes] if isinstance(attributes, str) else list(attributes) or list(ATTRIBUTES)
-    out = Path(os.path.expanduser(out))
+    out = expanded(out)
     check_outputs([], folders=[out])
     if not 1 <= items <= MAX_ITEMS:
         raise InputError(f"items must be from 1 to {MAX_ITEMS:,} per attribute and task, not {items}")
@@ -97,9 +96,9 @@ def make_stimuli(
         warn(f"with an odd number of items ({items}), one key in each file has no opposite")
     pools = {}
     if notes:
-        pools["timbre"] = _usable(_notes(Path(os.path.expanduser(notes))), notes)
+        pools["timbre"] = _usable(_notes(expanded(notes)), notes)
     if recordings:
-        pools["texture"] = _usable(_effects(os.path.expanduser(recordings)), recordings)
+        pools["texture"] = _usable(_effects(expanded(recordings)), recordings)
     contents = {name: digest([(s.word, s.content, s.split, s.midi) for s in pool]) for name, pool in pools.items()}
     settings = {"seed": seed, "margins": levels, "direction": direction, "recordings": contents}
     _claim(out, {"mixlab_stimuli": FORMAT_VERSION, "sound_version": SOUND_VERSION, **settings})

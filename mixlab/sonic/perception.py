@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -116,6 +117,8 @@ def psychometric(replies: SavedReplies, stimuli: PathLike, *, confidence: float 
 
 def _graded(replies: SavedReplies, stimuli: PathLike) -> pd.DataFrame:
     """Every set in this layout has the same ids, and the join refuses replies that carry another set's keys."""
-    answers = answers_to(load_benchmark(load_questions(stimuli)), replies).answers
+    benchmark = load_benchmark(load_questions(stimuli))
+    form = benchmark.family.form._replace(names_lone_controls=False)  # a control is not the whole model
+    answers = answers_to(replace(benchmark, family=benchmark.family._replace(form=form)), replies).answers
     status = np.where(answers["reply"].isna(), "missing", np.where(answers["choice"] < 0, "unparsed", "parsed"))
     return answers.assign(status=status)

@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
 
-from mixlab import audit, perceptual_index, repair
+from mixlab import audit, evaluate, perceptual_index, repair
 from mixlab.audits import perceptual_index as perceptual
 from mixlab.audits.candidates import write_candidates
 from mixlab.audits.leaks import agreement_with_released
@@ -19,7 +19,6 @@ from mixlab.audits.perceptual_index import Unordered, option_orders
 from mixlab.audits.repair import blind_filter, choose_distractors, load_pools
 from mixlab.choice.choices import read_choice
 from mixlab.choice.demo import demo_questions
-from mixlab.choice.grading import grade
 from mixlab.choice.loading import load_questions, write_questions
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
@@ -214,7 +213,7 @@ def test_published_figures_are_drawn_at_their_values():
 
 def test_arguments_of_the_wrong_kind_get_a_message():
     raw = pd.DataFrame({"id": [1], "question": ["Which?"], "A": ["x"], "B": ["y"], "answer": ["B"]})
-    assert grade(pd.DataFrame({"id": [1], "reply": ["B"]}), raw).summary["accuracy"][0] == 1
+    assert evaluate(raw, replies=pd.DataFrame({"id": [1], "reply": ["B"]})).summary["score"][0] == 1
     with pytest.raises(InputError, match="say which hold the question"):
         audit(raw.drop(columns=["A", "B"]), model=None)
     for correct, distractors in ((3, [1, 2]), ("dog", None), ("dog", ["cat", None]), (" ", ["cat"])):

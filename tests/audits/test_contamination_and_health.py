@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.memorised_order import tune
-from mixlab import Bootstrap, InputError, grade, load_questions
+from mixlab import Bootstrap, InputError, evaluate, load_questions
 from mixlab.audits.contamination import ORDERS, cutoff_gap, ngram_overlap, order_test
 from mixlab.audits.health import health_report
 from mixlab.cli.main import main
@@ -34,7 +34,8 @@ def replies(questions, is_right, **columns):
 
 def test_cutoff_gap_is_close_to_welchs_test(tmp_path):
     questions, right = benchmark(tmp_path), np.r_[np.arange(40) < 32, np.arange(40) < 20]
-    scores = grade(replies(questions, right), questions, bootstrap=Bootstrap(0)).scores.query("metric == 'accuracy'")
+    result = evaluate(questions, replies=replies(questions, right), bootstrap=Bootstrap(0))
+    scores = result.scores.query("metric == 'accuracy'")
     dates = {f"q{n}": "2023-12-31" if n < 40 else "2024-01-01" for n in range(80)}
     row = cutoff_gap(scores, dates, "2023-12-31", bootstrap=QUICK).iloc[0]
     assert row[["before", "after", "difference", "n_after"]].tolist() == pytest.approx([0.8, 0.5, 0.3, 40])

@@ -6,7 +6,7 @@ from mixlab.cli.main import main
 @pytest.mark.parametrize(
     "command",
     [
-        "grade --questions q.csv --replies kept.jsonl --out r.json --per-item kept.jsonl",
+        "evaluate --benchmark q.csv --replies kept.jsonl --out r --export-verdicts kept.jsonl",
         "audit --questions kept.jsonl --model none --out kept.jsonl",
         "repair --questions kept.jsonl --pools p.json --measure-with ./m --out ./kept.jsonl",
         "distance a.npy kept.jsonl --out kept.jsonl",

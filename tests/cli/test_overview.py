@@ -23,11 +23,7 @@ def test_help_lists_every_command_once_in_the_order_of_the_jobs():
     "released",
     [
         "score --dataset b --predictions r",
-        "diagnose --dataset b --predictions r",
-        "controls --dataset b --runs r",
-        "grade --questions b --replies r",
         "health --questions b --replies r",
-        "answers --task captions --references b --replies r",
         "events --reference b --estimates r",
         "psychometric --stimuli b --replies r",
         "probe --stimuli b --replies r --model m",

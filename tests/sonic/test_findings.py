@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 from statsmodels.stats.multitest import multipletests
 
-from mixlab.choice.grading import grade
+from mixlab import evaluate
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.report.published import read_published
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
@@ -22,16 +22,16 @@ QUICK = Bootstrap(resamples=300)
 
 
 def observer(system, d_prime, criterion=0.0, *, in_pairs=None, mute=0.0, n=400):
-    """Graded replies of an equal-variance Gaussian observer."""
+    """A result's items for an equal-variance Gaussian observer."""
     rng = np.random.default_rng(len(system))
     cells = [(f"{a}_{t}_{i}", a, t, i % 2) for a in ("pitch", "tempo") for t in TASKS for i in range(n)]
     items = pd.DataFrame(cells, columns=["id", "attribute", "task", "answer"])
     sensitivity = np.where(items["task"] == "comparison", d_prime if in_pairs is None else in_pairs, d_prime)
     evidence = sensitivity * (0.5 - items["answer"]) + rng.standard_normal(len(items))
     choice = np.where(rng.random(len(items)) < mute, -1, evidence < criterion).astype(int)
-    return items.assign(
-        system=system, choice=choice, correct=choice == items["answer"], options=[("x", "y")] * len(items)
-    )
+    shown = np.array(["(A) x", "(B) y", None])
+    texts = {"question": "Which?\n(A) x\n(B) y", "reading": shown[choice], "reference": shown[items["answer"]]}
+    return items.assign(system=system, score=1.0 * (choice == items["answer"]), **texts).drop(columns="answer")
 
 
 def verdicts_on(*observers, probes=None, lead=0.2, released_audio=True):
@@ -98,8 +98,8 @@ def test_the_released_replies(shared, tmp_path):
         wanted = [member for member in archive if member.isfile() and PurePosixPath(member.name).parent.name in systems]
         archive.extractall(tmp_path, wanted, filter="data")
     with pytest.warns(MixlabWarning, match="reconstruction"):
-        items = grade(tmp_path / "Results", rule="official", bootstrap=Bootstrap(resamples=0)).items
-    findings = analyse_sonicbench(items, bootstrap=QUICK)
+        result = evaluate("sonicbench", replies=tmp_path / "Results", rule="official", bootstrap=Bootstrap(resamples=0))
+    findings = analyse_sonicbench(result, bootstrap=QUICK)
     table = findings.systems.set_index("system").loc[list(systems)]
     assert (100 * table["accuracy"]).tolist() == pytest.approx([72.4, 49.8, 54.8, 45.4], abs=0.06)
     assert table["above_chance"].tolist() == [True, False, True, False]
@@ -113,5 +113,5 @@ def test_the_released_replies(shared, tmp_path):
         "the smaller number",
         0.74,
     )
-    shown = sonic_findings.save_accuracy(tmp_path, findings, items, provenance="recomputed").iloc[0]
+    shown = sonic_findings.save_accuracy(tmp_path, findings, result.items, provenance="recomputed").iloc[0]
     assert shown["accuracy"].startswith("72.4 [") and (shown["published"], shown["letters only"]) == ("72.0", "72.4")

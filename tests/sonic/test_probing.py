@@ -111,7 +111,7 @@ def test_an_item_in_both_splits_is_refused(released):
 def test_replies_to_another_set_with_the_same_ids_are_refused(pitches):
     folder, items = pitches
     replies = pd.DataFrame({"audio_path": items["path"], "prompt": "Which?", "prediction": "A", "reference": "A"})
-    with pytest.raises(InputError, match="answer other items"):
+    with pytest.raises(InputError, match="another key than the item"):
         probe_encoder(folder, "log-mel", replies=replies)
 
 

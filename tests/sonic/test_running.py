@@ -1,7 +1,7 @@
 import pytest
 
 import mixlab
-from mixlab.io.errors import InputError, MixlabWarning
+from mixlab.io.errors import InputError
 from mixlab.sonic.making import make_stimuli
 
 pytestmark = pytest.mark.slow
@@ -19,17 +19,17 @@ def test_replies_are_graded_alike_with_and_without_their_folder(stimuli, tmp_pat
     keys = dict(zip(items["id"], items["key"], strict=True))
     expected = {row["id"]: row["reply"] == keys[row["id"]] for row in rows}
     for questions in (None, folder):
-        graded = mixlab.grade(tmp_path / "replies", questions, bootstrap=QUICK).items
-        assert dict(zip(graded["id"], graded["correct"], strict=True)) == expected
+        graded = mixlab.evaluate(questions, replies=tmp_path / "replies", bootstrap=QUICK).items
+        assert dict(zip(graded["id"], graded["score"], strict=True)) == expected
 
 
 def test_replies_to_another_seed_are_noticed(pitches, tmp_path):
     out = tmp_path / "model.jsonl"
     mixlab.run(pitches[0], by_level, out)
     make_stimuli(tmp_path / "other", 24, seed=1, attributes=["pitch"], margins={"pitch": [1.5, 3, 6]}, workers=1)
-    with pytest.warns(MixlabWarning, match="another key"):
-        mixlab.grade(out, tmp_path / "other", bootstrap=QUICK)
-    with pytest.raises(InputError, match="answer other items"):
+    with pytest.raises(InputError, match="another key"):
+        mixlab.evaluate(tmp_path / "other", replies=out, bootstrap=QUICK)
+    with pytest.raises(InputError, match="another key than the item"):
         mixlab.psychometric(out, tmp_path / "other")
 
 
@@ -37,7 +37,7 @@ def test_replies_to_another_seed_are_noticed(pitches, tmp_path):
 def test_any_part_of_a_folder_finds_its_audio_and_is_a_demo(pitches, part):
     result = mixlab.run(pitches[0] / part, by_level, conditions=["original", "no-audio"])
     assert result.summary["audio_minutes"][0] > 0
-    assert mixlab.did_it_listen(pitches[0] / part, result, bootstrap=QUICK).provenance == "demo"
+    assert mixlab.evaluate(pitches[0] / part, replies=result, bootstrap=QUICK).provenance == "demo"
 
 
 def test_a_template_that_would_be_ignored_is_refused(pitches):
