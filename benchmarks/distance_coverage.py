@@ -61,7 +61,7 @@ def simulate(repeats, clips, frames, dimensions, decay, shift, scale):
         row = result.table.iloc[0].to_dict()
         row["true_kad"] = true_kad(spread**2, shift, scale, row["bandwidth"])
         row["kad_twin_p"], row["fad_twin_p"] = result.differences["p"]
-        if seed < repeats // 4:  # the extremes of 40 draws bound a 95% interval
+        if seed < max(repeats // 4, 1):  # the extremes of 40 draws bound a 95% interval
             low, high = naive_bounds(rng, x, y, row["bandwidth"])
             row["naive_kad"] = float(low[0] <= row["true_kad"] <= high[0])
             row["naive_fad"] = float(low[1] <= true_fad <= high[1])
