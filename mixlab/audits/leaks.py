@@ -22,7 +22,6 @@ from mixlab.display.markup import format_score
 from mixlab.io.errors import InputError
 from mixlab.io.files import PathLike
 from mixlab.models.text_probe import DEFAULT_PROBE, TextProbe
-from mixlab.stats.agreement import correlation
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.stats.summary import score_rows, summarize
 
@@ -175,11 +174,3 @@ def _verdict(methods: pd.DataFrame, settings: dict[str, Any]) -> str:
     if settings.get("check_accuracy", 1.0) < MIN_CHECK_ACCURACY:
         verdict += f" {settings['model']} failed questions that text alone answers, so its index says nothing."
     return verdict
-
-
-def agreement_with_released(items: pd.DataFrame, *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
-    """One row: the means of our index and of ``released_index``, and Pearson's r with its interval over clips."""
-    both = items.dropna(subset=["perceptual_index", "released_index"])
-    x, y = both["perceptual_index"], both["released_index"]
-    r, low, high = correlation(x, y, both["clip"], bootstrap or Bootstrap())[:, None]
-    return pd.DataFrame({"n": len(both), "mean": x.mean(), "released_mean": y.mean(), "r": r, "low": low, "high": high})

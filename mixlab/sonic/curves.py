@@ -6,7 +6,6 @@ threshold. It is fitted by maximum likelihood on a grid, which cannot fail to co
 profile-likelihood intervals.
 """
 
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +14,6 @@ from scipy.special import chdtrc, chdtri, ndtr, ndtri, xlogy
 from statsmodels.stats.proportion import proportion_confint
 
 from mixlab.io.errors import InputError, warn
-from mixlab.sonic.attributes import SCALES
 from mixlab.sonic.design import MAX_LEVELS, MIN_LEVELS
 
 CRITERION = 0.75
@@ -121,17 +119,3 @@ def _within(fit: dict[str, float], smallest: float, largest: float) -> dict[str,
         },
         **rest,
     }
-
-
-def simulate_replies(
-    stimuli: pd.DataFrame, thresholds: Mapping[str, float], *, slope: float = 1.0, lapse: float = 0.03, seed: int = 0
-) -> pd.DataFrame:
-    """Replies of simulated observers, for demos and checks. Each threshold is a share of the default margins."""
-    rng = np.random.default_rng(seed)
-    margins = stimuli["attribute"].map({name: scale.margin for name, scale in SCALES.items()})
-    tables = []
-    for system, share in thresholds.items():
-        is_right = rng.random(len(stimuli)) < curve(stimuli["difference"], share * margins, slope, lapse)
-        replies = np.where(is_right == (stimuli["key"] == "A"), "A", "B")
-        tables.append(pd.DataFrame({"system": system, "id": stimuli["id"], "reply": replies}))
-    return pd.concat(tables, ignore_index=True)

@@ -4,18 +4,17 @@ A notebook imports a layout as a module, as in ``from papers import card_tables`
 This package uses mixlab's inner modules, so it belongs with the release of mixlab that it came with.
 """
 
-from mixlab.audits.leaks import agreement_with_released
 from mixlab.choice.table import sample_questions
 from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style
-from mixlab.distances.degradations import band_levels
 from mixlab.evaluation.atlas import fetch_atlas
 from mixlab.report.published import read_published
 from mixlab.report.sonic_items import provenance_of as provenance_of_stimuli
 from mixlab.report.sonic_items import save_curves, save_probes
-from mixlab.sonic.curves import simulate_replies
 
-from .inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks
+from .degradations import band_levels
+from .inputs import choose_inputs, damaged_halves, provenance_of_build, read_marks, simulate_replies
 from .notes import caveats_of, leave_out, mark_unavailable, save_finding, verdicts_of
+from .question_plots import agreement_with_released
 
 __all__ = [  # noqa: RUF022 (grouped by job)
     # Writing a report

@@ -1,20 +1,24 @@
 """What the notebooks work on: the user's files, or else a demo."""
 
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
+import numpy as np
 import pandas as pd
 
 from mixlab.cards.judges.choice import load_judge
 from mixlab.cards.judging import Judge
 from mixlab.cards.scene_set import SceneSet
 from mixlab.demo import demo_run
-from mixlab.distances.degradations import degraded_sets, demo_clips
 from mixlab.io.audio import Audio, list_audio
 from mixlab.io.errors import InputError, ModelError
 from mixlab.io.files import PathLike, expanded
 from mixlab.io.provenance import built_provenance
 from mixlab.io.spreadsheets import read_table, to_numbers
+from mixlab.sonic.attributes import SCALES
+from mixlab.sonic.curves import curve
 
+from .degradations import degraded_sets, demo_clips
 from .notes import leave_out
 
 DEMO_NOTE = "mixlab's small reference listener on synthetic scenes; it says nothing about any published model."
@@ -77,3 +81,17 @@ def read_marks(path: PathLike) -> pd.DataFrame:
     """People's marks of captions: ``reference``, ``reply`` and a numeric ``rating``."""
     marks = read_table(expanded(path), expected=["reference", "reply", "rating"])
     return marks.assign(rating=to_numbers(marks, "rating", path))
+
+
+def simulate_replies(
+    stimuli: pd.DataFrame, thresholds: Mapping[str, float], *, slope: float = 1.0, lapse: float = 0.03, seed: int = 0
+) -> pd.DataFrame:
+    """Replies of simulated observers, for demos and checks. Each threshold is a share of the default margins."""
+    rng = np.random.default_rng(seed)
+    margins = stimuli["attribute"].map({name: scale.margin for name, scale in SCALES.items()})
+    tables = []
+    for system, share in thresholds.items():
+        is_right = rng.random(len(stimuli)) < curve(stimuli["difference"], share * margins, slope, lapse)
+        replies = np.where(is_right == (stimuli["key"] == "A"), "A", "B")
+        tables.append(pd.DataFrame({"system": system, "id": stimuli["id"], "reply": replies}))
+    return pd.concat(tables, ignore_index=True)

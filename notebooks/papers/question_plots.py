@@ -4,10 +4,11 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.ticker import PercentFormatter
 
-from mixlab import Result
+from mixlab import Bootstrap, Result
 from mixlab.display.markup import with_intervals
 from mixlab.display.plots import plot_intervals
 from mixlab.display.style import BASELINE_COLOUR, PALETTE, paper_style, system_colours
+from mixlab.stats.agreement import correlation
 
 
 def accuracies(result: Result) -> pd.DataFrame:
@@ -79,3 +80,11 @@ def plot_index_agreement(items: pd.DataFrame, agreement: pd.DataFrame, ax: Axes)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", xlabel="Released index", ylabel="Recomputed index")
     ax.set_title(f"Pearson r = {with_intervals(agreement, 'r').iloc[0]}")
     return ax
+
+
+def agreement_with_released(items: pd.DataFrame, *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
+    """One row: the means of our index and of ``released_index``, and Pearson's r with its interval over clips."""
+    both = items.dropna(subset=["perceptual_index", "released_index"])
+    x, y = both["perceptual_index"], both["released_index"]
+    r, low, high = correlation(x, y, both["clip"], bootstrap or Bootstrap())[:, None]
+    return pd.DataFrame({"n": len(both), "mean": x.mean(), "released_mean": y.mean(), "r": r, "low": low, "high": high})

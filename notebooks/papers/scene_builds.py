@@ -7,7 +7,6 @@ from typing import Any
 import pandas as pd
 
 from mixlab._version import __version__
-from mixlab.distances.degradations import band_levels
 from mixlab.distances.from_audio import audio_distances
 from mixlab.io.files import cache_folder, digest, expanded, file_digest
 from mixlab.scenes import synthetic
@@ -17,6 +16,8 @@ from mixlab.scenes.pipeline import RECIPE_VERSION
 from mixlab.scenes.planning import VARIANTS
 from mixlab.scenes.publishing import read_built
 from mixlab.stats.bootstrap import Bootstrap
+
+from .degradations import band_levels
 
 _FEW_SCENES = 100  # starting worker processes takes longer than building this many
 

@@ -17,12 +17,12 @@ from mixlab.io.files import PathLike
 from mixlab.report.published import published_share
 from mixlab.report.sonic_items import with_interval
 from mixlab.report.sonic_plots import GREY, plot_accuracy_grid, plot_accuracy_rows
-from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.features import LOG_MEL
 from mixlab.sonic.findings import POOLED, Findings
 from mixlab.sonic.perception import Probes
 
 from .notes import mark_unavailable
+from .sonic_criteria import verdicts
 
 CREDIT = "Replies: Y. Sun et al., EIT-NLP (MIT)."
 

@@ -14,7 +14,6 @@ from scipy import stats
 from mixlab import audit, evaluate, perceptual_index, repair
 from mixlab.audits import perceptual_index as perceptual
 from mixlab.audits.candidates import write_candidates
-from mixlab.audits.leaks import agreement_with_released
 from mixlab.audits.perceptual_index import Unordered, option_orders
 from mixlab.audits.repair import blind_filter, choose_distractors, load_pools
 from mixlab.choice.choices import read_choice
@@ -26,7 +25,7 @@ from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
 from mixlab.report.published import read_published
 from mixlab.stats.bootstrap import Bootstrap
-from notebooks.papers.question_plots import plot_accuracies
+from notebooks.papers.question_plots import agreement_with_released, plot_accuracies
 
 QUICK = Bootstrap(resamples=300)
 OBVIOUS = {item.correct: 9.0 for item in perceptual._ANSWERED_BY_TEXT}

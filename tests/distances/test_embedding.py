@@ -3,7 +3,6 @@ import pytest
 import soundfile
 
 from mixlab.distances import embed_audio as embedding
-from mixlab.distances.degradations import band_levels, degrade, degraded_sets, demo_clips
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.distances.frechet import fad
 from mixlab.distances.from_audio import audio_distances
@@ -13,6 +12,7 @@ from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.io.files import cache_folder
 from mixlab.models.encoders import encoder_frames, load_encoder
 from mixlab.stats.bootstrap import Bootstrap
+from notebooks.papers.degradations import band_levels, degrade, degraded_sets, demo_clips
 
 pytestmark = pytest.mark.slow
 

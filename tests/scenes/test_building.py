@@ -10,13 +10,13 @@ import soundfile
 
 from mixlab.cards.dataset import load_scenes
 from mixlab.cli.main import main
-from mixlab.distances.degradations import band_levels
 from mixlab.distances.embed_audio import embed_audio
 from mixlab.io.audio import load_audio, write_audio
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.scenes.building import build
 from mixlab.scenes.synthetic import synthesize
 from mixlab.scenes.validating import export_cards, import_cards
+from notebooks.papers.degradations import band_levels
 from tests.scenes.making import RATE, contents, pieces, quick_build, read_rows, recipes, tone, write_events
 
 pytestmark = pytest.mark.slow

@@ -7,8 +7,9 @@ from scipy import optimize, stats
 
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning
-from mixlab.sonic.curves import curve, fit_curve, simulate_replies
+from mixlab.sonic.curves import curve, fit_curve
 from mixlab.sonic.perception import psychometric
+from notebooks.papers.inputs import simulate_replies
 
 pytestmark = pytest.mark.slow
 

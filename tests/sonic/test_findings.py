@@ -11,10 +11,10 @@ from mixlab import evaluate
 from mixlab.io.errors import InputError, MixlabWarning
 from mixlab.report.published import read_published
 from mixlab.sonic.attributes import ATTRIBUTES, DIMENSIONS, TASKS
-from mixlab.sonic.criteria import verdicts
 from mixlab.sonic.findings import analyse_sonicbench
 from mixlab.stats.bootstrap import Bootstrap
 from notebooks.papers import sonic_findings
+from notebooks.papers.sonic_criteria import verdicts
 
 pytestmark = pytest.mark.slow
 
