@@ -17,7 +17,7 @@ from mixlab.choice.loading import question_problems
 from mixlab.choice.table import plain, right_options
 from mixlab.display.markup import format_score
 from mixlab.io.cells import LETTERS
-from mixlab.io.errors import InputError
+from mixlab.io.errors import InputError, some_ids
 from mixlab.io.files import PathLike
 from mixlab.result.result import Result
 from mixlab.stats.agreement import grader_agreement
@@ -46,11 +46,6 @@ def _status(is_problem: object) -> str:
     return "problem" if is_problem else "ok"
 
 
-def _some(ids: Any) -> str:
-    ids = list(ids)
-    return ", ".join(ids[:3]) + (", ..." if len(ids) > 3 else "")
-
-
 def check_blind(audit: Audit) -> list[Finding]:
     """Blind baselines, and the perceptual index if a model took part."""
     status = "unclear" if audit.verdict.startswith("No verdict") else _status(audit.methods["leaks"].any())
@@ -58,10 +53,11 @@ def check_blind(audit: Audit) -> list[Finding]:
     if (model := audit.settings["model"]) is None:
         return [*findings, Finding("perceptual index", "not run", "Needs a text-only model.")]
     index, row = audit.items["perceptual_index"].dropna(), audit.methods.set_index("method").loc[model]
+    lowest = some_ids(list(audit.leakiest(3)["id"]))
     is_sound = audit.settings["check_accuracy"] >= MIN_CHECK_ACCURACY and status != "unclear"
     text = (
         f"Mean {index.mean():.3f} under {model}, where a guess gives {1 - row['chance']:.3f}; "
-        f"{(index < 0.5).mean():.1%} of questions are below 0.5, the lowest being {_some(audit.leakiest(3)['id'])}."
+        f"{(index < 0.5).mean():.1%} of questions are below 0.5, the lowest being {lowest}."
     )
     return [*findings, Finding("perceptual index", _status(row["leaks"]) if is_sound else "unclear", text)]
 
@@ -87,7 +83,7 @@ def check_keys(questions: pd.DataFrame) -> list[Finding]:
 def check_duplicates(questions: pd.DataFrame) -> list[Finding]:
     """Faulty questions, and questions asked twice of one clip. The same text about another clip is no fault."""
     problems = question_problems(questions).groupby("problem", sort=False)["id"]
-    faults = [f"{problem} in {len(ids)} ({_some(ids)})" for problem, ids in problems]
+    faults = [f"{problem} in {len(ids)} ({some_ids(list(ids))})" for problem, ids in problems]
     texts = pd.DataFrame(
         {
             "question": questions["question"].map(plain).str.casefold(),
@@ -100,9 +96,9 @@ def check_duplicates(questions: pd.DataFrame) -> list[Finding]:
     certain, doubtful = repeats & (texts["clip"] != ""), repeats & (texts["clip"] == "")
     shared = texts.duplicated(["question", "options"]) & ~repeats
     text = f"{certain.sum()} questions repeat another's text, options and clip"
-    text += f" ({_some(questions['id'][certain])})" * bool(certain.any())
+    text += f" ({some_ids(list(questions['id'][certain]))})" * bool(certain.any())
     text += f"; {shared.sum()} repeat its text and options about another clip"
-    text += f"; {doubtful.sum()} repeat them and name no clip ({_some(questions['id'][doubtful])})" * bool(
+    text += f"; {doubtful.sum()} repeat them and name no clip ({some_ids(list(questions['id'][doubtful]))})" * bool(
         doubtful.any()
     )
     return [
@@ -183,7 +179,7 @@ def check_corpus(questions: pd.DataFrame, corpus: PathLike | None) -> list[Findi
     table = ngram_overlap(questions, corpus).dropna(subset="overlap")
     found = table["id"][table["overlap"] >= MIN_OVERLAP]
     text = f"{len(found):,} of the {len(table):,} questions long enough to search for have half of their 8-word runs "
-    text += "in the corpus" + f" ({_some(found)})" * bool(len(found))
+    text += "in the corpus" + f" ({some_ids(list(found))})" * bool(len(found))
     return [Finding("contamination: overlap", _status(len(found)) if len(table) else "unclear", text + ".")]
 
 

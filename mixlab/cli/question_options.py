@@ -9,17 +9,16 @@ if TYPE_CHECKING:
     import pandas as pd
 
 
-def add_question_arguments(parser: argparse.ArgumentParser, *, required: bool) -> None:
+def add_question_arguments(parser: argparse.ArgumentParser) -> None:
     """Add ``--questions``, ``--columns``, ``--split``, ``--details`` and ``--sample``."""
     group = parser.add_argument_group("questions")
-    group.add_argument("--questions", required=required, metavar="Q", help="a benchmark's file, folder or hub id")
+    group.add_argument("--questions", required=True, metavar="Q", help="a benchmark's file, folder or hub id")
     group.add_argument(
         "--columns", nargs="+", metavar="ROLE=NAME", help="for other layouts: question=text options=a,b,c answer=gold"
     )
     group.add_argument("--split", help="the split of a folder or a hub data set")
     group.add_argument("--details", metavar="Q2", help="take clips and categories from a benchmark with the same ids")
-    if required:
-        group.add_argument("--sample", type=int, metavar="N", help="use N questions, drawn by --seed")
+    group.add_argument("--sample", type=int, metavar="N", help="use N questions, drawn by --seed")
 
 
 def roles_from(pairs: list[str] | None) -> dict[str, str]:
@@ -41,5 +40,5 @@ def questions_from(arguments: argparse.Namespace) -> "pd.DataFrame":
 
     columns = columns_from(arguments)
     questions = load_questions(arguments.questions, columns=columns, split=arguments.split, details=arguments.details)
-    size = getattr(arguments, "sample", None)
+    size = arguments.sample
     return questions if size is None else sample_questions(questions, size, seed=arguments.seed)

@@ -4,7 +4,6 @@ With ``is_official`` a part follows ``src/metrics`` of minjang10/bass_music_benc
 stays in the denominator, where the owners drop some replies that they cannot read.
 """
 
-import ast
 import json
 import re
 from collections import Counter
@@ -20,6 +19,7 @@ import pandas as pd
 from mixlab.io.cells import Row, list_of, text_of
 from mixlab.io.errors import excerpt
 from mixlab.io.files import digest, shuffled
+from mixlab.io.json_objects import python_literal
 from mixlab.io.thinking import without_thinking
 from mixlab.open.official import Official
 from mixlab.open.pairing import reference_error
@@ -76,10 +76,9 @@ def layout(row: Row, _number: int) -> dict[str, Any]:
 
 def _literal(cell: Any) -> Any:
     """The hub keeps lists and objects as Python text."""
-    if isinstance(cell, str) and cell.startswith(("[", "{")) and len(cell) <= MAX_JSON_CHARS:
-        with suppress(ValueError, TypeError, SyntaxError, RecursionError, MemoryError):
-            return ast.literal_eval(cell)
-    return cell
+    is_literal = isinstance(cell, str) and cell.startswith(("[", "{")) and len(cell) <= MAX_JSON_CHARS
+    value = python_literal(cell) if is_literal else None
+    return cell if value is None else value
 
 
 def _marks(measure: _Measure, answers: pd.DataFrame, is_official: bool) -> list[_Marked]:

@@ -224,7 +224,7 @@ def _tables(
         return with_deaf(summary, scores, scored.deaf[0], bootstrap=bootstrap).drop(columns="condition")
 
     if "label" in scores:
-        tables |= {"averages": partial(averages), "classes": partial(per_class, scores, bootstrap=bootstrap)}
+        tables |= {"averages": averages, "classes": partial(per_class, scores, bootstrap=bootstrap)}
     inputs = pd.Series(answers["system"].unique()).str.extract(_RUN_UNDER_INPUT).groupby("system", dropna=False)
     if all("both" in set(conditions) and len(conditions) > 1 for _, conditions in inputs["condition"]):
         tables["input_gains"] = partial(_input_gains, scores, bootstrap)

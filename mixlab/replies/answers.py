@@ -19,6 +19,7 @@ MAX_TRIALS = 1_000  # of one item, by one system under one condition
 
 _MANY_OTHER_KEYS = 1 / 3  # of a file's rows; a revised edition changes fewer, and a wrong join more
 _NEARLY_ALL = 0.9
+_IDENTITY = ("question", "reference", "answer_text", "audio")  # of an item that a row carries
 
 Run = dict[int, list[Item]]  # an item's number -> its answers
 
@@ -216,7 +217,7 @@ def _gather(file: ReplyFile, items: list[Item], form: ReplyForm) -> _Matched:
 
 
 def _is_same(one: Item, other: Any) -> bool:
-    return one is other or all(one.get(name) == other.get(name) for name in ("question", "reference", "answer_text"))
+    return one is other or all(one.get(name) == other.get(name) for name in _IDENTITY)
 
 
 def _answers_of(match: _Matched, items: Sequence[Item] | None, form: ReplyForm) -> Iterator[tuple[int, Reply, Item]]:

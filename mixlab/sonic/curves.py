@@ -70,7 +70,7 @@ def fit_curve(differences: np.ndarray, right: np.ndarray, n: np.ndarray, confide
 
 
 def fit_curves(answers: pd.DataFrame, stimuli: pd.DataFrame, confidence: float = 0.95) -> Curves:
-    """Fit a curve for each system, attribute and task, from the ``items`` of `evaluate` and a table of stimuli."""
+    """Fit a curve for each system, attribute and task, from answers with their ``status`` and a table of stimuli."""
     if not 0 < confidence < 1:
         raise InputError(f"confidence must lie between 0 and 1, not {confidence}")
     # Two items share each difference when there is no sweep.

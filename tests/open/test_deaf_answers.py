@@ -76,5 +76,4 @@ def test_the_command_on_cmi_bench(shared, tmp_path, capsys, file, task, expected
     assert main(["evaluate", "--task", task, "--replies", str(tmp_path / "replies.json"), "--out", str(out)]) == 0
     row = json.loads((out / "result.json").read_text())["systems"][0]
     assert (round(row["deaf"], 3), row["deaf_system"]) == expected and not row["beats_deaf"]
-    printed = capsys.readouterr().out
-    assert expected[1] in printed and ("has seen the benchmark's other answers" in printed) == (task == "key")
+    assert expected[1] in capsys.readouterr().out and row["deaf_fitted"] == (task == "key")

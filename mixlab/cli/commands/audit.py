@@ -11,7 +11,7 @@ from mixlab.io.outputs import check_outputs
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="F.csv", help="a row per question")
     parser.add_argument("--summary", metavar="F.json", help="also write the verdict, the accuracies and the settings")
-    add_question_arguments(parser, required=True)
+    add_question_arguments(parser)
     group = parser.add_argument_group("text-only model")
     group.add_argument(
         "--model",

@@ -11,7 +11,7 @@ from mixlab.io.outputs import check_outputs
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="PAGE.md", help="Markdown, or JSON if it ends in .json")
-    add_question_arguments(parser, required=True)
+    add_question_arguments(parser)
     add = parser.add_argument_group("inputs of further checks").add_argument
     add("--model", metavar="M", help="a text-only model for the perceptual index, such as google/flan-t5-base")
     add("--replies", nargs="+", metavar="R", help="files or folders of replies, for controls, cut-off and power")

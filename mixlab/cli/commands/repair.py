@@ -13,7 +13,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", required=True, metavar="F.jsonl", help="the repaired questions")
     parser.add_argument("--measure-with", required=True, metavar="M", help="a text model that takes no other part")
     parser.add_argument("--summary", metavar="F.json", help="also write the measured effect and the dropped ids")
-    add_question_arguments(parser, required=True)
+    add_question_arguments(parser)
     group = parser.add_argument_group("new distractors")
     origin = group.add_mutually_exclusive_group()
     origin.add_argument("--pools", metavar="FILE", help="candidates by question id")
