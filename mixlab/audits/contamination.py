@@ -48,7 +48,7 @@ def cutoff_gap(
     Parameters
     ----------
     scores : DataFrame
-        A score table, such as ``Grades.scores``.
+        A score table, such as ``Result.scores``.
     dates : mapping or Series
         Each item's date of publication, as ``YYYY-MM-DD`` or a date. Items without one are left out.
     cutoff : date, str or mapping

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from mixlab._version import __version__
 from mixlab.io.errors import InputError, MixlabError
-from mixlab.io.files import PathLike, digest, file_digest, public_url, write_json
+from mixlab.io.files import PathLike, digest, file_digest, is_offline, public_url, write_json
 from mixlab.io.outputs import check_outputs
 from mixlab.io.progress import progress
 
@@ -49,11 +49,6 @@ class Source(NamedTuple):
     unpack: Callable[[Path], None] | None = None  # writes, beside a file, whatever of its contents is not there yet
     paths: Mapping[str, str] | None = None  # a name -> its path in the folder at `url`, where that is another
     main: str = ""  # the file to read, where the others only go with it
-
-
-def is_offline() -> bool:
-    """Whether ``MIXLAB_OFFLINE`` forbids asking any server for a data set."""
-    return os.environ.get("MIXLAB_OFFLINE", "") not in ("", "0")
 
 
 def files_of(source: Source, folder: PathLike) -> list[Path]:

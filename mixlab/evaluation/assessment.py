@@ -133,7 +133,8 @@ class Assessment:
     def items(self) -> pd.DataFrame:
         answers, family = self.original, self.benchmark.family
         shown = family.show(answers)
-        is_unread = item_values(self.scores, "unparsed", answers) == 1
+        # Questions show the reading of the rule in use, while "unparsed" is always of the tolerant one.
+        is_unread = (item_values(self.scores, "unparsed", answers) == 1) & (family.name != "questions")
         shown["reading"] = shown["reading"].astype(object).mask(is_unread | (shown["reading"] == ""), None)
         table = answers[["system", "id", "clip"]].assign(**shown[["question", "reply", "reading", "reference"]])
         table = table.assign(ending=answers["ending"], score=item_values(self._main, self.benchmark.metric, answers))

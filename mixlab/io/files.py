@@ -183,6 +183,11 @@ def public_url(url: str) -> str:
     return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path.rstrip('/')}"
 
 
+def is_offline() -> bool:
+    """Whether ``MIXLAB_OFFLINE`` forbids asking any server for a data set."""
+    return os.environ.get("MIXLAB_OFFLINE", "") not in ("", "0")
+
+
 def cache_folder() -> Path:
     """Where replies and embeddings are kept: ``$MIXLAB_CACHE``, or ``mixlab`` in the user's cache folder."""
     if chosen := os.environ.get("MIXLAB_CACHE"):

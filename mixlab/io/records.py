@@ -11,9 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from mixlab.catalog.downloads import is_offline
 from mixlab.io.errors import InputError, excerpt
-from mixlab.io.files import PathLike, expanded, read_text
+from mixlab.io.files import PathLike, expanded, is_offline, read_text
 
 # A row with its place: a line number, or "row N" where the format has no lines.
 Record = tuple[int | str, dict[str, Any]]

@@ -130,9 +130,8 @@ def _at_path(entry: str | os.PathLike[str], suffixes: Sequence[str], nested: boo
         if not record["replies"]:
             raise InputError("this result ran no model, so it holds no replies; give the files that it scored", path)
         return [ReplySet(path / name, _stem(path / name)) for name in record["replies"]]
-    if (
-        path / "../result.json"
-    ).is_file():  # a result names its replies after the system, not as a benchmark's owners do
+    # A result names its replies after the system, not as a benchmark's owners do.
+    if path.name == "replies" and (path.parent / "result.json").is_file():
         pattern = "*"
     if path.is_dir() and not any((path / name).is_file() for name in _SAVED_DATASET):
         return _in_folder(path, suffixes, nested, pattern)
