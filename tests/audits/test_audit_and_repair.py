@@ -11,15 +11,13 @@ from hypothesis import strategies as st
 from matplotlib.figure import Figure
 from scipy import stats
 
-from mixlab import audit, perceptual_index, repair
+from mixlab import audit, evaluate, perceptual_index, repair
 from mixlab.audits import perceptual_index as perceptual
 from mixlab.audits.candidates import write_candidates
-from mixlab.audits.leaks import agreement_with_released
 from mixlab.audits.perceptual_index import Unordered, option_orders
 from mixlab.audits.repair import blind_filter, choose_distractors, load_pools
 from mixlab.choice.choices import read_choice
 from mixlab.choice.demo import demo_questions
-from mixlab.choice.grading import grade
 from mixlab.choice.loading import load_questions, write_questions
 from mixlab.cli.main import main
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
@@ -27,7 +25,7 @@ from mixlab.io.files import write_jsonl
 from mixlab.models.chat import Reply, System
 from mixlab.report.published import read_published
 from mixlab.stats.bootstrap import Bootstrap
-from notebooks.papers.question_plots import plot_accuracies
+from notebooks.papers.question_plots import agreement_with_released, plot_accuracies
 
 QUICK = Bootstrap(resamples=300)
 OBVIOUS = {item.correct: 9.0 for item in perceptual._ANSWERED_BY_TEXT}
@@ -214,7 +212,7 @@ def test_published_figures_are_drawn_at_their_values():
 
 def test_arguments_of_the_wrong_kind_get_a_message():
     raw = pd.DataFrame({"id": [1], "question": ["Which?"], "A": ["x"], "B": ["y"], "answer": ["B"]})
-    assert grade(pd.DataFrame({"id": [1], "reply": ["B"]}), raw).summary["accuracy"][0] == 1
+    assert evaluate(raw, replies=pd.DataFrame({"id": [1], "reply": ["B"]})).summary["score"][0] == 1
     with pytest.raises(InputError, match="say which hold the question"):
         audit(raw.drop(columns=["A", "B"]), model=None)
     for correct, distractors in ((3, [1, 2]), ("dog", None), ("dog", ["cat", None]), (" ", ["cat"])):
