@@ -67,8 +67,8 @@ def load_model(
     input_rate : int, optional
         The rate in Hz at which a served model or a function hears, for warnings.
     revision : str, optional
-        Your name for this version of the model. Replies are reused only under the same one. Give it when a served
-        name gets other weights, or for a function whose state mixlab cannot see.
+        Your name for this version of the model. Replies are reused only under the same one. Without it, those of a
+        function or of your own server are not reused once their run has ended.
     seed : int
         Of the listener's training.
     """

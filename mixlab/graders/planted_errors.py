@@ -35,7 +35,7 @@ class PlantedErrors:
         `sensitivity` for each ``condition`` and ``metric``, with the metric's ``family``. ``noticed`` compares with a
         faithful answer in other words, and ``noticed_same_words`` with one in the very same words.
     located : DataFrame
-        For each kind, the share of plantings for which the table ``errors`` names a changed source, and also the right kind.
+        For each kind, how often the table ``errors`` names a changed source, and how often the right kind too.
     answers : DataFrame
         Every description, with its ``reference`` and what was ``planted``.
     scores : DataFrame

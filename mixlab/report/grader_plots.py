@@ -6,6 +6,7 @@ from matplotlib.axes import Axes
 from mixlab.display.markup import in_words
 from mixlab.display.plots import plot_intervals
 from mixlab.display.style import paper_style
+from mixlab.io.errors import InputError
 
 _IN_WORDS = {
     "bleu": "BLEU-4",
@@ -28,10 +29,12 @@ def plot_sensitivity(table: pd.DataFrame, ax: Axes | None = None) -> Axes:
     Parameters
     ----------
     table : DataFrame
-        A row per ``metric``: one system and condition of `sensitivity` or `swap_test`. A ``family`` gives the colour.
+        A row per ``metric``: one system and condition of `sensitivity`. A ``family`` gives the colour.
     ax : Axes, optional
         Where to draw. By default a new figure, one column of a paper wide.
     """
+    if "noticed" not in table:
+        raise InputError("the table has no column noticed; plot one from sensitivity")
     in_own_figure = ax is None
     named = table.assign(metric=table["metric"].map(metric_label))
     series = "family" if "family" in table else None
