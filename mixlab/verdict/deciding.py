@@ -15,7 +15,7 @@ from mixlab.verdict import sentences
 from mixlab.verdict.categories import Category
 from mixlab.verdict.doubts import MORE_ALIKE, Doubts, against_control, changes_in_answering, never_varies
 from mixlab.verdict.evidence import Evidence, sign_of
-from mixlab.verdict.swaps import Swapped
+from mixlab.verdict.swaps import MOST, Swapped
 
 MIN_RECORDINGS = 10
 DROP_COLUMNS = ("unswapped", "swapped", "drop", "drop_low", "drop_high", "drop_p")
@@ -128,14 +128,12 @@ class Verdict:
         evidence, drop, margin = cast(Evidence, self.swapped.evidence), drops[metric], self.benchmark.margin
         if self.never_varies:
             return sentences.NEVER_VARIES
-        if drop.high < 0:
-            return "so the right input does harm; check that the keys and the replies are read as they are meant"
         is_small = drop.high < margin and drop.low <= 0
         if not (is_small or is_explained):
             return "too few recordings"
         if signs := self._doubts.signs(self.metrics[0], among):
             return signs
-        if is_small or evidence.own or not evidence.covers[among].mean() >= 0.5:
+        if is_small or evidence.own or evidence.covers[among].mean() < MOST:
             return self._doubts.reach(list(drops), alpha, among)
         if drop.low > 0 and drop.p <= alpha:
             return f"the partners' lengths differ enough to explain that, so {MORE_ALIKE}"
@@ -153,5 +151,4 @@ def drops_of_every_metric(swaps: Mapping[str, Swapped], confidence: float) -> pd
         for metric in [name for name in evidence.metrics if name not in BOOKKEEPING] if evidence else ():
             columns = Finding(metric=metric, drop=evidence.drop(metric, alpha)).columns()
             rows.append({"system": system, "metric": metric, **columns})
-    table = pd.DataFrame(rows, columns=["system", "metric", *DROP_COLUMNS]).dropna(subset="drop", ignore_index=True)
-    return table.assign(noticed=table["drop_low"] > 0)
+    return pd.DataFrame(rows, columns=["system", "metric", *DROP_COLUMNS]).dropna(subset="drop", ignore_index=True)

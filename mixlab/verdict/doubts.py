@@ -31,6 +31,8 @@ class Doubts:
 
     def signs(self, metric: str, among: np.ndarray) -> str:
         """What shows that the audio matters, though not that it helps."""
+        if self._evidence.drop(metric, SIGN_LEVEL, among, with_p=False).high < 0:
+            return "so the right input does harm; check that the keys and the replies are read as they are meant"
         return self._refusals(among) or self._loss_under_controls(metric, among) or self._follows_the_key(among)
 
     def reach(self, metrics: list[str], alpha: float, among: np.ndarray) -> str:

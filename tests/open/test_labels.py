@@ -5,7 +5,6 @@ import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from mixlab.open.swap_test import swap_test
 from sklearn.metrics import precision_recall_fscore_support
 
 from mixlab import Bootstrap, InputError, MixlabWarning, evaluate, summarize

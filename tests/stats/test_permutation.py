@@ -14,7 +14,7 @@ def with_denominators(values):
 
 
 def drop_of(right, wrong, **settings):
-    blocks = [pair_blocks(with_denominators(right), with_denominators(wrong))]
+    blocks = [with_denominators(np.stack([right, wrong, wrong, right], axis=1).reshape(-1, 2, 2)) / 2]
     return measure_drop(blocks, len(right), alpha=0.025, seed=0, **settings)
 
 
