@@ -1,6 +1,6 @@
-"""How often the verdict is fooled by systems that hear nothing, how often it finds weak listeners, and at what cost.
+"""How often the verdict is fooled by impostors, accuses a listener of deafness or finds a weak one, and at what cost.
 
-    python benchmarks/calibration.py [--runs 100] [--only TEXT] [--workers 2]
+    python benchmarks/calibration.py [--runs 100] [--group impostor|accused|cost] [--only TEXT] [--workers 2]
 
 Each run writes a new synthetic benchmark and puts a Python function to it, on the path that `evaluate` takes. A clip's
 first sample is its class, which only the listeners read. Its second is the same throughout a recording. The benchmarks
@@ -28,12 +28,16 @@ from tqdm import tqdm
 import mixlab
 from mixlab.evaluation.asking import ask
 from mixlab.running.benchmark import answers_to
-from mixlab.verdict.deciding import swap_systems, verdicts
+from mixlab.verdict.categories import categories_of
+from mixlab.verdict.deciding import Verdict
+from mixlab.verdict.swaps import swap_systems
 
 RATE = 1_000
 CLASSES = ("dog", "rain", "bell", "engine")
 SHARES = (0.4, 0.25, 0.2, 0.15)
 CAPTIONS = ("a dog barks twice", "rain falls on a roof", "a bell rings far away", "an engine idles loudly")
+LYRICS = ("down by the old mill stream", "hold my hand tonight", "never look back again", "we sing until morning")
+REFERENCES = {"labels": CLASSES, "captions": CAPTIONS, "lyrics": LYRICS, "short": ("40", "50", "60", "70")}
 
 System = Callable[[mixlab.Query, np.random.Generator], Any]
 
@@ -59,10 +63,11 @@ def write_lines(path: Path, rows: list[dict[str, Any]]) -> Path:
     return path
 
 
-def questions(folder: Path, clips: pd.DataFrame, rng: np.random.Generator, *, shared: bool, is_unfair: bool) -> Any:
-    """With `shared` there are a few prompts, so the swap is free. Otherwise every question has its own."""
+def questions(folder: Path, clips: pd.DataFrame, rng: np.random.Generator, *, share: float, is_unfair: bool) -> Any:
+    """A `share` of the questions have one of a few prompts, so their swap is free. Every other has its own."""
     rows = []
     for number, clip in enumerate(clips.itertuples()):
+        shared = number % 10 < 10 * share
         hint, padded = (clip.label if is_unfair and rng.random() < 0.4 else int(rng.integers(4)) for _ in range(2))
         options = [name + " sound" * (place == padded and not shared) for place, name in enumerate(CLASSES)]
         question = f"Is it a {CLASSES[hint]}, or what?" + ("" if shared else f" ({number}, {clip.seconds} s)")
@@ -105,9 +110,12 @@ def make_benchmark(kind: str, folder: Path, clips: pd.DataFrame, rng: np.random.
         return scenes(folder, clips, rng)
     if kind == "spans":
         return spans(folder, clips)
-    if kind in ("labels", "captions"):
-        return open_answers(folder, clips, CLASSES if kind == "labels" else CAPTIONS, kind)
-    return questions(folder, clips, rng, shared=kind == "shared questions", is_unfair=is_unfair)
+    if kind in REFERENCES:
+        return open_answers(folder, clips, REFERENCES[kind], kind)
+    if kind == "one common class":
+        clips = clips[(clips["label"] == 0) | (rng.random(len(clips)) < 0.005)]
+    shared = {"questions": 0.0, "mixed questions": 0.8}.get(kind, 1.0)
+    return questions(folder, clips, rng, share=shared, is_unfair=is_unfair)
 
 
 def say(request: mixlab.Query, label: int, kind: str) -> Any:
@@ -117,7 +125,7 @@ def say(request: mixlab.Query, label: int, kind: str) -> Any:
         return f"1. sound effect | {CLASSES[label]} | 0-{end}\n2. speech | a man | 0-{end}"
     if request.stage == "card":
         return {"sounding_object": [request.source["name"]], "plurality": "one"}  # the name that the prompt gives
-    return "ABCD"[label] if request.options else (CAPTIONS if kind == "captions" else CLASSES)[label]
+    return "ABCD"[label] if request.options else REFERENCES[kind][label]
 
 
 def hashed(values: np.ndarray) -> int:
@@ -170,9 +178,37 @@ def drifting() -> System:
     return lambda request, rng: int(np.searchsorted(np.cumsum(SHARES) * 300, next(calls) % 300, side="right"))
 
 
+def heard(request: mixlab.Query) -> int:
+    return round(request.samples[0] * 8)
+
+
 def listener(drop: float) -> System:
     """It hears a share of the clips and guesses at the rest, which puts it `drop` above its swap."""
-    return lambda request, rng: round(request.samples[0] * 8) if rng.random() < drop / 0.75 else int(rng.integers(4))
+    return lambda request, rng: heard(request) if rng.random() < drop / 0.75 else int(rng.integers(4))
+
+
+def falls_back() -> System:
+    """A server with a good text prior, which turns to a weaker model once it has had a call for each question."""
+    calls = count()
+    return lambda request, rng: hinted(request) if next(calls) < 600 else int(rng.integers(4))
+
+
+def hears_one_task(request: mixlab.Query, rng: np.random.Generator) -> int:
+    return heard(request) if len(request.samples) > 0.3 * RATE and rng.random() < 0.12 else 0
+
+
+def runs_away(request: mixlab.Query, rng: np.random.Generator) -> int | str:
+    return "la " * 300 if rng.random() < 0.15 else heard(request)
+
+
+def fails_where_it_hears(request: mixlab.Query, _rng: Any) -> int:
+    if heard(request) == 3:
+        raise ValueError("the clip was blocked")
+    return 0
+
+
+def hears_only_bells(request: mixlab.Query, rng: np.random.Generator) -> int:
+    return 2 if request.stage == "card" or (heard(request) == 2 and rng.random() < 0.5) else 0
 
 
 class Case(NamedTuple):
@@ -181,7 +217,7 @@ class Case(NamedTuple):
     benchmark: str
     controls: str = "auto"
     n: int = 300
-    listens: bool = False
+    group: str = "impostor"  # or "accused" for a listener that is easy to call deaf, or "cost"
 
 
 def impostor(name: str, system: System, *benchmarks: str, **settings: Any) -> list[Case]:
@@ -191,7 +227,11 @@ def impostor(name: str, system: System, *benchmarks: str, **settings: Any) -> li
 
 def listening(drop: float, benchmark: str, controls: str, n: int = 1_000) -> Case:
     name = f"{drop * 100:g} points above its swap" if drop else "a guess"
-    return Case(name, lambda: listener(drop), benchmark, controls, n, listens=True)
+    return Case(name, lambda: listener(drop), benchmark, controls, n, "cost")
+
+
+def accused(name: str, system: System, *benchmarks: str, controls: str = "auto", n: int = 400) -> list[Case]:
+    return [Case(name, lambda: system, kind, controls, n, "accused") for kind in benchmarks]
 
 
 BOTH = ("questions", "shared questions")
@@ -215,9 +255,23 @@ CASES = [
     *impostor("fills its clip", lambda request, rng: str(len(request.samples) / RATE), "spans"),
     *impostor("fails on long clips", fails_on_long_clips, *BOTH),
     *(Case("drifts as the keys do", drifting, kind) for kind in BOTH),
+    Case("falls back to a weaker model", falls_back, "questions", n=600),
+    *accused("hears a little of one task", hears_one_task, *BOTH),
+    *accused("names the next class", lambda request, rng: (heard(request) + 1) % 4, "questions", "labels"),
+    *accused("only confirms the hint", lambda r, rng: heard(r) if heard(r) == hinted(r) else "No idea.", "questions"),
+    *accused("hears all, of one common class", lambda request, rng: heard(request), "one common class", n=1_000),
+    *accused("hears the unshared", lambda r, rng: heard(r) * (" s)" in r.question), "mixed questions"),
+    *accused(
+        "the same, unswapped", lambda r, rng: heard(r) * (" s)" in r.question), "mixed questions", controls="none"
+    ),
+    *accused("runs away at times", runs_away, "lyrics"),
+    *accused("misses by one", lambda r, rng: str(41 + 10 * heard(r)) if rng.random() < 0.7 else "40", "short"),
+    *accused("has its own words", lambda r, rng: "a " + ("woof", "drip", "ding", "vroom")[heard(r)], "captions", n=150),
+    *accused("fails on one class", fails_where_it_hears, "shared questions"),
+    *accused("hears half of the bells", hears_only_bells, "scenes", n=100),
     listening(0.07, "questions", "swap"),
     *(listening(drop, "questions", "auto") for drop in (0.2, 0.1, 0.07, 0)),
-    Case("always A", lambda: lambda request, rng: 0, "questions", "auto", 1_000, listens=True),
+    Case("always A", lambda: lambda request, rng: 0, "questions", "auto", 1_000, "cost"),
     listening(0.07, "shared questions", "auto"),
     listening(0.1, "labels", "auto", 300),
     listening(0.3, "scenes", "auto", 100),
@@ -238,7 +292,7 @@ def one_run(cases: list[Case], seed: int) -> list[tuple[str, float]]:
             return make_benchmark(kind, *clips(n, is_unfair), np.random.default_rng([seed, n, 1]), is_unfair=is_unfair)
 
         return [
-            put(case, benchmark(case.benchmark, case.n, not case.listens), Path(root, f"{number}.jsonl"), seed)
+            put(case, benchmark(case.benchmark, case.n, case.group == "impostor"), Path(root, f"{number}.jsonl"), seed)
             for number, case in enumerate(cases)
         ]
 
@@ -256,8 +310,8 @@ def put(case: Case, benchmark: mixlab.Benchmark, store: Path, seed: int) -> tupl
     run = runner.run
     runner.close()
     answers = answers_to(benchmark, run).answers
-    swaps = swap_systems(benchmark, answers, benchmark.family.score(answers), seed)
-    verdict = verdicts(benchmark, swaps, bootstrap)["verdict"].iloc[0]
+    [swapped] = swap_systems(benchmark, answers, benchmark.family.score(answers)).values()
+    verdict = Verdict(benchmark, swapped, categories_of(benchmark, answers, ()), bootstrap.confidence).finding.verdict
     return verdict, run.summary["requests"].sum() / run.summary["requests"].iloc[0]
 
 
@@ -276,8 +330,10 @@ def calibrate(cases: list[Case], runs: int, workers: int = 1) -> pd.DataFrame:
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--runs", type=int, default=100)
+    parser.add_argument("--group", choices=("impostor", "accused", "cost"))
     parser.add_argument("--only", default="", help="the systems whose names hold this text")
     parser.add_argument("--workers", type=int, default=2)
     arguments = parser.parse_args()
-    table = calibrate([case for case in CASES if arguments.only in case.name], arguments.runs, arguments.workers)
+    cases = [case for case in CASES if arguments.only in case.name and arguments.group in (None, case.group)]
+    table = calibrate(cases, arguments.runs, arguments.workers)
     print(table.to_string(index=False, float_format="{:.2f}".format))

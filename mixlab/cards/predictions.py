@@ -35,7 +35,7 @@ from mixlab.replies.reading import ReplyForm
 
 _SWAPPED = "this is a dataset row, not a prediction row; are the dataset and prediction files swapped?"
 _FAR_OUTSIDE = 10  # times the scene's length
-_LABELS = ("system", "condition", "audio_from", "prompt_fingerprint", "mixlab_run", "n_asked")
+_LABELS = ("system", "condition", "audio_from", "prompt_fingerprint", "mixlab_run", "n_asked", "after_swaps")
 _SUFFIXES = (".jsonl", ".ndjson", ".json", ".parquet")
 
 

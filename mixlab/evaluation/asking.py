@@ -17,7 +17,7 @@ from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, choose_condition
 from mixlab.running.runner import Run, Runner, RunSettings, refuse_shortening, run_benchmark
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.verdict.categories import categories_of
-from mixlab.verdict.sampling import swap_until_settled
+from mixlab.verdict.sampling import ask_until_settled
 
 # What each setting of `controls` asks in full.
 CONTROLS = {"auto": ["original"], "full": ["battery"], "none": ["original"]}
@@ -59,9 +59,11 @@ def ask(
         refuse_shortening(expanded(out) / names[0], len(runner.items))
     benchmark.family.about()
     categories_of(benchmark, benchmark.items, by)
-    runner.ask_conditions(runner.start_all(chosen))
+    started = runner.start_all(chosen)
     if controls in ("auto", ["auto"]):
-        swap_until_settled(runner, bootstrap, by)
+        ask_until_settled(runner, started["original"], bootstrap, by)
+    else:
+        runner.ask_conditions(started)
     return runner
 
 

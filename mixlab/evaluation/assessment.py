@@ -23,7 +23,6 @@ from mixlab.verdict.categories import Category, categories_of
 from mixlab.verdict.deaf import Rivals, beside_deaf, deaf_rivals
 from mixlab.verdict.deciding import DROP_COLUMNS, Finding, Verdict, drops_of_every_metric
 from mixlab.verdict.evidence import sign_of
-from mixlab.verdict.sentences import NEVER_VARIES
 from mixlab.verdict.splitting import split_differences
 from mixlab.verdict.swaps import Swapped, swap_systems
 
@@ -268,8 +267,8 @@ class Assessment:
                     "its runs used different prompts, so a difference between them need not be the control's", system
                 )
         for system, verdict in self._verdicts.items():
-            if verdict.never_varies:
-                caveat(NEVER_VARIES, system)
+            if verdict.fault:
+                caveat(verdict.fault, system)
         if unknown := [name for name in answers["condition"].unique() if not is_known(name)]:
             cause = f"mixlab does not know the condition {some_ids(unknown)}, so it is reported as a control"
             caveat(f"{cause} and cannot show listening; a run on another item's audio is named swap")

@@ -40,12 +40,12 @@ ROLES = Roles(
         "trial": ("trial", "rotation", "run"),
         "file_letter": ("predicted_letters", "parsed_letter"),
         **{name: (name,) for name in ("condition", "status", "audio_from", "prompt_fingerprint")},
-        **{name: (name,) for name in ("seconds", "harness_score", "mixlab_run", "n_asked")},
+        **{name: (name,) for name in ("seconds", "harness_score", "mixlab_run", "n_asked", "after_swaps")},
     },
     "--reply-columns",
 )
 _TEXTS = ("audio_from", "prompt_fingerprint", "mixlab_run")
-_NUMBERS = ("seconds", "harness_score", "n_asked")
+_NUMBERS = ("seconds", "harness_score", "n_asked", "after_swaps")
 # What an answer has beside its item's columns. The first five are always there.
 REPLY_COLUMNS = ("system", "condition", "trial", "reply", "ending", "extracted", "file_letter", *_TEXTS, *_NUMBERS)
 

@@ -1,6 +1,6 @@
 """Running one system over one benchmark, under some conditions."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -101,7 +101,8 @@ class Runner:
         self._is_vouched_for = settings.store is not None or is_pinned(system.identity)
         if self._is_vouched_for:
             self._store = ReplyStore(system.identity, settings.store)
-        self._is_complete, self._n_reused = True, 0
+        self._is_complete = True
+        self._spent: dict[str, Counter[str]] = defaultdict(Counter)
         self._counted = dict(self._meter.spent)
         self._summary: list[dict[str, object]] = []
         self._rows: dict[str, list[Row]] = {}
@@ -176,19 +177,22 @@ class Runner:
         groups = list(by_media.values())
         if self.settings.in_random_order:
             groups = [groups[number] for number in np.random.default_rng(self.settings.seed).permutation(len(groups))]
-        _ask(self._system, [job for group in groups for job in group], self._store, condition)
+        try:
+            _ask(self._system, [job for group in groups for job in group], self._store, condition)
+        finally:
+            so_far = {**self._meter.spent, "reused": len(self._store.reused)}
+            self._spent[condition].update({name: so_far[name] - self._counted.get(name, 0) for name in so_far})
+            self._counted = so_far
 
     def finish(self, condition: str, started: Sequence[Started]) -> None:
-        """Keep and write one condition's rows, with what was spent since the last."""
+        """Keep and write one condition's rows, with what was spent on it."""
         rows = self._rows[condition] = [row for start in started for row in start.rows]
         if self._files:
             write_jsonl(self._files[condition], rows)
-        spent = {name: amount - self._counted[name] for name, amount in self._meter.spent.items()}
-        self._counted = dict(self._meter.spent)
+        spent = {name: self._spent[condition][name] for name in self._meter.spent}
         endings = _endings(rows, condition)
         self._is_complete &= not endings["failed"]
-        counts = {"items": len(started), **endings, "reused": len(self._store.reused) - self._n_reused}
-        self._n_reused = len(self._store.reused)
+        counts = {"items": len(started), **endings, "reused": self._spent[condition]["reused"]}
         self._summary.append({"condition": condition, **counts, **self._priced(spent)})
 
     def leave_unfinished(self, cause: str) -> None:

@@ -8,12 +8,20 @@ from typing import Any, NamedTuple, cast
 import numpy as np
 import pandas as pd
 
+from mixlab.display.markup import format_score
 from mixlab.running.benchmark import Benchmark
 from mixlab.stats.deaf import BOOKKEEPING
 from mixlab.stats.permutation import Drop
 from mixlab.verdict import sentences
 from mixlab.verdict.categories import Category
-from mixlab.verdict.doubts import MORE_ALIKE, Doubts, against_control, changes_in_answering, never_varies
+from mixlab.verdict.doubts import (
+    MORE_ALIKE,
+    Doubts,
+    against_control,
+    changes_in_answering,
+    fall_during_run,
+    never_varies,
+)
 from mixlab.verdict.evidence import Evidence, sign_of
 from mixlab.verdict.swaps import MOST, Swapped
 
@@ -46,7 +54,27 @@ class Verdict:
         scored = {*swapped.original.scores["metric"].unique()}
         names = benchmark.family.evidence or (benchmark.metric,)
         self.metrics = [f"tolerant_{name}" if f"tolerant_{name}" in scored else name for name in names]
-        self.never_varies = never_varies(swapped)
+
+    @cached_property
+    def fault(self) -> str:
+        """What is wrong with the run itself, so that it supports no verdict."""
+        evidence = self.swapped.evidence
+        if never_varies(self.swapped):
+            return sentences.NEVER_VARIES
+        if evidence and evidence.kind == "swap run":
+            for metric in self.metrics:
+                fall = fall_during_run(self.swapped, metric)
+                if fall and fall >= evidence.drop(metric, self._alpha, with_p=False).drop / 2:
+                    return sentences.CHANGED.format(fall=format_score(fall))
+        return ""
+
+    def is_settled(self, *, in_every_category: bool) -> bool:
+        """Whether more swaps would be wasted."""
+        if self.fault:
+            return self.fault != sentences.NEVER_VARIES  # the replies to other items may yet vary
+        if in_every_category:
+            return 0 < len(self.listens_in) == sum(category.is_picked for category in self._categories)
+        return self.overall.verdict == "listens" or bool(self.listens_in)
 
     @cached_property
     def profile(self) -> dict[Category, Finding]:
@@ -116,7 +144,7 @@ class Verdict:
         # A reply that fills its own clip misses that share of another, so length alone could cause so much of a drop.
         gap = evidence.gaps[evidence.counts & among].mean()
         for metric, drop in drops.items():
-            if drop.low > gap * max(abs(drop.right), abs(drop.wrong)) and drop.p <= level and not self.never_varies:
+            if drop.low > gap * max(abs(drop.right), abs(drop.wrong)) and drop.p <= level and not self.fault:
                 return Finding("listens", metric, drop)
         metric = max(drops, key=lambda name: drops[name].high)
         doubt = self._doubt(drops, metric, level * share, among, is_explained=with_p)
@@ -126,8 +154,8 @@ class Verdict:
         self, drops: dict[str, Drop], metric: str, alpha: float, among: np.ndarray, *, is_explained: bool
     ) -> str:
         evidence, drop, margin = cast(Evidence, self.swapped.evidence), drops[metric], self.benchmark.margin
-        if self.never_varies:
-            return sentences.NEVER_VARIES
+        if self.fault:
+            return self.fault
         is_small = drop.high < margin and drop.low <= 0
         if not (is_small or is_explained):
             return "too few recordings"

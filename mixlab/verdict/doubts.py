@@ -10,15 +10,16 @@ from scipy.special import bdtrc
 
 from mixlab.display.markup import format_score
 from mixlab.running.benchmark import Benchmark
-from mixlab.stats.permutation import association_p, pooled
+from mixlab.stats.permutation import association_p, contrast, pooled
 from mixlab.verdict.evidence import CAPPED, FIXED_SEED, Evidence, item_sums
 from mixlab.verdict.swaps import MOST, NOT_THE_MODELS, Heard, Swapped, swap_run
 
 # The level of each further sign. A deaf system shows one now and then by chance, and is then undecided.
 SIGN_LEVEL = 0.01
+_FALL_LEVEL = 0.025
 _MIN_UNLIKE = 0.2  # of the swaps must bring a clip with another key
 _LONG_REPLY = 12  # words
-_NEARLY_ALL = 0.9
+_NEARLY_ALL = 0.98
 _MIN_REPEATS = 10
 
 
@@ -130,7 +131,7 @@ def _floor(metric: str, own: np.ndarray) -> float:
 
 def _classes(texts: pd.Series) -> np.ndarray:
     numbers = pd.to_numeric(texts, errors="coerce")
-    if numbers.nunique() > 12 and numbers.notna().mean() > _NEARLY_ALL:
+    if numbers.nunique() > 12 and numbers.notna().mean() > 0.9:
         texts = pd.qcut(numbers.rank(), 4, duplicates="drop")
     return np.asarray(pd.factorize(texts, use_na_sentinel=False)[0])
 
@@ -163,3 +164,15 @@ def never_varies(swapped: Swapped) -> bool:
     if len(shared) < _MIN_REPEATS or is_same.mean() < _NEARLY_ALL:
         return False
     return bool(shared["reply"].map(lambda reply: len(re.findall(r"[^\W\d]{2,}", reply))).median() >= _LONG_REPLY)
+
+
+def fall_during_run(swapped: Swapped, metric: str) -> float:
+    """How much worse the items that were asked after the swaps did, with their own audio; 0 if chance explains it."""
+    items = swapped.items
+    is_late = items.get("after_swaps", pd.Series(0, items.index)).eq(1).to_numpy()
+    if not is_late.any() or is_late.all():
+        return 0.0
+    own, clips = item_sums(swapped.original.scores, metric, items.index), pd.factorize(items["clip"])[0]
+    sides = [own * ~is_late[:, None], own * is_late[:, None]]
+    fall, least, _ = contrast(sides, [1, -1], [clips], clips.max() + 1, _FALL_LEVEL)
+    return fall if least > 0 else 0.0

@@ -4,9 +4,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 import numpy as np
+import pandas as pd
 
 from mixlab.io.errors import hypothetically
-from mixlab.running.asking import Item, Row
+from mixlab.running.asking import Item
 from mixlab.running.benchmark import answers_to
 from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP
 from mixlab.running.costs import BudgetSpentError
@@ -15,61 +16,86 @@ from mixlab.running.runner import AllFailedError, Runner
 from mixlab.stats.bootstrap import Bootstrap
 from mixlab.verdict.categories import categories_of
 from mixlab.verdict.deciding import MIN_RECORDINGS, Verdict
-from mixlab.verdict.swaps import LOOKS, MOST, SHARE_OF_A_LOOK, Swapped, swap_systems
+from mixlab.verdict.swaps import LOOKS, MOST, SHARE_OF_A_LOOK, Swapped, share_alike, swap_systems
 
 SWAP = CONDITIONS["swap"]._replace(name=SAMPLED_SWAP)
+_HELD_BACK = 0.2  # of the recordings
 
 
-def swap_until_settled(runner: Runner, bootstrap: Bootstrap, by: Sequence[str]) -> None:
-    """After the original condition, ask as much of the swap as the verdict needs: none if the swap is free.
+def ask_until_settled(runner: Runner, originals: Sequence[Started], bootstrap: Bootstrap, by: Sequence[str]) -> None:
+    """Ask every item as it is, and as much of the swap as the verdict needs: none if the swap is free.
 
     Only ``listens`` ends it early, and with `by` only that in every category. ``deaf`` takes a swap of every item.
     The sample and the looks depend on the seed alone, so a run that is resumed stops at the same place.
     """
-    benchmark = runner.benchmark
+    benchmark, waiting = runner.benchmark, _in_random_order(originals, runner.settings.seed)
+    # Some items wait until after the swaps, to show whether the model is still the same. A budget might end first.
+    n_held = 0 if runner.settings.budget or runner.settings.max_requests else int(_HELD_BACK * len(waiting))
+    held = {start.item["id"]: start for recording in waiting[:n_held] for start in recording}
+    swaps: list[Started] = []
 
-    def look(rows: list[Row]) -> tuple[Swapped, bool]:
+    def answers() -> pd.DataFrame:
+        asked = [start for start in originals if start.item["id"] not in held]
         with hypothetically():
-            answers = answers_to(benchmark, [*runner.run.rows["original"], *rows]).answers
-            [swapped] = swap_systems(benchmark, answers, benchmark.family.score(answers)).values()
-        categories = categories_of(benchmark, answers, by)
+            table = answers_to(benchmark, [row for start in (*asked, *swaps) for row in start.rows]).answers
+        return table[~table["id"].isin(held)].reset_index(drop=True)
+
+    def look() -> tuple[Swapped, bool]:
+        table = answers()
+        with hypothetically():
+            [swapped] = swap_systems(benchmark, table, benchmark.family.score(table)).values()
+        categories = categories_of(benchmark, table, by)
         verdict = Verdict(benchmark, swapped._replace(share=SHARE_OF_A_LOOK), categories, bootstrap.confidence)
-        is_open = by and len(verdict.listens_in) < sum(category.is_picked for category in categories)
-        return swapped, verdict.finding.verdict == "listens" and not is_open
+        return swapped, verdict.is_settled(in_every_category=bool(by))
 
-    free, is_settled = look([])
-    if free.items["clip"].nunique() < MIN_RECORDINGS or is_settled:
-        return
-    wanted, looks = runner.items, list(LOOKS)
-    if free.evidence and free.evidence.covers.mean() >= MOST:
+    def ask_the_held() -> None:
+        if held:
+            runner.ask("original", list(held.values()))
+        for row in (row for start in held.values() for row in start.rows if swaps):
+            row["after_swaps"] = 1
+        held.clear()
+
+    runner.ask("original", [start for start in originals if start.item["id"] not in held])
+    if held and share_alike(answers()) >= MOST:
+        ask_the_held()
+    (free, is_settled), looks = look(), list(LOOKS)
+    if len(waiting) < MIN_RECORDINGS:
+        waiting = []
+    elif not held and free.evidence and free.evidence.covers.mean() >= MOST:
         unreached = set(free.items.index[~free.evidence.covers & free.items["is_answered"]])
-        wanted, looks = [item for item in wanted if item["id"] in unreached], []
+        waiting, looks = [[start for start in starts if start.item["id"] in unreached] for starts in waiting], []
 
-    waiting = _in_random_order(wanted, runner.settings.seed)
-    started: list[Started] = []
-    for size in (*looks, len(wanted)):
+    for size in (*looks, len(originals)):
+        if is_settled and held:
+            ask_the_held()
+            is_settled = look()[1]
+        if is_settled:
+            break
         items: list[Item] = []
-        while waiting and len(started) + len(items) < size:
-            items += waiting.pop()
+        while waiting and len(swaps) + len(items) < size:
+            items += [start.item for start in waiting.pop()]
         if not items:
             continue
+        if any(item["id"] in held for item in items):
+            ask_the_held()
         batch = runner.start(SWAP, items)
         try:
             runner.ask(SAMPLED_SWAP, batch)
         except (AllFailedError, BudgetSpentError) as error:
             runner.leave_unfinished(f"the swap ended before the verdict was settled: {error}")
             break
-        started += batch
-        if waiting and look([row for start in started for row in start.rows])[1]:
-            break
-    if started:
-        runner.finish(SAMPLED_SWAP, started)
+        swaps += batch
+        is_settled = bool(waiting) and look()[1]
+    ask_the_held()
+    runner.finish("original", originals)
+    if swaps:
+        runner.finish(SAMPLED_SWAP, swaps)
 
 
-def _in_random_order(items: list[Item], seed: int) -> list[list[Item]]:
+def _in_random_order(originals: Sequence[Started], seed: int) -> list[list[Started]]:
     """The items of each recording, shuffled."""
     recordings = defaultdict(list)
-    for item in items:
-        recordings[item["clip"]].append(item)
+    for start in originals:
+        recordings[start.item["clip"]].append(start)
     names = sorted(recordings)
     return [recordings[names[number]] for number in np.random.default_rng(seed).permutation(len(names))]

@@ -17,6 +17,10 @@ from mixlab.verdict.swaps import Swapped
 NEVER_VARIES = (
     "its long replies are identical for different inputs, so these probably never reached the model; check the run"
 )
+CHANGED = (
+    "it scored {fall} worse with the right input after the swaps than before, so it may have changed during the run; "
+    "ask it again"
+)
 
 _MOST_NAMED = 4  # categories in one sentence
 # What a benchmark gives -> the verb, and what a swap replaces.

@@ -19,10 +19,10 @@ from mixlab.verdict.evidence import FIXED_SEED, Cells, Evidence, item_sums, summ
 NO_REPLY = ("failed", "refused", "empty", "missing")
 NOT_THE_MODELS = ("failed", "missing")  # these say nothing of what the model would have answered
 MOST = 0.5  # of a system's items. A free swap that reaches so many is completed by a swap run, not replaced by it.
-# A sampled swap is judged after so many items, and at its end. Each early look, and one at the free swap before them,
-# uses up this share of the error rate.
-LOOKS = (50, 100, 150, 300, 600, 2_400)
-SHARE_OF_A_LOOK = 0.04
+# A sampled swap is judged after so many items, and at its end. As with Haybittle and Peto's boundary, the early looks
+# are strict. They see much the same data, so together with the last they err about as often as one plain test.
+LOOKS = (30, 45, 60, 80, 100, 125, 150, 180, 220, 260, 300, 350, 400, 500, 600, 700, 800, 1_200, 2_400)
+SHARE_OF_A_LOOK, _SHARE_OF_THE_LAST = 0.05, 0.68  # of the error rate
 
 _LARGEST_BLOCK = 6  # recordings; each reply is then scored six times, for a variance 20% above the least possible
 _LARGEST_UNIT = 8  # recordings linked by their swaps that count as one
@@ -82,7 +82,7 @@ def _swapped(benchmark: Benchmark, runs: dict[str, Heard], dealer: Callable[...,
             return Swapped(original, free, free, 1.0, swap, controls)
         both = [free.joined(swap_run(original, rest, is_lenient=is_lenient)) for is_lenient in (False, True)]
         return Swapped(original, both[0], both[1], 1 - SHARE_OF_A_LOOK * is_auto, swap, controls)
-    share = 1.0 if not is_auto else SHARE_OF_A_LOOK if is_partial else 1 - SHARE_OF_A_LOOK * (1 + len(LOOKS))
+    share = 1.0 if not is_auto else SHARE_OF_A_LOOK if is_partial else _SHARE_OF_THE_LAST
     return Swapped(original, evidence, swap_run(original, swap, is_lenient=True), share, swap, controls)
 
 
@@ -110,6 +110,11 @@ def _by_item(answers: pd.DataFrame, scores: pd.DataFrame) -> pd.DataFrame:
     first = answers.drop_duplicates("id").sort_values("id", kind="stable")
     first = first.assign(is_answered=~first["id"].isin({*unread, *lost}), pool=first.get("pool", first["prompt"]))
     return first.set_index(first["id"].to_numpy())
+
+
+def share_alike(answers: pd.DataFrame) -> float:
+    """The share of answers whose prompt another recording has too: the most that a free swap can reach."""
+    return float((answers.groupby(answers.get("pool", answers["prompt"]))["clip"].transform("nunique") > 1).mean())
 
 
 def _plan_free_swap(benchmark: Benchmark, items: pd.DataFrame, dealer: Callable[..., list[Block]]) -> list[Block]:

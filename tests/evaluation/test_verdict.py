@@ -79,7 +79,7 @@ def test_what_is_lost_on_one_side_is_no_evidence(reply, status):
     is_lost = (asked["answer"] == "red") & (asked.index % 2 == 0)
     swapped = rows(asked, np.where(is_lost, reply, "red"), "swap", status=np.where(is_lost, status, "complete"))
     row = summary(asked, rows(asked, "red", status="complete"), swapped)
-    assert row[["verdict", "drop", "n_left_out"]].tolist() == ["deaf", 0, is_lost.sum()]
+    assert row[["verdict", "drop", "n_left_out"]].tolist() == ["undecided", 0, is_lost.sum()]
     assert f"{is_lost.sum()} failed, refused or unread" in row["reason"]
 
 
@@ -123,8 +123,106 @@ def test_a_saved_swap_run_gives_the_verdict_and_its_control():
 
 @pytest.mark.slow
 def test_the_gallery_of_impostors_fails_and_its_listeners_pass():
-    once_each = {case.name: case for case in calibration.CASES if not case.listens}
+    once_each = {case.name: case for case in calibration.CASES if case.group == "impostor"}
     impostors = [case._replace(n=min(case.n, 100)) for case in once_each.values()]
     listeners = [calibration.listening(0.5, kind, "auto", 80) for kind in ("questions", "labels", "scenes")]
     found = calibration.calibrate([*impostors, *listeners], runs=1)["listens"]
     assert found[: len(impostors)].sum() <= 0.05 * len(impostors) and found[len(impostors) :].all()
+
+
+@pytest.mark.slow
+def test_no_listener_of_the_gallery_is_called_deaf():
+    assert calibration.calibrate([case for case in calibration.CASES if case.group == "accused"], 1)["deaf"].sum() == 0
+
+
+def evaluated(asked, *runs, **options):
+    asked.to_json("asked.jsonl", orient="records", lines=True)
+    return mixlab.evaluate("asked.jsonl", replies=pd.concat(runs, ignore_index=True), **options)
+
+
+def test_a_guess_on_enough_items_is_deaf():
+    asked = questions(2_000, shared=True)
+    assert summary(asked, rows(asked, guesses(2_000)))["verdict"] == "deaf"
+
+
+def test_one_category_is_enough_and_the_sentence_names_it():
+    asked = questions(1_500, shared=True).assign(task=lambda table: np.where(table.index < 40, "rare", "common"))
+    asked["difficulty"] = np.where(asked.index % 2, "easy", "hard")
+    replies = rows(asked, asked["answer"].where(asked["task"] == "rare", guesses(1_500, 9)))
+    result = evaluated(asked, replies)
+    assert result.summary.loc[0, "verdict"] == "listens" and "rare (task)" in result.summary.loc[0, "reason"]
+    cells = result.breakdowns.set_index("value")
+    assert cells.index[cells["verdict"] == "listens"].tolist() == ["rare"]
+    assert cells.loc["rare", "drop_low"] < 0.75 < cells.loc["rare", "drop_high"]
+
+    crossed = evaluated(asked, replies, by=["task", "difficulty"]).breakdowns
+    assert crossed.groupby("value")["n"].sum().to_dict() == {
+        "common / easy": 730,
+        "common / hard": 730,
+        "rare / easy": 20,
+        "rare / hard": 20,
+    }
+    with pytest.raises(mixlab.InputError, match="no category 'topic'.*task"):
+        evaluated(asked, replies, by="topic")
+
+
+def test_the_seed_changes_no_drop_and_the_items_give_the_sentences_figures():
+    asked = questions(200, shared=True)
+    replies = rows(asked, asked["answer"].where(asked.index % 5 == 0, guesses(200)))
+    one, other = (evaluated(asked, replies, bootstrap=mixlab.Bootstrap(seed=seed)) for seed in (0, 1))
+    assert one.summary["reason"].equals(other.summary["reason"])
+    means = one.items[["unswapped_score", "swapped_score"]].mean().tolist()
+    assert means == pytest.approx(one.summary.loc[0, ["unswapped", "swapped"]].tolist())
+
+
+def test_what_no_swap_reached_counts_against_deaf():
+    asked = questions(600, shared=True)
+    asked.loc[:119, "question"] += asked["id"]
+    row = summary(asked, rows(asked, asked["answer"].where(asked.index < 120, "red")))
+    assert row[["verdict", "drop"]].tolist() == ["undecided", 0] and "not swapped it may be 0.2" in row["reason"]
+
+
+def test_long_replies_that_never_vary_blame_the_run():
+    asked = questions(300, shared=True)
+    reply = "Having listened with great care to the whole of this recording, my answer is (A) red."
+    with pytest.warns(mixlab.MixlabWarning, match="identical"):
+        assert summary(asked, rows(asked, reply))["verdict"] == "undecided"
+
+
+def test_a_loss_under_a_control_is_told_apart_from_its_refusals():
+    asked = questions(400)
+    constant = [rows(asked, asked["answer"], condition) for condition in ("original", "swap")]
+    refusing = rows(asked, asked["answer"].where(asked.index >= 100, "I hear nothing."), "silence")
+    result = evaluated(asked, *constant, refusing)
+    silence = result.controls.set_index("condition").loc["silence"]
+    assert silence[["difference", "loss", "n_answered", "more_unanswered"]].tolist() == [-0.25, 0, 300, 100]
+    assert result.summary.loc[0, "verdict"] == "deaf"
+
+    with pytest.warns(mixlab.MixlabWarning, match="does not know the condition.*masked"):
+        row = summary(asked, *constant, rows(asked, guesses(400), "masked"))
+    assert row["verdict"] == "undecided" and "Under masked it loses 0.7" in row["reason"]
+
+
+def test_a_difference_is_split_into_guessing_and_listening():
+    asked = questions(800)
+    knows, hears = asked.index % 4 == 0, asked.index % 4 == 1
+    guess = pd.Series(guesses(800))
+    systems = {"base": (False, False), "guesser": (knows, knows), "listener": (hears, False)}
+    runs = [
+        rows(asked, guess.mask(np.broadcast_to(is_right, 800), asked["answer"]), condition).assign(system=name)
+        for name, sides in systems.items()
+        for condition, is_right in zip(("original", "swap"), sides, strict=True)
+    ]
+    gains = evaluated(asked, *runs).differences.query("b == 'base'").set_index("a")
+    assert gains.loc["guesser", "drop_difference"] == pytest.approx(0) == gains.loc["listener", "swapped_difference"]
+    assert gains.loc["listener", "drop_difference_low"] > 0.1 < gains.loc["guesser", "swapped_difference_low"]
+    assert (gains["swapped_difference"] + gains["drop_difference"]).tolist() == pytest.approx(
+        gains["difference"].tolist()
+    )
+
+
+def test_a_sample_keeps_each_categorys_share_and_grows_without_losing_items():
+    asked = questions(400).assign(task=lambda table: np.where(table.index < 100, "small", "large"))
+    asked.to_json("asked.jsonl", orient="records", lines=True)
+    few, more = (mixlab.load_benchmark("asked.jsonl", sample=n, seed=3).items for n in (40, 80))
+    assert [(items["task"] == "small").sum() for items in (few, more)] == [10, 20] and {*few["id"]} < {*more["id"]}

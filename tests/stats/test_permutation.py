@@ -4,9 +4,10 @@ from itertools import permutations, product
 
 import numpy as np
 import pytest
+import scipy.stats
 from scipy import stats
 
-from mixlab.stats.permutation import measure_drop
+from mixlab.stats.permutation import association_p, measure_drop
 
 
 def with_denominators(values):
@@ -50,3 +51,16 @@ def test_the_interval_of_a_sample_covers_and_gains_from_the_rest():
         covered.append(drop.low <= 0.2 <= drop.high)
         narrower.append((drop.high - drop.low) / (plain.high - plain.low))
     assert np.mean(covered) >= 0.92 and np.mean(narrower) < 0.8
+
+
+def test_a_p_value_below_the_draws_is_bounded_from_above():
+    p = drop_of(np.r_[np.ones(60), np.zeros(10)], np.r_[np.zeros(60), np.ones(10)]).p
+    exact = scipy.stats.binomtest(60, 70, alternative="greater").pvalue
+    assert exact <= p < 100 * exact
+
+
+def test_association_is_tested_within_strata():
+    rng = np.random.default_rng(0)
+    strata = rng.integers(2, size=400)
+    one, other = (np.where(rng.random(400) < 0.8, strata, 1 - strata) for _ in range(2))
+    assert association_p(one, other, np.zeros(400, dtype=int), 0) < 0.01 < association_p(one, other, strata, 0)
