@@ -162,7 +162,7 @@ def test_one_category_is_enough_and_the_sentence_names_it():
         "rare / easy": 20,
         "rare / hard": 20,
     }
-    with pytest.raises(mixlab.InputError, match="no category 'topic'.*task"):
+    with pytest.raises(mixlab.InputError, match=r"no category .topic..*task"):
         evaluated(asked, replies, by="topic")
 
 
@@ -198,7 +198,7 @@ def test_a_loss_under_a_control_is_told_apart_from_its_refusals():
     assert silence[["difference", "loss", "n_answered", "more_unanswered"]].tolist() == [-0.25, 0, 300, 100]
     assert result.summary.loc[0, "verdict"] == "deaf"
 
-    with pytest.warns(mixlab.MixlabWarning, match="does not know the condition.*masked"):
+    with pytest.warns(mixlab.MixlabWarning, match=r"does not know the condition.*masked"):
         row = summary(asked, *constant, rows(asked, guesses(400), "masked"))
     assert row["verdict"] == "undecided" and "Under masked it loses 0.7" in row["reason"]
 
