@@ -5,6 +5,7 @@ A model is loaded on first need, and its answers are stored, so a build that res
 """
 
 import hashlib
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, NamedTuple
@@ -48,7 +49,7 @@ def model_identity(model: Model | None) -> dict[str, str] | None:
         return {"model": getattr(model, "__name__", type(model).__name__)}
     if choose_backend(model) == "python":
         return {"model": model.rpartition(":")[2]}
-    return {"model": str(model), "revision": model_revision(str(model))}
+    return {"model": str(model), "revision": model_revision(os.path.expanduser(model))}
 
 
 def _as_function(model: Model, task: str, load: Callable[[str], Callable[..., Any]]) -> Callable[..., Any]:
@@ -62,7 +63,7 @@ def _as_function(model: Model, task: str, load: Callable[[str], Callable[..., An
     def stored(samples: np.ndarray, rate: int, *rest: Any) -> Any:
         request = {"audio": hashlib.sha256(samples.tobytes()).hexdigest(), "rate": rate, "text": rest}
         if store.get(request) is None:
-            store.add(request, to_plain(loaded(str(model))(samples, rate, *rest)))
+            store.add(request, to_plain(loaded(os.path.expanduser(model))(samples, rate, *rest)))
         return store.get(request)
 
     return stored

@@ -71,7 +71,7 @@ def load_system(
     if system_prompt and backend not in BACKENDS:
         raise InputError(f"the {backend} back end reads no prompt, so it takes no --system-prompt")
     row = backends[backend]
-    name_or_function = model if callable(model) else os.fspath(model)
+    name_or_function = model if callable(model) else os.path.expanduser(model)
     taken = {name: settings[name] for name in row.settings if name in settings}
     system: System = pkgutil.resolve_name(row.loader)(name_or_function, **taken)
     if input_rate:
@@ -81,7 +81,7 @@ def load_system(
     if transcriber:
         from mixlab.models.cascade import cascade
 
-        system = cascade(transcriber, system)
+        system = cascade(os.path.expanduser(transcriber), system)
     return _instructed(system, system_prompt) if system_prompt else system
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from mixlab.io.audio import AudioInfo
 from mixlab.io.errors import MixlabError, ModelError
 from mixlab.models.chat import Reply, Request
-from mixlab.models.dialects import _without_system_turn
+from mixlab.models.dialects import without_system_turn
 from mixlab.models.families import AUDIO_RATE, Family
 from mixlab.models.media import Media, as_wav
 
@@ -54,7 +54,7 @@ def heeding_system_turns(model: str, family: Family | None, complete: Complete) 
 
     def heeding(batch: Sequence[Request]) -> list[Reply]:
         if family and not family.takes_system_turn:
-            return complete([{**request, "messages": _without_system_turn(request["messages"])} for request in batch])
+            return complete([{**request, "messages": without_system_turn(request["messages"])} for request in batch])
         if any(request["messages"][0]["role"] == "system" for request in batch):
             check()
         return complete(batch)

@@ -54,7 +54,7 @@ def request_body(
 
     has_no_system_turn = any(name in plain_name(model) for name in _NO_SYSTEM_TURN)
     messages = []
-    for message in _without_system_turn(request["messages"]) if has_no_system_turn else request["messages"]:
+    for message in without_system_turn(request["messages"]) if has_no_system_turn else request["messages"]:
         content = message["content"]
         content = valid_text(content) if isinstance(content, str) else list(map(worded, content))
         messages.append({**message, "content": content})
@@ -69,7 +69,7 @@ def request_body(
     return b"".join(piece.encode(errors="replace") for pair in zip(texts, [*clips, ""], strict=True) for piece in pair)
 
 
-def _without_system_turn(messages: Any) -> Any:
+def without_system_turn(messages: Any) -> Any:
     """The same messages, with the system's words before the user's."""
     if messages[0]["role"] != "system" or len(messages) < 2:
         return messages

@@ -19,7 +19,7 @@ from mixlab.models.chat import Reply, Request, System, check_workers
 from mixlab.models.completions import ServerFaultError, read_answer
 from mixlab.models.dialects import known_dialects, request_body, wanted_dialect
 from mixlab.models.dropped_audio import AudioWatch
-from mixlab.models.families import hearing_by_name
+from mixlab.models.families import hearing_by_name, with_one_clip
 from mixlab.models.keys import key_headers, key_variable, masked, public_fields, secrets_of
 from mixlab.models.media import part_encoder
 from mixlab.models.threads import pause
@@ -69,11 +69,12 @@ def openai_chat(
     if settings := {name: value for name, value in extra_body.items() if name != "stream"}:
         identity["extra_body"] = public_fields(settings, secrets)
     endpoints = Endpoints(model, servers, timeout=timeout, retries=retries, extra_body=extra_body, secrets=secrets)
+    hearing = hearing_by_name(model)
 
     def complete(batch: Sequence[Request]) -> list[Reply]:
-        return list(map(endpoints.complete, batch))
+        return list(map(endpoints.complete, map(with_one_clip, batch) if hearing.joins_clips else batch))
 
-    return System(identity, complete, workers=workers, hearing=hearing_by_name(model), check=endpoints.check)
+    return System(identity, complete, workers=workers, hearing=hearing, check=endpoints.check)
 
 
 class _Server:

@@ -11,9 +11,12 @@ from mixlab.io.errors import InputError, warn
 from mixlab.io.files import PathLike, cache_folder, digest, expanded
 
 FORMAT_VERSION = 1
-# Services at which a model's name stands for one set of weights.
+# Services at which the provider's name for a model stands for its weights. Google and Alibaba also host their
+# customers' own servers, under other names in the same domains.
 _HOSTED = re.compile(
-    r"https://([\w-]+\.)*(api\.openai\.com|googleapis\.com|aliyuncs\.com|mistral\.ai|openrouter\.ai)\b(?!\.)"
+    r"https://([\w-]+\.)*"
+    r"(api\.openai\.com|api\.mistral\.ai|openrouter\.ai|(dashscope[\w-]*|maas)\.aliyuncs\.com"
+    r"|generativelanguage\.googleapis\.com|[\w-]*aiplatform\.googleapis\.com/.*/endpoints/openapi)(/|$)"
 )
 _LINE_START = b'{"mixlab_store": '
 
@@ -124,8 +127,11 @@ def is_pinned(identity: Mapping[str, Any]) -> bool:
     """Whether an identity fixes the weights, or the user has named their version, so that stored replies hold."""
     if identity.get("backend") == "cascade":
         return is_pinned(identity["reader"])
-    is_own_server = identity.get("backend") == "openai" and not _HOSTED.match(identity["server"])
-    return "named_revision" in identity or not (is_own_server or _has_unknown_code(identity))
+    if "named_revision" in identity:
+        return True
+    if identity.get("backend") == "openai":
+        return bool(_HOSTED.match(identity["server"])) and not identity["model"].endswith("latest")
+    return not _has_unknown_code(identity)
 
 
 def _has_unknown_code(identity: Mapping[str, Any]) -> bool:

@@ -4,12 +4,12 @@ A function or a served name can change unseen. So each of its runs has a store o
 The next run takes over a marked store only if the model still gives some of the replies in it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable
 from pathlib import Path
 
-from mixlab.io.errors import warn
+from mixlab.io.errors import ModelError, warn
 from mixlab.io.files import digest
-from mixlab.models.chat import Request, System, stored_reply
+from mixlab.models.chat import Job, Request, System, stored_reply
 from mixlab.models.store import ReplyStore, default_path, new_path
 
 _MOST_CHECKS = 20
@@ -21,13 +21,15 @@ def marker_of(store: Path) -> Path:
     return store.with_suffix(".unfinished")
 
 
-def store_for_run(system: System, run_name: object, requests: Sequence[Request], *, may_ask: bool) -> ReplyStore:
-    """The store of an interrupted run of this model, or else a new one. `requests` are the first of the run."""
+def store_for_run(
+    system: System, run_name: object, first_jobs: Callable[[], list[Job]], *, may_ask: bool
+) -> ReplyStore:
+    """The store of an interrupted run of this model, or else a new one."""
     mark, usual = digest(run_name)[:6], default_path(system.identity)
     markers = sorted(usual.parent.glob(f"{usual.stem}-{mark}*.unfinished"), key=lambda path: path.stat().st_mtime)
     if markers and markers[-1].with_suffix(".jsonl").is_file():
         store = ReplyStore(system.identity, markers[-1].with_suffix(".jsonl"))
-        if not may_ask or _gives_the_same(system, store, requests):
+        if not may_ask or _gives_the_same(system, store, first_jobs()):
             return store
         markers[-1].unlink(missing_ok=True)
         warn(
@@ -40,15 +42,25 @@ def store_for_run(system: System, run_name: object, requests: Sequence[Request],
     return store
 
 
-def _gives_the_same(system: System, store: ReplyStore, requests: Sequence[Request]) -> bool:
+def _gives_the_same(system: System, store: ReplyStore, jobs: list[Job]) -> bool:
     """Ask some stored requests again. Those with unlike replies go first, since they tell most about a change."""
     by_reply: dict[str, list[Request]] = {}
-    for request in requests:
-        if reply := stored_reply(store, request):
-            by_reply.setdefault(reply.text, []).append(request)
+    while jobs:
+        job = jobs.pop()
+        if reply := stored_reply(store, job.request):
+            by_reply.setdefault(reply.text, []).append(job.request)
+            jobs += job.then(reply) or ()  # a change may show in the cards alone
     in_turn = sorted(
         ((turn, text) for text, alike in by_reply.items() for turn in range(len(alike))), key=lambda t: t[0]
     )
     n_checks = min(max(int(_SHARE_CHECKED * len(in_turn)), 2), _MOST_CHECKS)
-    replies = ((text, system.complete([by_reply[text][turn]])[0]) for turn, text in in_turn[:n_checks])
-    return all(reply.text == text or reply.status == "failed" for text, reply in replies)
+    failures = []
+    for turn, text in in_turn[:n_checks]:
+        (reply,) = system.complete([by_reply[text][turn]])
+        if reply.status == "failed":
+            failures.append(reply.text)
+        elif reply.text != text:
+            return False
+    if failures and len(failures) == len(in_turn[:n_checks]):
+        raise ModelError(f"cannot tell whether this is the model of the interrupted run: {failures[0]}")
+    return True

@@ -155,9 +155,12 @@ class Runner:
         started = {condition.name: self.start(condition, self.items) for condition in conditions}
         heard = [start for name, starts in started.items() if name != "no-audio" for start in starts]
         check_hearing(self._system, self.name, self.benchmark.family, heard)
+
+        def first_jobs() -> list[Job]:  # made anew, since following a job fills its row
+            return [job for row in conditions for start in self.start(row, self.items) for job in start.jobs]
+
         if not self._is_vouched_for:
-            requests = [job.request for starts in started.values() for start in starts for job in start.jobs]
-            self._store = store_for_run(self._system, [self.name, self.benchmark.name], requests, may_ask=may_ask)
+            self._store = store_for_run(self._system, [self.name, self.benchmark.name], first_jobs, may_ask=may_ask)
         return started
 
     def plan(self, started: Mapping[str, Sequence[Started]]) -> Run:

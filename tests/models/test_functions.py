@@ -13,6 +13,7 @@ from mixlab.choice.choices import read_choice
 from mixlab.models.backends import choose_backend
 from mixlab.models.queries import as_text
 from mixlab.open.music_tasks import read_beats, read_melody
+from tests.card_rows import quietly
 from tests.running.benchmarks import colour_of, pitch_of, speech_span, write_questions, write_scenes
 
 QUICK = mixlab.Bootstrap(resamples=0)
@@ -37,7 +38,7 @@ def test_a_detector_needs_no_word_of_the_prompt(tmp_path):
     results = mixlab.score(scenes, tmp_path / "p.jsonl", judge="exact", bootstrap=QUICK).results
     assert results["stage1"]["segment"]["all"]["f1"] == results["stage2"]["sfx"]["card_score"] == 1
     mixlab.run(questions, detector, tmp_path / "r.jsonl", conditions="rotated")
-    assert mixlab.grade(tmp_path / "r.jsonl", questions, bootstrap=QUICK).summary["accuracy"].tolist() == [1]
+    assert mixlab.evaluate(questions, replies=tmp_path / "r.jsonl", bootstrap=QUICK).summary["score"].tolist() == [1]
 
 
 @pytest.mark.parametrize("options", [["C", "A", "B"], ["3", "1", "2"], ["a dog", "a dog and a cat", "rain"]])
@@ -105,3 +106,16 @@ def test_a_functions_place_needs_no_back_end_in_any_role(tmp_path):
     names = ("pkg.dsp:Model.ask", r"C:\work\dsp.py:f", "dsp.py", "Qwen/Qwen2.5-Omni-7B", r"C:\models")
     assert list(map(choose_backend, names)) == ["python"] * 3 + ["transformers"] * 2
     assert choose_backend("llama3:latest", "http://localhost:11434/v1") == "openai"
+
+
+def test_a_models_folder_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    folder = tmp_path / "checkpoint"
+    folder.mkdir()
+    (folder / "config.json").write_text('{"model_type": "llama"}')
+    assert load_model("~/checkpoint").identity == load_model(folder).identity
+    cascades = [load_model(detector, transcriber=name).identity for name in ("~/checkpoint", str(folder))]
+    assert cascades[0] == cascades[1]
+    for backend in ("embedding", "transformers"):
+        with quietly():
+            assert load_judge(backend, "~/checkpoint").info == load_judge(backend, str(folder)).info

@@ -136,7 +136,7 @@ def test_a_missing_or_wrong_key_shows_before_the_benchmark_is_opened(tmp_path, m
 def test_a_key_need_not_list_models_and_stored_replies_need_none(tmp_path):
     questions = write_questions(tmp_path, 2)
     with audio_server(listing=lambda _: error(403, "This key lacks the permission")) as (url, _):
-        model = load_model("m", base_url=url, api_key_env="MODEL_KEY")
+        model = load_model("m", base_url=url, api_key_env="MODEL_KEY", revision="1")
         first = mixlab.run(questions, model)
     del os.environ["MODEL_KEY"]
     assert mixlab.run(questions, model).rows == first.rows

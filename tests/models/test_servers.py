@@ -282,3 +282,12 @@ def test_any_answer_is_a_reply_or_a_fault(body, retry_after):
         assert isinstance(read_answer(200, f"data: {json.dumps(body)}".encode(), {}).text, str)
     except ServerFaultError as fault:
         assert fault.text
+
+
+@pytest.mark.parametrize(("name", "n_clips"), [("nvidia/audio-flamingo-3-hf", 1), ("kimi-audio", 1), ("voxtral", 2)])
+def test_a_served_model_that_takes_one_clip_gets_the_clips_joined(tmp_path, name, n_clips):
+    write_questions(tmp_path, 2)
+    with audio_server() as (url, seen):
+        run(write_questions(tmp_path, [["tone0.wav", "tone1.wav"]]), load_model(name, base_url=url))
+    (request,) = seen
+    assert len(request.clips) == n_clips and sum(len(samples) / rate for samples, rate in request.clips) >= 1

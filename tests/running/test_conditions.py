@@ -1,6 +1,4 @@
 import sys
-import threading
-from functools import partial
 from types import SimpleNamespace
 
 import numpy as np
@@ -11,11 +9,10 @@ import mixlab
 from mixlab.cards.prompts import scene_wording
 from mixlab.cards.schema import FIELDS
 from mixlab.cli.main import main
-from mixlab.evaluation.controls import did_it_listen
-from mixlab.evaluation.evaluating import run
+from mixlab.evaluation.asking import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
-from mixlab.report.control_plots import controls_figure
+from notebooks.papers.control_plots import controls_figure, scores_by_condition
 from tests.running.benchmarks import colour_of, describe, pitch_of, read_rows, write_questions, write_rows, write_scenes
 
 QUICK = mixlab.Bootstrap(resamples=200)
@@ -24,6 +21,10 @@ QUICK = mixlab.Bootstrap(resamples=200)
 def hearing(prompt, samples, rate):
     hz = None if samples is None else pitch_of(samples, rate)
     return colour_of(hz) if "colour" in prompt else describe(prompt, hz)
+
+
+def evaluated(benchmark, replies):
+    return mixlab.evaluate(benchmark, replies=replies, bootstrap=QUICK)
 
 
 def recorded(dataset, condition, **options):
@@ -49,7 +50,7 @@ def test_each_control_changes_the_audio_and_leaves_the_prompt(tmp_path):
     partners = [(pitch_of(*call[1:]) - 200) // 10 for call in calls]
     assert sorted(partners) == list(range(6)) and all(n != partner for n, partner in enumerate(partners))
     assert [row["audio_from"] for row in rows] == [f"q{n}" for n in partners]
-    assert recorded(questions, "swap", limit=2)[0] == rows[:2]
+    assert recorded(questions, "swap", limit=2)[0] == [row | {"n_asked": 2} for row in rows[:2]]
 
 
 def test_a_swap_never_gives_a_question_its_own_clip(tmp_path):
@@ -62,7 +63,8 @@ def test_a_swap_never_gives_a_question_its_own_clip(tmp_path):
 def test_rotation_unmasks_a_fixed_letter(tmp_path):
     questions = write_questions(tmp_path, 1)
     runs = run(questions, lambda *_: "A", conditions=["original", "rotated"])
-    assert did_it_listen(questions, runs).table["score"].tolist() == pytest.approx([1, 1 / 3])
+    rotated = evaluated(questions, runs).controls.iloc[0]
+    assert rotated[["versus_score", "score"]].tolist() == pytest.approx([1, 1 / 3])
 
 
 def test_given_sources_and_stems_skip_stage_1(tmp_path):
@@ -100,19 +102,23 @@ def test_the_verdict_tells_a_listener_from_pretenders(tmp_path):
         "notices": lambda _, samples, rate: "red" if samples is not None and samples.any() else "I hear nothing",
     }
     runs = [run(questions, model, conditions="battery", system=name) for name, model in models.items()]
-    result = did_it_listen(questions, runs, bootstrap=QUICK)
-    assert [verdict.split(":")[0] for verdict in result.verdicts.values()] == ["Yes", "Not shown", "Not shown"]
-    table = result.table.set_index(["system", "condition"])
+    result = evaluated(questions, runs)
+    verdicts = result.summary.set_index("system")["verdict"]
+    assert [verdicts[name] == "listens" for name in models] == [True, False, False]
+    table = result.tables["control_metrics"].query("metric == 'accuracy'").set_index(["system", "condition"])
     assert table.loc[("listens", "noise"), ["score", "deaf", "difference"]].tolist() == pytest.approx(
         [1 / 3, 1 / 3, -2 / 3]
     )
     assert 0 < table.loc[("guesses", "swap"), "difference_high"] < 0.15  # unpaired, it would pass 0.2
     unshared = write_rows(tmp_path / "u.jsonl", [row | {"question": row["id"]} for row in read_rows(questions)])
     partial_run = run(unshared, models["notices"], conditions=["original", "silence"])
-    assert "only swap" in repr(did_it_listen(unshared, partial_run, bootstrap=QUICK))
-    scores, differences = controls_figure(result.table).axes
-    assert scores.lines[0].get_xdata().tolist() == table.loc["listens", "score"].tolist()
-    assert differences.lines[0].get_xdata().tolist() == table.loc["listens", "difference"].dropna().tolist()
+    unsettled = evaluated(unshared, partial_run).summary.iloc[0]
+    assert unsettled["verdict"] == "undecided" and "swap" in unsettled["reason"]
+    shown = scores_by_condition(result).query("metric == 'accuracy'")
+    scores, differences = controls_figure(shown).axes
+    listener = shown[shown["system"] == "listens"]
+    assert scores.lines[0].get_xdata().tolist() == listener["score"].tolist()
+    assert differences.lines[0].get_xdata().tolist() == listener["difference"].dropna().tolist()
 
 
 @pytest.mark.slow
@@ -120,62 +126,49 @@ def test_the_commands_make_one_table_and_figure_for_scenes(tmp_path, capsys):
     scenes = str(write_scenes(tmp_path, 16))
     model = ["--backend", "python", "--model", f"{__file__}:hearing"]
     assert main(["run", "--dataset", scenes, *model, "--battery", "--out", str(tmp_path / "runs/p.jsonl")]) == 0
-    flags = ["--judge-backend", "exact", "--resamples", "200", "--out", str(tmp_path)]
-    assert main(["controls", "--dataset", scenes, "--runs", str(tmp_path / "runs"), *flags]) == 0
+    flags = ["--judge", "exact", "--resamples", "200", "--out", str(tmp_path / "out")]
+    assert main(["evaluate", "--benchmark", scenes, "--replies", str(tmp_path / "runs"), *flags]) == 0
     printed = capsys.readouterr().out
-    assert "hearing: Yes" in printed and "in a free swap on 16 scenes, segment F1 is 1.000" in printed
-    table = pd.read_csv(tmp_path / "controls/scenes.recomputed.csv")
+    assert "listens" in printed and "in a free swap on 16 scenes, segment F1 is 1.000" in printed
+    table = pd.read_csv(tmp_path / "out/control_metrics.csv").query("metric != 'unparsed'")
     stem = table[table["condition"] == "stem"]
     assert set(stem["versus"]) == {"given-sources"} and "segment_f1" not in set(stem["metric"])
     assert set(stem["deaf"]) == {1}  # every reference card is the same
-    assert table["condition"].nunique() == 7 and (tmp_path / "controls/scenes.recomputed.png").is_file()
+    assert table["condition"].nunique() == 6 and (tmp_path / "out/swap.png").is_file()
 
 
-def test_runs_that_cannot_be_compared_are_refused(tmp_path):
+def test_runs_are_compared_only_where_they_can_be(tmp_path):
     questions = write_questions(tmp_path, 4)
     original, noise = (run(questions, hearing, conditions=name, limit=n) for name, n in (("original", 4), ("noise", 3)))
-    with pytest.raises(InputError, match="no run under the original"):
-        did_it_listen(questions, noise)
+    with pytest.warns(MixlabWarning, match="3 of the 4"):
+        assert evaluated(questions, noise).summary["system"].tolist() == ["hearing (noise)"]
     with pytest.raises(InputError, match="a second run of hearing"):
-        did_it_listen(questions, [original, original])
-    with pytest.warns(MixlabWarning, match="only the 3 of 4"):
-        assert "No verdict" in did_it_listen(questions, [original, noise], bootstrap=QUICK).verdicts["hearing"]
+        evaluated(questions, [original, original])
+    controls = evaluated(questions, [original, noise]).controls
+    assert controls[["n", "score", "versus_score"]].values.tolist() == [[3, 1 / 3, 1]]
 
 
 def test_controls_under_another_prompt_are_pointed_out(tmp_path):
     questions = write_questions(tmp_path, 4)
     runs = [run(questions, hearing), run(questions, hearing, conditions="noise", template="Guess. {question}{options}")]
     with pytest.warns(MixlabWarning, match="used different prompts"):
-        did_it_listen(questions, runs, bootstrap=QUICK)
+        evaluated(questions, runs)
 
 
 def test_questions_without_audio_are_not_passed_off_as_heard(tmp_path):
-    with pytest.warns(MixlabWarning, match="2 question.s. name no clip"):
-        run(write_questions(tmp_path, [[], []]), hearing)
+    write_questions(tmp_path, 2)
+    with pytest.warns(MixlabWarning, match="1 question.s. name no clip"):
+        run(write_questions(tmp_path, [["tone0.wav"], ["tone1.wav"], []]), hearing)
 
 
-class Says:
-    def __init__(self, word):
-        self.word = word
-
-    def __call__(self, *_):
-        return self.word
-
-
-def test_functions_never_share_replies(tmp_path):
-    questions = write_questions(tmp_path, 1)
-    makers = (lambda w: lambda *_: w, lambda w: partial(lambda word, *_: word, w), Says, lambda w: Says(w).__call__)
-    for make in makers:
-        runs = [run(questions, make(word), store=tmp_path / "store") for word in "ABA"]
-        assert [(r.rows["original"][0]["reply"], r.summary["requests"][0]) for r in runs] == [
-            ("A", 1),
-            ("B", 1),
-            ("A", 0),
-        ]
-    lock = threading.Lock()
-    for _ in range(2):
-        with pytest.warns(MixlabWarning, match="cannot fingerprint"):
-            assert run(questions, lambda *_: str(lock.locked())).summary["requests"][0] == 1
+@pytest.mark.parametrize("ask", [run, mixlab.evaluate])
+@pytest.mark.parametrize("media", [[[], []], [["tone0.wav"], [], []]])
+def test_a_model_that_would_be_sent_no_audio_is_not_asked(tmp_path, ask, media):
+    write_questions(tmp_path, 1)
+    asked = []
+    with pytest.raises(InputError, match=r"2 question.s. name no clip.*--audio-root"):
+        ask(write_questions(tmp_path, media), lambda *call: asked.append(call))
+    assert not asked
 
 
 def test_a_function_that_raises_or_returns_no_text(tmp_path):

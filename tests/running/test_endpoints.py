@@ -10,9 +10,8 @@ import pytest
 import soundfile
 
 import mixlab
-from mixlab.choice.grading import grade
 from mixlab.cli.main import main
-from mixlab.evaluation.evaluating import run
+from mixlab.evaluation.asking import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models import media
@@ -95,19 +94,19 @@ def test_bad_endings_are_recorded_warned_of_and_failures_tried_again(tmp_path):
     }
     with audio_server(lambda request: endings.get(request.hz)) as (url, seen):
         with pytest.warns(MixlabWarning, match="1 cut off, 1 refused, 1 empty, 3 failed"):
-            first = run(questions, served(url, retries=1), tmp_path / "r.jsonl")
+            first = run(questions, served(url, retries=1, revision="1"), tmp_path / "r.jsonl")
         assert [row["reply"] for row in first.rows["original"]][1:] == ["", None, None, None, None, "red", "green"]
         with pytest.warns(MixlabWarning, match="1 cut off, 1 empty, 3 failed, 1 refused"):
-            summary = grade(tmp_path / "r.jsonl", questions, bootstrap=QUICK).summary
-        assert summary[["accuracy", "n_incomplete"]].values.tolist() == [[0.25, 6]]
+            result = mixlab.evaluate(questions, replies=tmp_path / "r.jsonl", bootstrap=QUICK)
+        assert (result.summary["score"].item(), result.items["ending"].notna().sum()) == (0.25, 6)
         endings.clear(), seen.clear()
         with pytest.warns(MixlabWarning, match="1 cut off, 1 refused, 1 empty;"):
-            run(questions, served(url))
+            run(questions, served(url, revision="1"))
     assert sorted(request.hz for request in seen) == [230, 240, 250]
     assert sum(row["reply"]["status"] == "failed" for row in read_rows(first.store)) == 3
 
 
-def test_score_and_diagnose_count_replies_that_did_not_end_well(tmp_path):
+def test_score_and_evaluate_count_replies_that_did_not_end_well(tmp_path):
     def behave(request):
         if request.hz == 200:
             return error(400)
@@ -118,8 +117,11 @@ def test_score_and_diagnose_count_replies_that_did_not_end_well(tmp_path):
         run(scenes, served(url), out)
     with pytest.warns(MixlabWarning, match="were (cut off|never)"):
         counts = mixlab.score(scenes, out, judge="exact", bootstrap=QUICK).results["warnings"]
-        about = mixlab.diagnose(scenes, out, judge="exact", bootstrap=QUICK).about
-    assert counts == about["warnings"]["stand-in"] == {"failed_replies": 1, "cut_off_replies": 1}
+        result = mixlab.evaluate(scenes, replies=out, judge="exact", bootstrap=QUICK)
+    assert counts == {"failed_replies": 1, "cut_off_replies": 1}
+    assert result.items["ending"].dropna().tolist() == ["failed", "cut off"]
+    said = " ".join(caveat.text for caveat in result.caveats if caveat.system == "stand-in")
+    assert "1 replies were never received" in said and "1 replies were cut off" in said
 
 
 @pytest.mark.parametrize(
@@ -205,9 +207,12 @@ def test_servers_share_the_work_and_one_that_is_down_loses_nothing(tmp_path):
         audio_server() as (two, second),
         audio_server(lambda _: error(503)) as (bad, _),
     ):
-        assert run(questions, served([one, stopped, two, bad], workers=1, retries=0)).summary["complete"][0] == 12
+        assert (
+            run(questions, served([one, stopped, two, bad], workers=1, retries=0, revision="1")).summary["complete"][0]
+            == 12
+        )
         assert len(first) == len(second) == 6
-        assert run(questions, served([one, two])).summary["requests"][0] == 0
+        assert run(questions, served([one, two], revision="1")).summary["requests"][0] == 0
     with pytest.raises(ModelError, match="that the server is up"):
         run(questions, served(stopped, retries=0))
 
@@ -274,12 +279,13 @@ def test_a_kill_in_the_middle_of_a_line_loses_only_that_line(tmp_path):
 def test_a_dry_run_counts_what_the_run_then_sends(tmp_path):
     scenes = write_scenes(tmp_path, 4, seconds=3)
     with audio_server() as (url, seen):
-        plan = run(scenes, served(url), tmp_path / "p.jsonl", dry_run=True).summary.iloc[0]
+        model = served(url, revision="1")
+        plan = run(scenes, model, tmp_path / "p.jsonl", dry_run=True).summary.iloc[0]
         assert (plan.requests, plan.estimated, plan.audio_minutes) == (12, 8, pytest.approx(0.6))
         assert not seen and not (tmp_path / "p.jsonl").exists()
-        assert run(scenes, served(url), limit=1).summary["requests"][0] == 3
-        plan = run(scenes, served(url), dry_run=True).summary.iloc[0]
-        assert (plan.stored, plan.requests) == (3, 9) and run(scenes, served(url)).summary["requests"][0] == 9
+        assert run(scenes, model, limit=1).summary["requests"][0] == 3
+        plan = run(scenes, model, dry_run=True).summary.iloc[0]
+        assert (plan.stored, plan.requests) == (3, 9) and run(scenes, model).summary["requests"][0] == 9
 
 
 def test_bad_input_is_refused_before_any_request(tmp_path):

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import pytest
 
-from mixlab.evaluation.evaluating import run
+from mixlab.evaluation.asking import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import InputError, MixlabWarning, ModelError
 from mixlab.models.chat import Reply

@@ -11,8 +11,7 @@ import mixlab
 from mixlab.audits.leaks import audit
 from mixlab.choice.loading import load_questions
 from mixlab.cli.main import main
-from mixlab.evaluation.controls import did_it_listen
-from mixlab.evaluation.evaluating import run
+from mixlab.evaluation.asking import run
 from mixlab.evaluation.systems import load_model
 from mixlab.io.errors import ModelError
 from mixlab.scenes.polyphony import KINDS, Timeline, balanced_questions
@@ -27,11 +26,10 @@ QUICK = mixlab.Bootstrap(resamples=300)
 def test_the_listener_beats_the_deaf_baseline_only_with_its_own_audio(demo):
     swapped = run(demo.dataset, load_model(demo.training, "listener"), conditions=["original", "swap"])
     assert swapped.rows["original"] == read_rows(demo.predictions["listener"])
-    table = did_it_listen(demo.dataset, swapped, judge="exact", bootstrap=QUICK).table
-    table = table.set_index(["modality", "metric", "condition"]).sort_index()
+    result = mixlab.evaluate(demo.dataset, replies=swapped, judge="exact", bootstrap=QUICK)
     # The few speech cards leave room for an unseen bad one, so pitch is held to its score alone.
-    for *measure, bound in (("all", "segment_f1", "low"), ("speech", "median_f0_hz", "score")):
-        own, other = (table.loc[(*measure, condition)] for condition in ("original", "swap"))
+    for metric, bound in (("segment_f1", "low"), ("speech_median_f0_hz", "score")):
+        own, other = (t.set_index("metric").loc[metric] for t in (result.metrics, result.tables["control_metrics"]))
         assert own[bound] > own["deaf"] and other["score"] <= other["deaf"]
 
 
@@ -53,8 +51,8 @@ def test_questions_need_the_audio_and_can_be_answered_from_it(demo, tmp_path):
     methods = audit(questions, model=None, bootstrap=QUICK).methods
     assert len(methods) == 4 and (methods["above_chance"] < 1e-9).all()
     runs = run(tmp_path / "q.jsonl", load_model(demo.training, "listener"), conditions=["original", "no-audio"])
-    result = did_it_listen(tmp_path / "q.jsonl", runs, bootstrap=QUICK)
-    own, deaf = result.table.to_dict("records")
+    result = mixlab.evaluate(tmp_path / "q.jsonl", replies=runs, bootstrap=QUICK)
+    own, deaf = result.summary.iloc[0], result.tables["control_metrics"].set_index("metric").loc["accuracy"]
     assert own["low"] > own["deaf"] + 0.1 and deaf["score"] == pytest.approx(deaf["deaf"])
     assert result.provenance == "demo"
 

@@ -171,7 +171,7 @@ def test_results_break_down_by_snr(plain, tmp_path):
     assert set(result.breakdowns["category"]) == {"polyphony", "lowest_snr_db"} and (tmp_path / "snr.pdf").is_file()
 
 
-def test_any_back_end_annotates_through_the_store(tmp_path, monkeypatch):
+def test_any_back_end_annotates_and_a_function_is_asked_anew_in_each_build(tmp_path, monkeypatch):
     (tmp_path / "writer.py").write_text(
         "def write(prompt, samples, rate):\n"
         "    with open('calls', 'a') as calls:\n"
@@ -195,7 +195,7 @@ def test_any_back_end_annotates_through_the_store(tmp_path, monkeypatch):
     ]
     assert main([*flags, "--out", "a"]) == main([*flags, "--out", "b"]) == 0
     rows = rows_of(tmp_path / "a")
-    assert len((tmp_path / "calls").read_text()) == sum(len(row["sources"]) for row in rows)
+    assert len((tmp_path / "calls").read_text()) == 2 * sum(len(row["sources"]) for row in rows)
     effect, origins = next((row["cards"]["sfx"][0], row["origins"]["sfx"][0]) for row in rows if row["cards"]["sfx"])
     assert (effect["short_caption"], origins["short_caption"]) == ("Rain, then wind", "model")
     assert origins["descriptive_caption"] == "template" and "polka" not in (tmp_path / "a/dataset.jsonl").read_text()
