@@ -4,6 +4,7 @@ import json
 import warnings
 
 import numpy as np
+import pandas as pd
 
 import mixlab
 from mixlab.cards.vocabulary import BAND_LEVELS, BANDS_HZ, LOUDNESS_LABELS
@@ -80,10 +81,17 @@ def score(dataset, predictions, **options):
     return mixlab.score(dataset, predictions, **{"judge": "exact", "bootstrap": QUICK, **options})
 
 
-def diagnose(dataset, predictions, **options):
-    return mixlab.diagnose(dataset, predictions, **{"judge": "exact", "bootstrap": QUICK, **options})
+def evaluate(dataset, replies, **options):
+    scenes = pd.DataFrame(dataset) if isinstance(dataset, list) else dataset
+    return mixlab.evaluate(scenes, replies=replies, **{"judge": "exact", "bootstrap": QUICK, **options})
 
 
 def quietly():
     """For inputs whose warnings another test checks."""
     return warnings.catch_warnings(action="ignore", category=mixlab.MixlabWarning)
+
+
+def deaf_scores(dataset):
+    """The deaf scores of some scenes, with no system at hand."""
+    with quietly():
+        return evaluate(dataset, pd.DataFrame()).tables["deaf"]

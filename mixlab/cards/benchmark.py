@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -85,7 +84,8 @@ def load(
         if scorer.swap_verdicts is not scorer.verdicts:
             note += " The free swap matches names by their spelling, to spare this judge."
         fields = {"fields_that_count": fields_that_count(kept), "details_note": fields_note(kept)}
-        return {"rule": rule, "judge": info, **comparability(scorer.verdicts.judge.info, rule), **fields, "note": note}
+        judging = {"rule": rule, "judge": info, "judged_controls": judged_controls}
+        return {**judging, **comparability(scorer.verdicts.judge.info, rule), **fields, "note": note}
 
     def tables(scored: Scored) -> Mapping[str, Callable[[], pd.DataFrame]]:
         matchings = {system: scorer.matchings[system, "original"] for system in scored.answers["system"].unique()}
@@ -142,7 +142,7 @@ def _split_of_build(data: Any, split: str | None) -> Any:
     splits = list(read_build(data)["scenes"])
     if len(splits) > 1 and "test" not in splits:
         raise InputError(f"is a built benchmark; name one of its files, or a --split of {', '.join(splits)}", data)
-    return Path(data, "test.jsonl" if len(splits) > 1 else "dataset.jsonl")
+    return expanded(data) / ("test.jsonl" if len(splits) > 1 else "dataset.jsonl")
 
 
 def _other_judge(judge: JudgeLike, settings: Mapping[str, Any]) -> Verdicts:

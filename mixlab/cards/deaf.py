@@ -86,7 +86,7 @@ def fit_deaf(
         Prediction(events, {(modality_of(label), label): constants[modality_of(label)][fold] for label in events})
         for fold, events in enumerate(for_segments)
     ]
-    counter = None if with_effects else ConstantCounter(scenes)
+    counter = ConstantCounter(scenes)
 
     def answer(given: list[int], earlier: Deaf | None) -> Deaf:
         """Give each scene the answer of the fold that `given` names."""
@@ -100,12 +100,9 @@ def fit_deaf(
         else:
             scores = score_cards(cards, verdicts, None if judged else MEASURED_FIELDS)
         _overwrite(cards, scores, unfitted, None)
-        if counter:
-            said, unsaid = _stage_one(counter.count(for_segments, given), counter.count(for_events, given))
-        else:
-            pairings, counts = detect(scenes, [for_segments[fold] for fold in given], verdicts)
-            said, unsaid = _stage_one(counts, detect(scenes, [for_events[fold] for fold in given], verdicts)[1])
+        said, unsaid = _stage_one(*(counter.count(fits, given, verdicts) for fits in (for_segments, for_events)))
         if judged:
+            pairings, counts = detect(scenes, [for_segments[fold] for fold in given], verdicts)
             said |= _end_to_end(Matching(scenes, [answers[fold] for fold in given], pairings, counts, cards, scores))
             silence = [Prediction()] * len(scenes), [Pairing({})] * len(scenes)
             unsaid |= tally_end_to_end(Matching(scenes, *silence, counts, [], []))
@@ -238,6 +235,12 @@ def deaf_on_same_cards(deaf: Deaf, matching: Matching) -> Tally:
     _overwrite(cards, scores, deaf.unfitted, matching.scores)
     tally = tally_cards(cards, scores, len(matching.scenes))
     return deaf.scene_level | {key: part for key, part in tally.items() if key not in deaf.unfitted}
+
+
+def with_effects_of(matching: Matching, deaf: Tally, folds: np.ndarray) -> Tally:
+    """The Stage 1 scores over all types of a deaf system that is lent a system's answers on sound effects."""
+    effects = {key: part for key, part in tally_detection(matching.counts).items() if key[0] == "sfx"}
+    return _best_for_all(deaf | effects, tally_detection(matching.counts * [0, 1, 0]), folds)
 
 
 def _with_echo(

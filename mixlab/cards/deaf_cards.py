@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import cache
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -34,31 +35,35 @@ def fit_field(
     `values` come in random order, so that their beginning is a fair sample. Without `verdicts`, tags and captions are
     chosen by string match, and with them on `n_judged` cards.
     """
-    if field == "frequency_profile":
-        levels = np.array([[value.get(band, np.nan) for band in BANDS_HZ] for value in values])
-        errors = np.nan_to_num(np.abs(levels[:, :, None] - np.arange(len(SCALES[field]))))
-        # One label for each of the ten bands, as the benchmark asks, though answering only the easiest would pay.
-        best = [errors[folds != fold].sum(axis=0).argmin(axis=1).tolist() for fold in range(n_folds)]
-        return [
-            dict(zip(BANDS_HZ, best[fold], strict=True)) if (folds != fold).any() else None for fold in range(n_folds)
-        ]
+    if field in SCALES:
+        return _best_on_scale(field, values, folds != np.arange(n_folds)[:, None])
     trainings = [[values[row] for row in np.flatnonzero(folds != fold).tolist()] for fold in range(n_folds)]
     if field == "median_f0_hz":
         return [_best_pitch(training) if training else None for training in trainings]
-    if field in SCALES:
-        return [_best_label(field, training) if training else None for training in trainings]
     if verdicts is None:
         return [_best_unjudged(field, training[:JUDGED_CARDS]) if training else None for training in trainings]
     return _best_judged(field, trainings, verdicts, n_judged)
 
 
-def _best_label(field: str, training: list[dict[str, Any]]) -> Any:
-    tally = Counter((value["index"], value.get("no_tempo")) for value in training)
-    answers = _labels(field)
-    totals = [
-        sum(count * _label_score(field, *key, number) for key, count in tally.items()) for number in range(len(answers))
-    ]
-    return answers[totals.index(max(totals))]
+def _best_on_scale(field: str, values: Sequence[Any], is_training: np.ndarray) -> list[Any]:
+    """`is_training` has a row for each fold."""
+    if field == "frequency_profile":
+        levels = np.array([[value.get(band, np.nan) for band in BANDS_HZ] for value in values])
+        errors = np.nan_to_num(np.abs(levels[:, :, None] - np.arange(len(SCALES[field]))))
+        # One label for each of the ten bands, as the benchmark asks, though answering only the easiest would pay.
+        profiles = [errors[rows].sum(axis=0).argmin(axis=1).tolist() for rows in is_training]
+        best = [dict(zip(BANDS_HZ, profile, strict=True)) for profile in profiles]
+    else:
+        keys = [(value["index"], value.get("no_tempo")) for value in values]
+        best = [_best_label(field, Counter(compress(keys, rows))) for rows in is_training.tolist()]
+    return [answer if rows.any() else None for answer, rows in zip(best, is_training, strict=True)]
+
+
+def _best_label(field: str, tally: Counter[tuple[Any, Any]]) -> Any:
+    totals = [0.0] * len(_labels(field))
+    for key, count in tally.items():
+        totals = [total + count * score for total, score in zip(totals, _label_scores(field, *key), strict=True)]
+    return _labels(field)[totals.index(max(totals))]
 
 
 @cache
@@ -67,8 +72,8 @@ def _labels(field: str) -> list[Any]:
 
 
 @cache
-def _label_score(field: str, index: int | None, no_tempo: bool | None, number: int) -> float:
-    return measured_score(field, {"index": index, "no_tempo": no_tempo}, _labels(field)[number]) or 0
+def _label_scores(field: str, index: int | None, no_tempo: bool | None) -> list[float]:
+    return [measured_score(field, {"index": index, "no_tempo": no_tempo}, label) or 0 for label in _labels(field)]
 
 
 def _best_pitch(training: list[dict[str, float]]) -> dict[str, float]:

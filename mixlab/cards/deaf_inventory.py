@@ -2,9 +2,11 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from mixlab.cards.detection import (
     COLLAR_SECONDS,
@@ -15,7 +17,7 @@ from mixlab.cards.detection import (
     segment_mask,
 )
 from mixlab.cards.judging import Verdicts
-from mixlab.cards.matching import MATCH_THRESHOLD, Timeline, pair_question, similarity
+from mixlab.cards.matching import MATCH_THRESHOLD, Timeline, effects, pair_effects, pair_question, similarity
 from mixlab.cards.quirks import match_events_greedily
 from mixlab.cards.schema import MODALITIES, Scene, Span, modality_of
 
@@ -76,37 +78,63 @@ def fit_inventories(
 
 
 class ConstantCounter:
-    """The counts of `detect` for answers of speech and music alone, quicker when a few answers serve many scenes."""
+    """The counts of `detect`, quicker when a few answers serve many scenes."""
 
     def __init__(self, scenes: Sequence[Scene]) -> None:
         self.lengths = [count_segments(scene.duration) for scene in scenes]
-        self.silent_counts = np.zeros((len(scenes), len(MODALITIES), len(KINDS), 3), dtype=int)
-        self.sources: dict[str, list[tuple[int, list[Span], int]]] = {modality: [] for modality in MODALITIES}
-        for index, (scene, length) in enumerate(zip(scenes, self.lengths, strict=True)):
-            for label, spans in scene.events.items():
-                self.sources[modality_of(label)].append((index, spans, segment_mask(spans, length)))
-        for position, sources in enumerate(self.sources.values()):
-            sizes = np.array([(mask.bit_count(), len(spans), len(spans)) for _, spans, mask in sources], dtype=int)
-            np.add.at(self.silent_counts[:, position, :, 1], [index for index, _, _ in sources], sizes.reshape(-1, 3))
+        self.effects = [tuple(effects(scene.events)) for scene in scenes]
+        self.sources = [
+            (index, label, spans, segment_mask(spans, self.lengths[index]))
+            for index, scene in enumerate(scenes)
+            for label, spans in scene.events.items()
+        ]
+        places = [(index, MODALITIES.index(modality_of(label))) for index, label, _, _ in self.sources]
+        self.cells = tuple(np.array(places, dtype=int).reshape(-1, 2).T)
+        self.sizes = np.array(
+            [(mask.bit_count(), len(spans), len(spans)) for *_, spans, mask in self.sources], dtype=int
+        )
 
-    def count(self, answers: Sequence[Timeline], answer_of_scene: Sequence[int]) -> np.ndarray:
-        """The counts when each scene is given one of `answers`."""
-        counts, given = self.silent_counts.copy(), list(zip(answer_of_scene, self.lengths, strict=True))
-        for position, modality in enumerate(MODALITIES[:2]):
-            guesses = [answer.get(modality, []) for answer in answers]
-            masks = {(number, length): segment_mask(guesses[number], length) for number, length in set(given)}
-            counts[:, position, 0, 2] = [masks[key].bit_count() for key in given]
-            counts[:, position, 1:, 2] = np.array(list(map(len, guesses)))[list(answer_of_scene), None]
-            hits = [
-                (
-                    (mask & masks[given[index]]).bit_count(),
-                    match_events_greedily(spans, guesses[answer_of_scene[index]], COLLAR_SECONDS),
-                    match_events_optimally(spans, guesses[answer_of_scene[index]], COLLAR_SECONDS),
+    def count(
+        self, answers: Sequence[Timeline], answer_of_scene: Sequence[int], verdicts: Verdicts | None = None
+    ) -> np.ndarray:
+        """The counts when each scene is given one of `answers`. Only sound effects need the judge."""
+        counts = np.zeros((len(self.lengths), len(MODALITIES), len(KINDS), 3), dtype=int)
+        np.add.at(counts[..., 1], self.cells, self.sizes.reshape(-1, 3))
+        distinct: dict[tuple[int, int], int] = {}  # answers at each length of scene
+        rows = [distinct.setdefault(key, len(distinct)) for key in zip(answer_of_scene, self.lengths, strict=True)]
+        masks: dict[tuple[int, int, str | None], int] = {}
+        sizes = np.zeros((len(distinct), len(MODALITIES), len(KINDS)), dtype=int)
+        for row, (number, length) in enumerate(distinct):
+            for label, spans in answers[number].items():
+                mask = masks[number, length, label] = segment_mask(spans, length)
+                sizes[row, MODALITIES.index(modality_of(label))] += mask.bit_count(), len(spans), len(spans)
+        counts[..., 2] = sizes[rows]
+        pairings = self._pairings(answers, answer_of_scene, verdicts) if verdicts else [{}] * len(counts)
+        hits = np.zeros((len(self.sources), len(KINDS)), dtype=int)
+        for row, (index, label, spans, mask) in enumerate(self.sources):
+            number = answer_of_scene[index]
+            name = (pairings[index] or {}).get(label) if label in self.effects[index] else label
+            if guess := answers[number].get(name or ""):
+                hits[row] = (
+                    (mask & masks[number, self.lengths[index], name]).bit_count(),
+                    match_events_greedily(spans, guess, COLLAR_SECONDS),
+                    match_events_optimally(spans, guess, COLLAR_SECONDS),
                 )
-                for index, spans, mask in self.sources[modality]
-            ]
-            counts[[index for index, _, _ in self.sources[modality]], position, :, 0] = np.reshape(hits, (-1, 3))
+        np.add.at(counts[..., 0], self.cells, hits)
+        counts[[pairing is None for pairing in pairings], MODALITIES.index("sfx")] = 0
         return counts
+
+    def _pairings(
+        self, answers: Sequence[Timeline], answer_of_scene: Sequence[int], verdicts: Verdicts
+    ) -> list[dict[str, str] | None]:
+        """The name that stands for each of a scene's effects, or None where the judge failed."""
+        guesses = [tuple(effects(answer)) for answer in answers]
+        sides = [(labels, guesses[number]) for labels, number in zip(self.effects, answer_of_scene, strict=True)]
+        distinct = list(dict.fromkeys(sides))
+        verdicts.ask(pair_question(label, name) for labels, names in distinct for name in names for label in labels)
+        paired = {key: pair_effects(*key, verdicts) for key in distinct}
+        name_of = {key: pairs and {label: name for name, label in pairs.items()} for key, pairs in paired.items()}
+        return [name_of[key] for key in sides]
 
 
 def _gather(scenes: Sequence[Scene], modality: str, lengths: np.ndarray, horizon: int) -> _Sources:
@@ -137,8 +165,9 @@ def _closeness(labels: np.ndarray, training: np.ndarray, modality: str, verdicts
     # A vague name can pair with many classes under a lenient judge, so one competes with the real ones.
     names = list(dict.fromkeys([*sorted(classes, key=lambda c: (-classes[c], c))[:_CANDIDATE_NAMES], "sound"]))
     verdicts.ask(pair_question(label, name) for name in names for label in classes)
-    known = {name: {label: similarity(verdicts, label, name) or 0.0 for label in classes} for name in names}
-    return {name: training * np.array([known[name].get(label, 0.0) for label in labels]) for name in names}
+    places = pd.Index(list(classes)).get_indexer(labels)  # -1, the last, for a class that is only held out
+    known = {name: [similarity(verdicts, label, name) or 0.0 for label in classes] for name in names}
+    return {name: training * np.array([*known[name], 0.0])[places] for name in names}
 
 
 def _choose_names(
@@ -179,25 +208,34 @@ def _fit_segments(hits: np.ndarray, cost: np.ndarray, so_far: _Fit) -> _Fit:
 
 def _fit_events(events: np.ndarray, n_scenes: int, horizon: int, so_far: _Fit) -> _Fit:
     """Add the event that matches most references, and is clear of those before it, while F1 rises."""
-    grid = np.linspace(0, horizon * SEGMENT_SECONDS, min(horizon, _GRID_STEPS) + 1).round(6)
+    grid = _grid(horizon)
     allowed = grid[:, None] < grid[None, :]
     fit = so_far._replace(spans=[])
-    while len(events) and allowed.any():
-        hits = _hits_on_grid(events, grid, COLLAR_SECONDS)
-        # Among equals take the middle of the plateau, which holds up best on other scenes.
-        centred = hits + _hits_on_grid(events, grid, COLLAR_SECONDS / 2) / (len(events) + 1)
-        first, last = np.unravel_index(np.argmax(np.where(allowed, centred, -1)), hits.shape)
-        span = (float(grid[first]), float(grid[last]))
-        longer = _Fit([*fit.spans, span], fit.hits + hits[first, last], fit.size + n_scenes)
+    # An event pays only if it matches in a share of the scenes that is above half the F1.
+    while 2 * len(events) > fit.f1 * n_scenes and allowed.any():
+        hits = _hits_on_grid(events.tobytes(), horizon, COLLAR_SECONDS)
+        longer = _Fit([], fit.hits + hits[allowed].max(), fit.size + n_scenes)
         if longer.f1 <= fit.f1:
             break
-        fit, events = longer, events[np.abs(events - span).max(axis=1) > COLLAR_SECONDS]
+        # Among equals take the middle of the plateau, which holds up best on other scenes.
+        centred = hits + _hits_on_grid(events.tobytes(), horizon, COLLAR_SECONDS / 2) / (len(events) + 1)
+        first, last = np.unravel_index(np.argmax(np.where(allowed, centred, -1)), hits.shape)
+        span = (float(grid[first]), float(grid[last]))
+        fit = longer._replace(spans=[*fit.spans, span])
+        events = events[np.abs(events - span).max(axis=1) > COLLAR_SECONDS]
         allowed &= (grid[None, :] < span[0]) | (grid[:, None] > span[1])
     return fit
 
 
-def _hits_on_grid(events: np.ndarray, grid: np.ndarray, collar: float) -> np.ndarray:
+@lru_cache(maxsize=1)
+def _grid(horizon: int) -> np.ndarray:
+    return np.linspace(0, horizon * SEGMENT_SECONDS, min(horizon, _GRID_STEPS) + 1).round(6)
+
+
+@lru_cache(maxsize=128)  # most names claim the same events in every round of `_choose_names`
+def _hits_on_grid(packed_events: bytes, horizon: int, collar: float) -> np.ndarray:
     """For each start and end on the grid, how many events lie within the collar: a sum of rectangles."""
+    events, grid = np.frombuffer(packed_events).reshape(-1, 2), _grid(horizon)
     low, high = np.searchsorted(grid, events - collar, "left"), np.searchsorted(grid, events + collar, "right")
     side = len(grid) + 1
     corners = sum(

@@ -1,6 +1,7 @@
 """Where each system went wrong on scenes: every field beside its deaf score, located errors, and trends."""
 
-from collections.abc import Callable, Mapping
+import json
+from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
 from typing import Any
 
@@ -13,7 +14,7 @@ from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching
 from mixlab.cards.misbinding import locate_misbinding
 from mixlab.cards.result_file import per_card_table
-from mixlab.cards.schema import Scene, modality_of
+from mixlab.cards.schema import Prediction, Scene, modality_of
 from mixlab.cards.scorer import SceneScorer
 from mixlab.cards.snr import recall_by_snr
 from mixlab.cards.source_errors import LocatedError, locate_source_errors
@@ -65,6 +66,7 @@ def diagnosis_tables(
     tables: dict[str, Callable[[], pd.DataFrame]] = {
         "fields": lambda: _fields(scored, deaf()),
         "deaf": deaf,
+        "deaf_answers": lambda: _answers_by_fold(scorer.fits(scenes, bootstrap.seed)[-1].deaf.answers),
         "cards": lambda: _stacked({system: per_card_table(run) for system, run in matchings.items()}),
         "errors": lambda: located()[0],
         "error_rates": lambda: _error_rates(located()[0], matchings, bootstrap),
@@ -87,6 +89,15 @@ def diagnosis_tables(
 
 def _stacked(tables: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     return pd.concat(tables, names=["system"]).reset_index("system").reset_index(drop=True)
+
+
+def _answers_by_fold(answers: Sequence[Prediction]) -> pd.DataFrame:
+    rows = [
+        (fold, label, json.dumps(spans), json.dumps(answer.cards[modality_of(label), label], ensure_ascii=False))
+        for fold, answer in enumerate(answers)
+        for label, spans in answer.events.items()
+    ]
+    return pd.DataFrame(rows, columns=["fold", "source", "spans", "card"])
 
 
 def _fields(scored: Scored, deaf: pd.DataFrame) -> pd.DataFrame:

@@ -1,5 +1,6 @@
 """Stage 2: the score of one field of one card, from 0 to 1. None means that it is not scored."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,21 +17,24 @@ Comparison = tuple[str, Any, Any]
 
 def score_fields(comparisons: Sequence[Comparison], verdicts: Verdicts) -> list[float | None]:
     """Score each comparison, putting all the questions that they need to the judge at once."""
-    questions = [_question(*comparison) for comparison in comparisons]
-    verdicts.ask(filter(None, questions))
-    judged = {question: _judged_score(question, verdicts[question]) for question in set(questions) if question}
-    return [
-        judged[question] if question else measured_score(*comparison)
-        for comparison, question in zip(comparisons, questions, strict=True)
-    ]
-
-
-def _question(field: str, reference: Any, predicted: Any) -> Question | None:
-    if reference is None or predicted is None or field in MEASURED_FIELDS:
-        return None
-    if field in CAPTION_FIELDS:
-        return Question("caption", field, reference, predicted)
-    return Question("tags", field, tuple(reference), tuple(predicted))
+    scores: list[float | None] = []
+    places: dict[tuple[Any, ...], list[int]] = defaultdict(list)  # of each distinct question
+    for field, reference, predicted in comparisons:
+        if reference is None or predicted is None or field in MEASURED_FIELDS:
+            scores.append(measured_score(field, reference, predicted))
+            continue
+        if field in CAPTION_FIELDS:
+            places["caption", field, reference, predicted].append(len(scores))
+        else:
+            places["tags", field, tuple(reference), tuple(predicted)].append(len(scores))
+        scores.append(None)
+    questions = list(map(Question._make, places))
+    verdicts.ask(questions)
+    for question, rows in zip(questions, places.values(), strict=True):
+        score = _judged_score(question, verdicts.known[question])
+        for row in rows:
+            scores[row] = score
+    return scores
 
 
 def is_scored(field: str, reference: Any) -> bool:

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from typing import Any, NamedTuple
 
 from mixlab.io.errors import InputError, MixlabError, ModelError, caveat, excerpt
@@ -102,7 +103,8 @@ class Verdicts:
 
     def __init__(self, judge: Judge) -> None:
         self.judge = judge
-        self._is_checked = not judge.is_recorded and judge.info.get("verdict_rules") != OFFICIAL_RULES
+        is_trusted = judge.is_recorded or judge.info.get("judge_backend") == "exact"
+        self._is_checked = not is_trusted and judge.info.get("verdict_rules") != OFFICIAL_RULES
         self.known: dict[Question, Verdict | None] = {}
 
     def __getitem__(self, question: Question) -> Verdict | None:
@@ -110,7 +112,7 @@ class Verdicts:
 
     def ask(self, questions: Iterable[Question]) -> None:
         """Have the judge answer those questions that are new."""
-        new = [question for question in dict.fromkeys(questions) if question not in self.known]
+        new = list(dict.fromkeys(filterfalse(self.known.__contains__, questions)))
         answers = list(self.judge(new)) if new else []
         if len(answers) != len(new):
             raise ModelError(f"the judge gave {len(answers)} verdicts for {len(new)} questions")
@@ -165,7 +167,7 @@ def read_verdicts(path: PathLike) -> tuple[dict[Question, Verdict | None], dict[
     judges = []
     for line, row in read_records(path):
         question, verdict = _recorded_question(row, path, line), row.get("verdict")
-        if usable(row.get("format_version", FORMAT_VERSION)) != FORMAT_VERSION:
+        if "format_version" in row and usable(row["format_version"]) != FORMAT_VERSION:
             raise InputError(f"verdict format {row['format_version']} needs a newer mixlab", path, line)
         if "verdict" not in row or not isinstance(verdict, dict | None):
             raise InputError(f"'verdict' must be an object or null, not {excerpt(verdict)}", path, line)

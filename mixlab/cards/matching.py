@@ -85,7 +85,7 @@ def detect(
     verdicts.ask(pair_question(r, p) for references, guesses in names for p in guesses for r in references)
     pairings, cells, rows = [], [], []
     for index, (scene, events) in enumerate(zip(scenes, predicted, strict=True)):
-        paired_effects = _pair_effects(*names[index], verdicts)
+        paired_effects = pair_effects(*names[index], verdicts)
         reference_of = {label: label for label in events if modality_of(label) != "sfx" and label in scene.events}
         reference_of |= paired_effects or {}
         pairings.append(Pairing(reference_of, paired_effects is None))
@@ -102,7 +102,7 @@ def detect(
     return pairings, counts.reshape(len(scenes), len(MODALITIES), len(KINDS), 3)
 
 
-def _pair_effects(references: list[str], guesses: list[str], verdicts: Verdicts) -> dict[str, str] | None:
+def pair_effects(references: Sequence[str], guesses: Sequence[str], verdicts: Verdicts) -> dict[str, str] | None:
     """Assign over all similarities first and drop weak pairs afterwards, as the official scorer does."""
     if not references or not guesses:
         return {}

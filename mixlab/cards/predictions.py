@@ -101,7 +101,7 @@ def _read_prediction(row: dict[str, Any], duration: float, reading: str, odditie
     if reading == "tolerant":  # of sources that only this reading finds in the inventory
         entries = [*entries, *read_entries(row.get("tolerant_cards"), "tolerant_cards")]
     for entry in (row, *entries):
-        if (ending := f"{entry.get('status')}_replies".replace(" ", "_")) in MESSAGES:
+        if "status" in entry and (ending := f"{entry['status']}_replies".replace(" ", "_")) in MESSAGES:
             oddities.note(ending, f"{'the inventory' if entry is row else 'a card'} of {where}")
     for entry in entries:
         kind, name = _type_and_name(entry, reading)
@@ -146,32 +146,34 @@ def _read_events(row: dict[str, Any], duration: float, reading: str, oddities: O
     if entries and all("label" in entry and "name" not in entry for entry in entries) and "duration" in row:
         raise InputError(_SWAPPED)
 
+    named = {how: [_type_and_name(entry, how) for entry in entries] for how in {reading, "tolerant"}}
+
     def events(how: str) -> dict[str, list[Span]]:
         if isinstance(text, str) and (how == "tolerant" or listed is None):
             sources = read_inventory(text, reading=how, duration=duration)
         else:
-            read = ((_type_and_name(entry, how), _spans(entry.get("spans"), duration, how)) for entry in entries)
+            spans = [_spans(entry.get("spans"), duration, how) for entry in entries]
             sources = merge_sources(
-                {"type": kind, "name": name, "spans": spans} for (kind, name), spans in read if kind
+                {"type": kind, "name": name, "spans": times}
+                for (kind, name), times in zip(named[how], spans, strict=True)
+                if kind
             )
         return timelines((SOURCE_TYPES[s["type"]], s["name"], s["spans"]) for s in sources if s["spans"])
 
-    for entry in entries:
-        if _type_and_name(entry, reading)[0] is None:
+    for entry, (kind, _) in zip(entries, named[reading], strict=True):
+        if kind is None:
             oddities.note("unknown_types", f"{excerpt(entry.get('type'))} in {excerpt(row['eid'])}")
         elif ("spans" not in entry and len(entry) > 2) or ("label" in entry and "name" not in entry):
             oddities.note(
                 "misnamed_keys", f"no 'spans' or no 'name' among {excerpt(list(entry))} in {excerpt(row['eid'])}"
             )
-    found = events(reading)
-    might_differ = isinstance(text, str) or any(
-        _type_and_name(entry, "official") != _type_and_name(entry, "tolerant") for entry in entries
-    )
+    timeline = events(reading)
+    might_differ = isinstance(text, str) or named[reading] != named["tolerant"]
     if reading == "official" and might_differ:
         with contextlib.suppress(PastLimitError):
-            if events("tolerant") != found:
+            if events("tolerant") != timeline:
                 oddities.note("read_differently", f"the inventory of {excerpt(row['eid'])}")
-    return found
+    return timeline
 
 
 def _spans(value: Any, duration: float, reading: str) -> list[Span]:

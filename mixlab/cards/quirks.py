@@ -48,6 +48,8 @@ def match_events_greedily(reference: Sequence[Span], predicted: Sequence[Span], 
                 break
             if onset >= -collar and offset <= collar:
                 candidates.append((abs(onset) + offset, p, r))
+    if len(candidates) < 2:
+        return len(candidates)
     taken_predicted, taken_reference = set(), set()
     for _, p, r in sorted(candidates):
         if p not in taken_predicted and r not in taken_reference:

@@ -115,14 +115,13 @@ _MEASURED: dict[str, Callable[[Any], Any]] = {
 
 
 def _tags(value: Any, are_verbs: bool) -> list[str] | None:
-    if isinstance(value, dict):
-        parts = [str(item) for item in value.values()]
-    else:
-        parts = [
-            part for item in as_list(value) for part in (item.split(",") if isinstance(item, str) else [str(item)])
-        ]
-    tokens = dict.fromkeys([_token(part, are_verbs) for part in parts])
-    return [token for token in tokens if token] or None
+    tokens: dict[str, None] = {}
+    is_object = isinstance(value, dict)
+    for item in value.values() if is_object else as_list(value):
+        for part in item.split(",") if isinstance(item, str) and not is_object else (str(item),):
+            tokens[_token(part, are_verbs)] = None
+    tokens.pop("", None)
+    return list(tokens) or None
 
 
 @remembered

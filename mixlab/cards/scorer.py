@@ -10,13 +10,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from mixlab.cards.deaf import Deaf, assign_folds, deaf_name, deaf_on_same_cards, fit_deaf
+from mixlab.cards.deaf import Deaf, assign_folds, deaf_name, deaf_on_same_cards, fit_deaf, with_effects_of
 from mixlab.cards.deaf_cards import JUDGED_CARDS
 from mixlab.cards.deaf_unfitted import ALWAYS_ON, MIDDLE, always_on, middle_on_same_cards
 from mixlab.cards.judges.choice import JudgeLike, as_judge
 from mixlab.cards.judging import NotRecordedError, Verdicts
 from mixlab.cards.matching import Matching, match_scenes
-from mixlab.cards.schema import Prediction, Scene
+from mixlab.cards.schema import MODALITIES, Prediction, Scene
 from mixlab.cards.tally import STAGE1_METRICS, Tally, score_table, tally_matching
 from mixlab.io.records import paused_gc
 from mixlab.replies.naming import RunName
@@ -24,8 +24,9 @@ from mixlab.replies.naming import RunName
 EVIDENCE = ("segment_f1", "end_to_end")
 JUDGED_SCENES = 400  # the most on whose cards the judge is asked about the deaf system
 LEFT_OUT = (
-    "Sound-effect names, tags, captions and card scores have no deaf score here, and the deaf system of the other "
-    "scores names no sound effect, because the judge could not be asked more. evaluate with a live judge gives them."
+    "Sound-effect names, tags, captions and card scores have no deaf score here, because the judge could not be asked "
+    "more. The deaf system of the other scores names no sound effect, so beating it takes a lead on speech and music. "
+    "evaluate with a live judge gives them all."
 )
 
 _FEW_CARDS = 30  # on which the judge chooses the constant tags and captions of a larger set of scenes
@@ -90,9 +91,8 @@ class SceneScorer:
                     for metric in EVIDENCE
                     if ("all", metric) in parts
                 }
-            if run[
-                "sources_given"
-            ].any():  # copied from the reference, so they earn no Stage 1 score and are no evidence
+            # Copied from the reference, so they earn no Stage 1 score and are no evidence.
+            if run["sources_given"].any():
                 tally = {key: part for key, part in tally.items() if not key[1].endswith(STAGE1_METRICS)}
             table = score_table(scenes[name], {name: tally}, fold=True)
             clips = dict(zip(run["id"], run["clip"], strict=True))
@@ -129,7 +129,7 @@ class SceneScorer:
                     predictions = [matching.predictions[row] for row in fit.rows]
                     part = match_scenes([matching.scenes[row] for row in fit.rows], predictions, self.verdicts)
                     where = f", on {JUDGED_SCENES} of the scenes"
-                tallies = self._candidates(part, fit, run["sources_given"].any())
+                tallies = self._candidates(part, fit, run["sources_given"].any(), seed)
                 tallies = {
                     (system + where, kind): {key: values for key, values in tally.items() if key not in covered}
                     for (system, kind), tally in tallies.items()
@@ -141,7 +141,9 @@ class SceneScorer:
                 tables[-1].attrs["run"] = name
         return tables
 
-    def _candidates(self, matching: Matching, fit: Fitted, has_sources: bool) -> dict[tuple[str, str], Tally]:
+    def _candidates(
+        self, matching: Matching, fit: Fitted, has_sources: bool, seed: int
+    ) -> dict[tuple[str, str], Tally]:
         """Tallies by the deaf system's name, and by how it was fitted."""
         tallies = {
             (ALWAYS_ON, "unfitted"): always_on(matching.scenes),
@@ -150,6 +152,9 @@ class SceneScorer:
         held_out, in_sample = (
             deaf_on_same_cards(deaf, matching) for deaf in (fit.deaf, fit.deaf.in_sample or fit.deaf)
         )
+        if in_sample and not fit.with_effects:
+            # Nothing shows what guessing earns on sound effects under this judge, so they must not make the lead.
+            in_sample = in_sample | with_effects_of(matching, in_sample, assign_folds(matching.scenes, seed)[0])
         if has_sources:
             held_out, in_sample = _with_sources_given(held_out), _with_sources_given(in_sample)
         for key, values in held_out.items():
@@ -158,6 +163,8 @@ class SceneScorer:
             if key in in_sample and not np.array_equal(in_sample[key], values):
                 tallies.setdefault((name, "in_sample"), {})[key] = in_sample[key]
         if habit := _habit(matching.predictions):
+            if not fit.with_effects:  # these would be new questions for the judge
+                habit = Prediction({label: spans for label, spans in habit.events.items() if label in MODALITIES[:2]})
             with suppress(NotRecordedError):
                 tally = tally_matching(match_scenes(matching.scenes, [habit] * len(matching.scenes), self.verdicts))
                 whole_scene = (*STAGE1_METRICS, "end_to_end")

@@ -7,6 +7,7 @@ accuracy that construction is the Clopper-Pearson interval. The quantile is work
 is drawn. The unseen cluster counts for less as more clusters show the spread.
 """
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -20,7 +21,7 @@ _FADE = 8.0  # the unseen cluster counts in full until this many clusters carry 
 _REACH = 2.0  # on a scale with no end, it lies this many times as far out as the farthest cluster seen
 _REACH_CLUSTERS = 40  # past this many, the farthest cluster is itself a rare one, and the unseen one fades further
 _LEAST_ROOM = 1 / 3  # a gain divides by the room above the control, which must be known to within this factor
-_BISECTIONS = 20
+_SEARCHED = (1e-7, 1 - 1e-7)  # r / (1 + r), which keeps the search for a ratio r between 0 and 1
 
 
 class Linearised(NamedTuple):
@@ -148,7 +149,8 @@ def gain_bounds(score: Linearised, control: Linearised, confidence: float) -> tu
     given = np.flatnonzero(has_room & (n_clusters >= MIN_CLUSTERS_FOR_GAIN))
     gains = np.full((2, len(n_clusters)), np.nan)
     for row, side in enumerate((-1, 1)):
-        gains[row, given] = 1 - _shortfall_ratio(score.take(given), control.take(given), side, confidence)
+        for column in given[:, None]:
+            gains[row, column] = 1 - _shortfall_ratio(score.take(column), control.take(column), side, confidence)
     is_missing = np.isnan(gains).any(axis=0)
     gains[:, is_missing] = np.nan
     reasons = np.where(
@@ -159,17 +161,23 @@ def gain_bounds(score: Linearised, control: Linearised, confidence: float) -> tu
     return gains[0], gains[1], np.where(is_missing & (n_clusters > 0), reasons, "")
 
 
-def _shortfall_ratio(score: Linearised, control: Linearised, side: int, confidence: float) -> np.ndarray:
-    """The r at which one bound of r (1 - control) - (1 - score) crosses 0; NaN if it never does."""
-    below, above = np.zeros(len(score.estimate)), np.ones(len(score.estimate))
-    for _ in range(_BISECTIONS):
-        middle = (below + above) / 2  # r / (1 + r), which keeps the search between 0 and 1
-        contrast = difference(_shortfall(control, middle), _shortfall(score, 1 - middle))
-        is_past = _bound(contrast, side, confidence) > 0
-        below, above = np.where(is_past, below, middle), np.where(is_past, middle, above)
-    return np.where(above < 1, below / (1 - below), np.nan)
+def _shortfall_ratio(score: Linearised, control: Linearised, side: int, confidence: float) -> float:
+    """For one statistic, the r at which one bound of r (1 - control) - (1 - score) crosses 0; NaN if it never does."""
+    from scipy.optimize import brentq  # slow to import, and only scenes have gains
+
+    @cache
+    def bound(weight: float) -> float:
+        contrast = difference(_shortfall(control, weight), _shortfall(score, 1 - weight))
+        return float(_bound(contrast, side, confidence)[0])
+
+    if bound(_SEARCHED[0]) > 0:
+        return 0.0
+    if not bound(_SEARCHED[0]) <= 0 < bound(_SEARCHED[1]):
+        return np.nan
+    weight = float(brentq(bound, *_SEARCHED, xtol=1e-6))
+    return weight / (1 - weight)
 
 
-def _shortfall(statistics: Linearised, weight: np.ndarray) -> Linearised:
+def _shortfall(statistics: Linearised, weight: float) -> Linearised:
     estimate, influence, share, floor, ceiling = statistics
     return Linearised(weight * (1 - estimate), -weight * influence, share, weight * (1 - ceiling), weight * (1 - floor))

@@ -14,9 +14,9 @@ from scipy import sparse
 
 from mixlab.io.errors import InputError
 from mixlab.stats import covering
-from mixlab.stats.bootstrap import Bootstrap
+from mixlab.stats.bootstrap import Bootstrap, intervals, ratios
 from mixlab.stats.classes import MEASURES
-from mixlab.stats.summary import group_codes, key_columns
+from mixlab.stats.summary import first_places, group_codes, key_columns
 
 LOWER_IS_BETTER = frozenset({"wer", "cer", "error_rate", "error", "mae", "mse", "rmse", "tolerant_wer"})
 # These describe the replies or the benchmark, not how good an answer is, so they get no deaf score.
@@ -114,7 +114,7 @@ def against_deaf(
     group_keys = [name for name in keys if name not in run_keys]
 
     item_codes, items = pd.factorize(scores["item"])
-    clusters = scores["cluster"].to_numpy()[np.unique(item_codes, return_index=True)[1]]
+    clusters = scores["cluster"].iloc[first_places(item_codes)].to_numpy()
     cluster_of_item = pd.factorize(pd.Series(clusters, dtype=object).astype(str), sort=True)[0]
     run_codes, runs = group_codes(scores, run_keys)
     candidates = _with_groups(candidates, scores, group_keys)
@@ -125,14 +125,17 @@ def against_deaf(
     candidate_codes, systems = group_codes(candidates.assign(**marks), ["system", *_MARKS])
     is_shared = np.zeros((len(items), len(runs)), dtype=bool)
     is_shared[item_codes, run_codes] = True
-    is_shared &= np.isin(np.arange(len(items)), candidates["item"])[:, None]
+    is_shared &= np.bincount(candidates["item"], minlength=len(items))[:, None] > 0
 
     scores = scores.assign(item=item_codes, column=run_codes)[~scores["metric"].isin(BOOKKEEPING).to_numpy()]
-    columns = [*group_keys, "item", "column", "numerator", "denominator"]
+    columns = ["item", "column", "numerator", "denominator"]
     stacked = pd.concat([scores[columns], candidates.assign(column=len(runs) + candidate_codes)[columns]])
+    # Stacking the labels themselves would turn two sets of categories into a million strings.
+    (of_scores, first), (of_candidates, second) = (group_codes(table, group_keys) for table in (scores, candidates))
+    joint, groups = group_codes(pd.concat([first, second]), group_keys)
+    grouped = stacked.groupby(joint[np.concatenate([of_scores, len(first) + of_candidates])])
     run_labels, rows = runs.to_dict("records") or [{}], []
-    for label, group in stacked.groupby(group_keys, sort=False, observed=True, dropna=False):
-        labels = dict(zip(group_keys, label, strict=True))
+    for labels, (_, group) in zip(groups.to_dict("records"), grouped, strict=True):
         present, item_sums, has_row = _item_sums(group, len(runs) + len(systems))
         is_scored = is_shared[present]
         if not str(labels["metric"]).endswith(MEASURES):  # there an empty denominator is a result, not a failure
@@ -155,7 +158,7 @@ def _with_groups(candidates: pd.DataFrame, scores: pd.DataFrame, group_keys: lis
 
 def _item_sums(rows: pd.DataFrame, n_columns: int) -> tuple[np.ndarray, _Sums, np.ndarray]:
     """The items that have rows, their sums with a row per item, and which cells have a row at all."""
-    present, position = np.unique(rows["item"], return_inverse=True)
+    position, present = pd.factorize(rows["item"].to_numpy(), sort=True)
     cells = position * n_columns + rows["column"].to_numpy()
     numerators, denominators, counts = (
         np.bincount(cells, weights, len(present) * n_columns).reshape(-1, n_columns)
@@ -199,9 +202,13 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
     if with_gain:
         row["gain"] = float(covering.ratio(leads.estimate[best], 1 - deaf.estimate[best]))
     if with_gain and bootstrap.resamples:
-        # The same answer fitted in sample errs the other way, so the interval spans both.
-        spanned = np.array([best, *np.flatnonzero(is_in_sample & (names == names[best]))])
-        lows, highs, reasons = covering.gain_bounds(system.take(spanned), deaf.take(spanned), bootstrap.confidence)
+        # An answer fitted in sample errs the other way, so the interval spans both.
+        spanned = np.array([best, *np.flatnonzero(is_in_sample & ((names == names[best]) | (merit > merit[best])))])
+        if bootstrap.is_covering:
+            lows, highs, reasons = covering.gain_bounds(system.take(spanned), deaf.take(spanned), bootstrap.confidence)
+        else:
+            paired = np.hstack([part[:, [0, *(1 + usable[spanned])]] for part in sums])
+            (_, lows, highs), reasons = intervals(paired, _gains, bootstrap), np.array([""])
         row |= {"gain_low": lows.min(), "gain_high": highs.max(), "gain_no_interval": max(map(str, reasons))}
     if bootstrap.resamples:
         # Two items that each teach the other's answer are right or wrong together, which at worst doubles a variance.
@@ -211,6 +218,11 @@ def _compare(sums: _Sums, systems: pd.DataFrame, metric: str, bootstrap: Bootstr
         row["above_deaf_low"], row["above_deaf_high"] = _bounds_of_extreme(leads, -1, best, bootstrap.confidence)
         row["beats_deaf"] = bool(row["above_deaf_low"] > _TIE)
     return row
+
+
+def _gains(sums: np.ndarray) -> np.ndarray:
+    score, deaf = np.hsplit(ratios(sums), [1])
+    return covering.ratio(score - deaf, 1 - deaf)
 
 
 def _with_more_variance(statistics: covering.Linearised, variance: np.ndarray) -> covering.Linearised:

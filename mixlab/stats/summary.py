@@ -78,7 +78,7 @@ def _one_table(scores: object) -> pd.DataFrame:
     table = scores if isinstance(scores, pd.DataFrame) else getattr(scores, "scores", None)
     if not isinstance(table, pd.DataFrame):
         raise InputError(
-            "expected a score table, a result with .scores (from evaluate, score or grade), or a list of those; "
+            "expected a score table, a result with .scores (from evaluate or score), or a list of those; "
             f"got {type(scores).__name__}"
         )
     return table
@@ -100,9 +100,14 @@ def group_codes(table: pd.DataFrame, keys: list[str]) -> tuple[np.ndarray, pd.Da
         codes = table.groupby(keys, sort=False, observed=True, dropna=False).ngroup().to_numpy()
     else:
         codes = np.zeros(len(table), dtype=int)
-    groups = table.iloc[np.unique(codes, return_index=True)[1]][keys].reset_index(drop=True)
+    groups = table.iloc[first_places(codes)][keys].reset_index(drop=True)
     categorical = [name for name in keys if isinstance(groups[name].dtype, pd.CategoricalDtype)]
     return codes, groups.assign(**{name: groups[name].tolist() for name in categorical})
+
+
+def first_places(codes: np.ndarray) -> np.ndarray:
+    """Where each code first stands, for codes that are numbered in order of appearance."""
+    return np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
 
 
 def cluster_sums(scores: ScoreTables, by: str | Sequence[str] = ()) -> ClusterSums:

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 import mixlab
-from tests.card_rows import diagnose, quietly, read_rows, score
+from mixlab.cards.tally import folded
+from tests.card_rows import deaf_scores, evaluate, quietly, read_rows, score
 
 
 def flat(tree):
@@ -23,6 +24,27 @@ def test_results_equal_the_official_scorers(shared, case, suffix):
     expected = json.loads((folder / "expected_results.json").read_text())
     assert flat({key: results[key] for key in expected}) == pytest.approx(flat(expected), abs=1e-9, rel=0)
     assert results["judge"]["judge_calls"] == {"open": 2235, "full": 47287}[case]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("case", "suffix"), [("open", ".jsonl"), ("full", ".jsonl.gz")])
+def test_evaluate_equals_the_official_scorer_too(shared, case, suffix):
+    dataset, replies, verdicts = (
+        shared / "cases/conformance" / case / f"{name}{suffix}" for name in ("dataset", "predictions", "verdicts")
+    )
+    with quietly():
+        scores = evaluate(dataset, replies, judge=None, verdicts=verdicts).metrics.set_index("metric")["score"]
+    official = json.loads((dataset.parent / "expected_results.json").read_text())
+    expected = {
+        folded(modality, f"{kind}_{measure}"): numbers[measure]
+        for kind, by_modality in official["stage1"].items()
+        for modality, numbers in by_modality.items()
+        for measure in ("precision", "recall", "f1")
+    }
+    for modality, cards in official["stage2"].items():
+        expected[folded(modality, "card_score")] = cards["card_score"]
+        expected |= {folded(modality, name): field["score"] for name, field in cards["fields"].items()}
+    assert len(expected) > 50 and scores[list(expected)].to_dict() == pytest.approx(expected, abs=1e-9, rel=0)
 
 
 def test_per_card_file_equals_the_official_one_and_parquet_scores_the_same(shared, tmp_path):
@@ -64,14 +86,14 @@ def test_diagnosis_from_recorded_verdicts_leaves_out_what_they_do_not_cover(shar
     folder = shared / "cases/conformance/open"
     with pytest.warns(mixlab.MixlabWarning) as warned:
         judge = mixlab.load_judge(verdicts=folder / "verdicts.jsonl")
-        fields = diagnose(folder / "dataset.jsonl", folder / "predictions.jsonl", judge=judge).fields
-    assert any("do not cover" in str(warning.message) for warning in warned)
+        fields = evaluate(folder / "dataset.jsonl", folder / "predictions.jsonl", judge=judge).tables["fields"]
+    assert any("have no deaf score" in str(warning.message) for warning in warned)
     deaf = fields.set_index(["modality", "field"])["deaf"]
     assert deaf[["music"]].dropna().index.get_level_values("field").str.contains("caption|genre|card_score").sum() == 0
     assert deaf["music", "loudness"] > 0.7 and pd.isna(deaf["sfx", "segment_f1"])
 
 
 def test_deaf_baseline_on_the_real_cards(shared):
-    table = mixlab.deaf_baseline(shared / "data/mixcardbench-sample/scenes_raw.jsonl", judge="exact")
+    table = deaf_scores(shared / "data/mixcardbench-sample/scenes_raw.jsonl")
     assert table.query("field == 'loudness'")["score"].between(0.82, 0.88).tolist() == [True] * 3
     assert table.query("field == 'frequency_profile'")["score"].between(0.79, 0.88).tolist() == [True] * 3

@@ -7,16 +7,15 @@ import pandas as pd
 import pytest
 
 import mixlab
-from mixlab.cards import result_file
+from mixlab.cards import scorer
 from mixlab.cards.dataset import load_scenes
-from mixlab.cards.deaf import deaf_systems
 from mixlab.cards.deaf_events import deaf_systems as always_on_events
 from mixlab.cards.deaf_inventory import ConstantCounter
 from mixlab.cards.judges.offline import exact_judge
-from mixlab.cards.judging import Verdicts
+from mixlab.cards.judging import Judge, Verdicts
 from mixlab.cards.matching import detect
 from mixlab.stats.deaf import against_deaf
-from tests.card_rows import prediction, random_sources, scene, source
+from tests.card_rows import evaluate, prediction, random_sources, scene, source
 
 
 def perfect(n, seed=0):
@@ -30,13 +29,19 @@ def summary(*arguments, judge="exact"):
 
 
 def test_the_quick_counts_of_constant_answers_are_those_of_the_scorer():
+    def judge(questions):
+        """Takes any two names of one length for the same, and fails on the rain."""
+        marks = [float(len(question.reference) == len(question.prediction)) for question in questions]
+        return [None if q.reference == "rain" else {"similarity": m} for q, m in zip(questions, marks, strict=True)]
+
     rng = np.random.default_rng(0)
-    scenes = load_scenes([scene(str(n), *random_sources(rng), duration=rng.uniform(7, 12)) for n in range(60)], "")[0]
+    scenes = load_scenes([scene(str(n), *random_sources(rng), duration=rng.uniform(7, 12)) for n in range(90)], "")[0]
     answers = [{}, {"music": [(0.0, 10.0)]}, {"speech": [(0.5, 2.0), (3.0, 6.55)], "music": [(4.0, 7.0)]}]
-    given = rng.integers(3, size=60).tolist()
-    expected = detect(scenes, [answers[number] for number in given], Verdicts(exact_judge()))[1]
-    assert expected[..., 0].sum(axis=(0, 2))[:2].all()
-    assert (ConstantCounter(scenes).count(answers, given) == expected).all()
+    answers += [{"cat": [(1.0, 4.0)], "hen": [(3.0, 9.0)], "door": [(2.0, 5.0)], "music": [(0.0, 3.0)]}]
+    given, verdicts = rng.integers(4, size=90).tolist(), Verdicts(Judge(judge))
+    pairings, expected = detect(scenes, [answers[number] for number in given], verdicts)
+    assert expected[..., 0].sum(axis=(0, 2)).all() and any(pairing.sfx_unscored for pairing in pairings)
+    assert (ConstantCounter(scenes).count(answers, given, verdicts) == expected).all()
 
 
 def test_repeating_the_name_in_the_prompt_earns_no_gain():
@@ -67,7 +72,7 @@ def test_a_judge_that_may_cost_money_is_asked_only_what_scoring_needs():
 
 def test_a_free_judge_gives_every_metric_a_deaf_score_and_a_large_dataset_is_sampled(monkeypatch):
     whole = summary(*perfect(60))
-    monkeypatch.setattr(result_file, "JUDGED_SCENES", 40)
+    monkeypatch.setattr(scorer, "JUDGED_SCENES", 40)
     sampled = summary(*perfect(60))
     for table in (whole, sampled):
         scored = table[table["score"].notna() & table.index.get_level_values("metric").str.contains("f1|card|end")]
@@ -77,11 +82,10 @@ def test_a_free_judge_gives_every_metric_a_deaf_score_and_a_large_dataset_is_sam
     assert sampled.loc[("music", "loudness"), "deaf"] == whole.loc[("music", "loudness"), "deaf"]
 
 
-def test_the_candidates_give_the_deaf_scores_that_score_shows():
+def test_evaluate_gives_the_deaf_scores_that_score_shows():
     dataset, predictions = perfect(80)
-    result = mixlab.score(dataset, predictions, judge="exact")
-    candidates = deaf_systems(load_scenes(dataset, "")[0], Verdicts(exact_judge()), judged=True, seed=0)
-    both = result.summary.merge(against_deaf(result.scores, candidates, "modality"), on=["modality", "metric"])
+    fields = evaluate(dataset, predictions).tables["fields"].rename(columns={"field": "metric"})
+    both = mixlab.score(dataset, predictions, judge="exact").summary.merge(fields, on=["modality", "metric"])
     rows = both[both["metric"] == "end_to_end"]
     assert len(rows) == 4 and rows["deaf_x"].tolist() == pytest.approx(rows["deaf_y"].tolist())
     assert both.loc[both["metric"].isin(["segment_f1", "event_f1"]), "beats_deaf_y"].all()

@@ -10,10 +10,21 @@ from hypothesis import strategies as st
 
 import mixlab
 from benchmarks.planted_errors import measure
-from mixlab.cards.deaf import strangers
+from mixlab.cards.tally import folded
 from mixlab.cards.vocabulary import LOUDNESS_LABELS
 from mixlab.cli.main import main
-from tests.card_rows import QUICK, diagnose, prediction, profile, random_benchmark, scene, source, write_rows
+from mixlab.running.dealing import Entry, deal
+from tests.card_rows import (
+    QUICK,
+    deaf_scores,
+    evaluate,
+    prediction,
+    profile,
+    random_benchmark,
+    scene,
+    source,
+    write_rows,
+)
 
 
 def by_field(table, column="score"):
@@ -21,13 +32,21 @@ def by_field(table, column="score"):
 
 
 def deaf(dataset):
-    return by_field(mixlab.deaf_baseline(dataset, judge="exact", bootstrap=QUICK))
+    return by_field(deaf_scores(dataset))
 
 
 def test_what_never_changes_is_fully_guessed():
     card = {"loudness": "Quiet", "genre": ["folk", "pop"], "tempo": "no tempo", "short_caption": "Soft folk song plays"}
     scores = deaf([scene(str(n), source("music", (1, 3), (6, 9), **card), source("dog", (4, 5))) for n in range(20)])
     assert (scores[["music", "sfx", "all"]] == 1).all()
+
+
+def test_the_deaf_answers_are_shown_by_fold():
+    dataset = [scene(str(n), source("music", (1, 3), loudness="Quiet")) for n in range(20)]
+    answers = evaluate(dataset, [prediction(row["eid"]) for row in dataset]).tables["deaf_answers"]
+    assert answers[["fold", "source"]].values.tolist() == [[fold, "music"] for fold in range(10)]
+    assert json.loads(answers["spans"][0]) == [pytest.approx([1, 3])]
+    assert json.loads(answers["card"][0])["loudness"]["index"] == LOUDNESS_LABELS.index("Quiet")
 
 
 def test_the_baseline_never_sees_the_scene_it_is_scored_on():
@@ -77,16 +96,16 @@ def three_systems():
         "guesses": random_benchmark(120, seed=1)[1],
         "constant": [prediction(row["eid"], *constant) for row in dataset],
     }
-    return diagnose(dataset, systems)
+    return evaluate(dataset, systems)
 
 
 def test_only_a_system_that_hears_gains_and_loses_it_under_the_swap(three_systems):
-    fields = three_systems.fields.query("field in ['loudness', 'frequency_profile', 'segment_f1']")
+    fields = three_systems.tables["fields"].query("field in ['loudness', 'frequency_profile', 'segment_f1']")
     hears, others = fields.query("system == 'hears'"), fields.query("system != 'hears'")
-    assert hears["gain"].tolist() == pytest.approx([1] * len(hears)) and (hears["swap"] < hears["deaf_high"]).all()
+    assert hears["gain"].tolist() == pytest.approx([1] * len(hears)) and (hears["swapped"] < hears["deaf_high"]).all()
     assert (others["gain"] < 0.2).all()
     constant = fields.query("system == 'constant'")
-    assert constant["swap"].tolist() == pytest.approx(constant["score"].tolist())
+    assert constant["swapped"].tolist() == pytest.approx(constant["score"].tolist())
 
 
 def test_a_fixed_card_for_each_name_earns_no_gain_and_survives_the_swap():
@@ -96,9 +115,12 @@ def test_a_fixed_card_for_each_name_earns_no_gain_and_survives_the_swap():
     ]
     dataset = [scene(str(n), kinds[n % 2]) for n in range(30)]
     fields = (
-        diagnose(dataset, [prediction(str(n), *kinds) for n in range(30)]).fields.query("field == 'card_score'").iloc[0]
+        evaluate(dataset, [prediction(str(n), *kinds) for n in range(30)])
+        .tables["fields"]
+        .query("field == 'card_score'")
+        .iloc[0]
     )
-    assert fields["score"] == fields["deaf"] == fields["swap"] == 1 and fields["deaf_all"] < 0.8
+    assert fields["score"] == fields["deaf"] == fields["swapped"] == 1 and fields["deaf_all"] < 0.8
 
 
 def test_finding_only_easy_sources_earns_no_gain():
@@ -107,8 +129,9 @@ def test_finding_only_easy_sources_earns_no_gain():
         for n in range(30)
     ]
     row = (
-        diagnose(dataset, [prediction(str(n), source("dog", (0, 1), loudness="Medium")) for n in range(30)])
-        .fields.query("field == 'loudness'")
+        evaluate(dataset, [prediction(str(n), source("dog", (0, 1), loudness="Medium")) for n in range(30)])
+        .tables["fields"]
+        .query("field == 'loudness'")
         .iloc[0]
     )
     assert row["score"] == row["deaf"] == 1 > row["deaf_all"]
@@ -117,36 +140,39 @@ def test_finding_only_easy_sources_earns_no_gain():
 def test_giving_only_the_predictable_band_earns_no_gain():
     dataset = [scene(str(n), source("music", (0, 9), frequency_profile=profile(2, *[n % 7] * 9))) for n in range(30)]
     rows = [prediction(str(n), source("music", (0, 9), frequency_profile={"125": "medium-low"})) for n in range(30)]
-    row = diagnose(dataset, rows).fields.query("field == 'frequency_profile'").iloc[0]
+    row = evaluate(dataset, rows).tables["fields"].query("field == 'frequency_profile'").iloc[0]
     assert row["score"] == row["deaf"] == 1 > row["deaf_all"]
 
 
 def test_naming_only_the_common_type_earns_no_gain_over_all_types():
     music, speech = (source(name, (0, 9), loudness="Loud") for name in ("music", "speech"))
     dataset = [scene(str(n), music, *[speech] * (n % 5 == 0)) for n in range(50)]
-    fields = diagnose(dataset, [prediction(str(n), music) for n in range(50)]).fields
+    fields = evaluate(dataset, [prediction(str(n), music) for n in range(50)]).tables["fields"]
     pooled = fields.query("modality == 'all' and field in ['segment_f1', 'event_f1', 'end_to_end']")
     assert pooled["deaf"].tolist() == pytest.approx([10 / 11, 10 / 11, 5 / 6]) == pooled["score"].tolist()
     assert by_field(fields, "deaf")["speech", "segment_f1"] == pytest.approx(1 / 3)
 
 
 def test_comparisons(three_systems):
-    ranks = three_systems.ranks.query("modality == 'all' and metric == 'end_to_end'").set_index("system")
+    ranks = three_systems.tables["ranks"].query("modality == 'all' and metric == 'end_to_end'").set_index("system")
     assert ranks.loc["hears", ["rank", "rank_low", "rank_high"]].tolist() == [1, 1, 1]
-    lead = three_systems.differences.query("a == 'hears' and metric == 'card_score'")
+    lead = three_systems.tables["field_differences"].query("a == 'hears' and metric == 'card_score'")
     assert len(lead) == 6 and (lead["p_holm"] < 0.01).all() and (lead["low"] > 0).all()
-    fine, coarse = (three_systems.scenes_needed(gap)["scenes_needed"].dropna() for gap in (0.01, 0.02))
-    assert len(fine) > 30 and (fine / coarse).between(3.9, 4).all()
-    assert three_systems.worst_scenes("hears")["points_lost"].max() == 0
-    assert three_systems.worst_scenes("guesses", 3, kind="omitted")["omitted"].min() >= 3
+    needed = three_systems.tables["scenes_needed"].dropna(subset="scenes_needed")
+    coarse = needed.set_axis(needed["a"] + needed["b"] + list(map(folded, needed["modality"], needed["metric"])))
+    fine = mixlab.clusters_needed(three_systems, 0.01)
+    fine = fine.set_axis(fine["a"] + fine["b"] + fine["metric"]).loc[coarse.index, "clusters_needed"]
+    assert len(fine) > 30 and (fine / coarse["scenes_needed"]).between(3.9, 4).all()
+    worst = three_systems.tables["worst_scenes"]
+    assert worst.query("system == 'hears'")["points_lost"].max() == 0
+    assert worst.query("system == 'guesses'")["omitted"].nlargest(3).min() >= 3
 
 
 @given(st.lists(st.sampled_from("abcde"), max_size=12), st.integers(0, 5))
 def test_a_swap_always_leaves_the_scene(eids, seed):
-    partners = strangers(eids, np.random.default_rng(seed))
-    assert all(
-        other is None if len(set(eids)) < 2 else eids[other] != eid for eid, other in zip(eids, partners, strict=True)
-    )
+    blocks = deal([Entry("", eid, 10.0) for eid in eids], 2, seed)
+    assert bool(blocks) == (len(set(eids)) > 1)
+    assert all(len({eids[entry] for entry in row}) == len(row) > 1 for block in blocks for row in block)
 
 
 DOG, BELL = source("dog", (0, 2), loudness="Very loud"), source("bell", (5, 7), loudness="Quiet")
@@ -171,7 +197,7 @@ DOG, BELL = source("dog", (0, 2), loudness="Very loud"), source("bell", (5, 7), 
     ],
 )
 def test_each_error_rule(answer, expected):
-    errors = diagnose([scene("a", DOG, BELL)], [prediction("a", *answer)]).errors
+    errors = evaluate([scene("a", DOG, BELL)], [prediction("a", *answer)]).tables["errors"]
     assert list(errors[["kind", "reference", "prediction"]].fillna("").itertuples(index=False, name=None)) == expected
 
 
@@ -190,8 +216,8 @@ def test_misbinding_exceeds_chance_only_when_values_move_within_a_scene(three_sy
     for row in rows:
         for entry, card in zip(row["cards"], np.roll([entry["card"] for entry in row["cards"]], 1), strict=True):
             entry["card"] = card
-    moved = diagnose(dataset, rows).misbinding.query("modality == 'all'").iloc[0]
-    unrelated = three_systems.misbinding.query("modality == 'all' and system == 'guesses'").iloc[0]
+    moved = evaluate(dataset, rows).tables["misbinding"].query("modality == 'all'").iloc[0]
+    unrelated = three_systems.tables["misbinding"].query("modality == 'all' and system == 'guesses'").iloc[0]
     assert moved["low"] > 0.2 and unrelated["low"] < 0 < unrelated["high"]
 
 
@@ -208,9 +234,11 @@ def test_polyphony_slope_and_spectral_bias_recover_what_was_planted():
                 str(n), source("music", (0, 9), loudness=LOUDNESS_LABELS[5 - n % 4], frequency_profile=profile(3))
             )
         )
-    result = diagnose(dataset, {"tilted": tilted, "flat": flat})
-    assert result.trends.query("system == 'flat' and metric == 'card_score'")["slope"].item() == pytest.approx(-0.1)
-    bands = result.bands.query("system == 'tilted'")
+    result = evaluate(dataset, {"tilted": tilted, "flat": flat})
+    assert result.tables["trends"].query("system == 'flat' and metric == 'card_score'")[
+        "slope"
+    ].item() == pytest.approx(-0.1)
+    bands = result.tables["bands"].query("system == 'tilted'")
     assert bands["bias"].tolist() == [-2, *[0] * 8, 3]
     assert bands["deviation"].tolist() == pytest.approx([-1 / 6, *[0] * 8, -1 / 4])
 
@@ -219,7 +247,7 @@ def test_validated_references_are_compared_on_their_own_scenes():
     dataset = [scene(str(n), source("music", (0, 9), loudness="Loud" if n < 5 else "Quiet")) for n in range(9)]
     validated = [scene(str(n), source("music", (0, 9), loudness="Very loud")) for n in range(5)]
     rows = [prediction(str(n), source("music", (0, 9), loudness="Loud")) for n in range(9)]
-    row = diagnose(dataset, rows, validated=validated).references.query("metric == 'card_score'").iloc[0]
+    row = evaluate(dataset, rows, validated=validated).tables["references"].query("metric == 'card_score'").iloc[0]
     assert row[["original", "validated", "difference", "n_clusters"]].tolist() == pytest.approx([1, 0.8, -0.2, 5])
 
 
@@ -235,14 +263,22 @@ def test_a_contrary_judge_reverses_the_ranks():
     wrong = copy.deepcopy(right)
     for entry in (entry for row in wrong for entry in row["cards"]):
         entry["card"]["descriptive_caption"] = "Something else."
-    result = diagnose(dataset, {"right": right, "wrong": wrong}, other_judges=[contrary])
-    assert result.judge_agreement.query("metric == 'judged_fields'")["tau"].item() == -1
+    result = evaluate(dataset, {"right": right, "wrong": wrong}, other_judges=[contrary])
+    assert result.tables["judge_agreement"].query("metric == 'judged_fields'")["tau"].item() == -1
 
 
 def test_without_judged_controls_the_judge_is_asked_only_what_scoring_asks():
+    asked = []
+
+    def paid(questions):
+        asked.extend(questions)
+        return mixlab.load_judge("exact")(questions)
+
     dataset, rows = random_benchmark(15)
-    asked = diagnose(dataset, rows, judged_controls=False).about["judge"]["judge_calls"]
-    assert asked == mixlab.score(dataset, rows, judge="exact", bootstrap=QUICK).results["judge"]["judge_calls"]
+    with pytest.warns(mixlab.MixlabWarning, match="have no deaf score"):
+        result = evaluate(dataset, rows, judge=paid, judged_controls=False)
+    assert len(dict(result.tables)) > 10  # each is made on first use
+    assert len(asked) == mixlab.score(dataset, rows, judge="exact", bootstrap=QUICK).results["judge"]["judge_calls"]
 
 
 @pytest.mark.slow
@@ -254,15 +290,15 @@ def test_the_command_writes_its_tables_and_replays_them(tmp_path, capsys, n_scen
         write_rows(tmp_path / "empty.jsonl", [prediction(row["eid"]) for row in rows]),
     ]
     base = [
-        "diagnose",
-        "--dataset",
+        "evaluate",
+        "--benchmark",
         write_rows(tmp_path / "d.jsonl", dataset),
-        "--predictions",
+        "--replies",
         *files,
         "--resamples",
         50,
     ]
-    live = ["--out", tmp_path / "live", "--judge-backend", "exact", "--export-verdicts", tmp_path / "v.jsonl"]
+    live = ["--out", tmp_path / "live", "--judge", "exact", "--export-verdicts", tmp_path / "v.jsonl"]
     assert main(list(map(str, base + live))) == 0
     assert main(list(map(str, [*base, "--out", tmp_path / "again", "--verdicts", tmp_path / "v.jsonl"]))) == 0
     assert "warning" not in capsys.readouterr().err
@@ -273,4 +309,4 @@ def test_the_command_writes_its_tables_and_replays_them(tmp_path, capsys, n_scen
         fields["system"]
     )
     assert set(zip(errors["system"], errors["kind"], strict=True)) == {("empty", "omitted")}
-    assert json.loads((tmp_path / "live" / "diagnosis.json").read_text())["judged_controls"] is True
+    assert json.loads((tmp_path / "live" / "result.json").read_text())["judged_controls"] is True

@@ -13,10 +13,20 @@ from mixlab import InputError, MixlabWarning
 from mixlab.cards.dataset import load_scenes
 from mixlab.cards.detection import match_events_optimally, segment_mask
 from mixlab.cards.judges.embedding import name_text, tag_match
-from mixlab.cards.predictions import load_predictions
 from mixlab.cards.quirks import match_events_greedily, unite_as_written
 from mixlab.cli.main import main
-from tests.card_rows import QUICK, prediction, profile, quietly, random_benchmark, scene, score, source, write_rows
+from tests.card_rows import (
+    QUICK,
+    evaluate,
+    prediction,
+    profile,
+    quietly,
+    random_benchmark,
+    scene,
+    score,
+    source,
+    write_rows,
+)
 
 
 def one_scene(reference, predicted, **options):
@@ -181,10 +191,8 @@ def test_a_row_in_another_shape_does_not_pass_for_a_bad_answer(row, kind):
 def test_null_columns_and_half_an_emoji_do_no_harm(tmp_path):
     listed = [{"type": "sfx", "name": name, "spans": [[0, 1]]} for name in ("dog", "\ud83d", "😀", "\\ud83d")]
     row = {"eid": "a", "sources": None, "predicted_sources": listed, "inventory": "", "spans_from_card_field": None}
-    found = mixlab.diagnose(
-        [scene("a", source("dog", (0, 1)))], write_rows(tmp_path / "p.jsonl", [row]), judge="exact", reading="tolerant"
-    )
-    assert set(found.errors["prediction"]) == {"\ufffd", "😀", "\\ud83d"}
+    result = evaluate([scene("a", source("dog", (0, 1)))], write_rows(tmp_path / "p.jsonl", [row]), rule="tolerant")
+    assert set(result.tables["errors"]["prediction"]) == {"\ufffd", "😀", "\\ud83d"}
 
 
 def test_one_degenerate_answer_is_blank_and_counted():
@@ -282,4 +290,5 @@ def test_scenes_that_went_through_datasets_read_as_from_json_lines(shared, tmp_p
     assert load_scenes(tmp_path / "scenes.parquet")[0] == scenes
     assert load_scenes(pd.read_parquet(tmp_path / "scenes.parquet"))[0] == scenes
     with pytest.warns(MixlabWarning):
-        assert load_predictions(tmp_path / "rows.parquet", scenes) == load_predictions(path, scenes)
+        parquet, lines = (score(folder / "scenes_raw.jsonl", rows) for rows in (tmp_path / "rows.parquet", path))
+    assert parquet._matching.predictions == lines._matching.predictions

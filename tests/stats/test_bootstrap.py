@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from mixlab import Bootstrap, InputError, summarize
 from mixlab.stats.bootstrap import intervals
-from mixlab.stats.gain import gain_over
+from mixlab.stats.deaf import against_deaf
 from mixlab.stats.summary import ratios
 
 
@@ -95,8 +95,10 @@ def test_gain_interval_is_paired_and_equals_scipy():
     rng = np.random.default_rng(3)
     deaf = rng.uniform(0.2, 0.8, 60)
     model = deaf + rng.uniform(0, 0.1, 60)
-    scores = pd.concat([table(model, 1, condition="model"), table(deaf, 1, condition="deaf")])
-    row = gain_over(scores, ["deaf", "absent"], bootstrap=Bootstrap(2000, "percentile")).iloc[0]
+    scores, candidates = (table(side, 1, metric="score", item=range(60)) for side in (model, deaf))
+    scores = pd.concat([scores, scores.assign(metric="absent")])
+    candidates = candidates.assign(system="deaf", fitted=False)
+    row, absent = against_deaf(scores, candidates, bootstrap=Bootstrap(2000, "percentile"), with_gain=True).iloc
     expected = scipy_interval((model, deaf), lambda m, d, axis: (m.mean(axis) - d.mean(axis)) / (1 - d.mean(axis)))
-    assert (row["deaf_gain_low"], row["deaf_gain_high"]) == pytest.approx(expected, abs=1e-12)
-    assert np.isnan(row["absent"])
+    assert (row["gain_low"], row["gain_high"]) == pytest.approx(expected, abs=1e-12)
+    assert np.isnan(absent["deaf"])

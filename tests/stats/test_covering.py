@@ -20,7 +20,7 @@ from mixlab import (
     summarize,
     trend,
 )
-from mixlab.stats.gain import gain_over
+from mixlab.stats.deaf import against_deaf
 from mixlab.stats.influence import roc_auc_values
 
 
@@ -30,8 +30,13 @@ def table(numerator, denominator=1, **columns):
     )
 
 
+def gains(model, control):
+    model, control = (scores.assign(item=scores["cluster"]) for scores in (model, control))
+    return against_deaf(model, control.assign(system="deaf", fitted=False), with_gain=True)
+
+
 def gain(model, control):
-    return gain_over([table(model, condition="model"), table(control, condition="deaf")], ["deaf"]).iloc[0]
+    return gains(table(model, metric="score"), table(control, metric="score")).iloc[0]
 
 
 @pytest.mark.parametrize("n", [5, 20, 72, 200])
@@ -62,19 +67,19 @@ def test_large_tables_get_no_wider_than_the_bootstrap(case):
 
 def test_a_gain_without_grounds_gets_a_reason_instead():
     few = gain([1, 1], [0.5, 0.5])
-    assert few["deaf_gain"] == 1 and np.isnan(few["deaf_gain_low"]) and "10 clusters" in few["deaf_gain_no_interval"]
+    assert few["gain"] == 1 and np.isnan(few["gain_low"]) and "10 clusters" in few["gain_no_interval"]
     cramped = gain(np.full(30, 0.7), np.arange(30) > 0)
-    assert np.isnan(cramped["deaf_gain_low"]) and "no room" in cramped["deaf_gain_no_interval"]
+    assert np.isnan(cramped["gain_low"]) and "no room" in cramped["gain_no_interval"]
     perfect = gain(np.ones(30), np.full(30, 0.5))
-    assert 0.5 < perfect["deaf_gain_low"] < 0.9 and perfect["deaf_gain_high"] == 1
+    assert 0.5 < perfect["gain_low"] < 0.9 and perfect["gain_high"] == 1
 
 
 def test_a_gain_is_above_0_just_when_the_difference_is():
     sides = interval_coverage.paired_accuracies(np.random.default_rng(0), (200, 60), p=0.6, lost=0.4, won=0.2)
-    scores = interval_coverage.table_of(sides, "condition").astype({"condition": str})
-    differs = compare(scores, between="condition")["low"] > 0
+    scores = interval_coverage.table_of(sides)
+    differs = compare(scores)["low"] > 0
     assert 0.1 < differs.mean() < 0.9
-    assert differs.equals(gain_over(scores, ["1"], condition="0")["1_gain_low"] > 0)
+    assert differs.equals(gains(*(side for _, side in scores.groupby("system")))["gain_low"] > 0)
 
 
 def test_withheld_intervals_say_why():

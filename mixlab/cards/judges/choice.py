@@ -76,11 +76,12 @@ def load_judge(
     Returns
     -------
     Judge
-        To pass to `score` or `diagnose`.
+        To pass to `score` or `evaluate`.
     """
     require_choice("prompts", prompts, ("mixlab", "official"))
     if name := (backend if model is None else model if backend is None else None):
         backend, model = _backend_and_model(name, is_served=bool(base_url))
+    model = model and os.path.expanduser(model)
     if backend == "replay" and not verdicts:
         verdicts = model
     if backend is None:

@@ -29,14 +29,16 @@ def replay_judge(path: PathLike) -> Judge:
     recorded, original = read_verdicts(path)
 
     def answer(questions: Sequence[Question]) -> list[Verdict | None]:
-        if missing := [question for question in questions if question not in recorded]:
+        try:
+            return [recorded[question] for question in questions]
+        except KeyError:
+            missing = [question for question in questions if question not in recorded]
             first = missing[0]
             raise NotRecordedError(
                 f"{os.fspath(path)}: no verdict on {len(missing)} question(s), the first being {first.kind} "
                 f"{excerpt(first.reference)} against {excerpt(first.prediction)}. "
                 "Were they recorded for other predictions, or under another --reading?"
-            )
-        return [recorded[question] for question in questions]
+            ) from None
 
     info = {key: original.get(key) for key in ("judge_model", "prompt_version", "prompt_fingerprint")}
     info |= {key: original[key] for key in ("verdict_rules", "changed_settings") if key in original}
