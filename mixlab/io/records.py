@@ -36,6 +36,9 @@ def paused_gc() -> Iterator[None]:
         yield
     finally:
         if was_enabled:
+            if not gc.get_freeze_count():  # this makes what was built old, so the next collection does not walk it all
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()
 
 
