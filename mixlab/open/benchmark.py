@@ -217,7 +217,8 @@ def _tables(
     task: Task, score: Scorer, official: Official | None, settings: Mapping[str, Any], scored: Scored
 ) -> dict[str, Callable[[], pd.DataFrame]]:
     answers, scores, bootstrap = scored.answers, scored.scores, scored.bootstrap
-    tables = {name: partial(make, scored, **settings) for name, make in task.tables.items()}
+    tables: dict[str, Callable[[], pd.DataFrame]] = {}
+    tables |= {name: partial(make, scored, **settings) for name, make in task.tables.items()}
 
     def averages() -> pd.DataFrame:
         summary = summarize_classes(scores, bootstrap=bootstrap)

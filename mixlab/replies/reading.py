@@ -235,6 +235,8 @@ def _nth(cells: list[Any], number: int) -> Any:
 
 def _with_text(reply: Reply, form: ReplyForm) -> Reply:
     text = reply.cells["reply"] = plain_cell(reply.cells["reply"])
+    if "file_letter" in reply.cells:  # [null] says that the authors read no letter, which is not the same as no column
+        reply.cells["file_letter"] = text_of(reply.cells["file_letter"])
     is_too_long = isinstance(text, str | list) and len(text_of(text)) > limits.MAX_ANSWER_CHARS
     if is_too_long or (form.lists_are_trials and isinstance(text, list | dict)):
         raise reply.row.error(f"a reply must be text of at most {limits.MAX_ANSWER_CHARS:,} characters")

@@ -60,7 +60,7 @@
     const isRepeat = ["id", "question"].every((name) => textOf(name, row) === textOf(name, rowAbove));
     if (textOf("question", row) && !isRepeat) parts.push(part("question", "question", textOf("question", row)));
     parts.push(part("reply", "raw reply", textOf("reply", row)));
-    if (hasReadings) parts.push(part("reading", "read as", textOf("reading", row)));
+    if (hasReadings && textOf("reading", row) !== textOf("reply", row)) parts.push(part("reading", "read as", textOf("reading", row)));
     return element("article", "", ...parts, part("key", "key", textOf("reference", row)));
   }
 
