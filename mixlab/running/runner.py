@@ -192,7 +192,7 @@ class Runner:
         rows = self._rows[condition] = [row for start in started for row in start.rows]
         if self._files:
             write_jsonl(self._files[condition], rows)
-        spent = {name: self._spent[condition][name] for name in self._meter.spent}
+        spent: dict[str, float] = {name: self._spent[condition][name] for name in self._meter.spent}
         endings = _endings(rows, condition)
         self._is_complete &= not endings["failed"]
         counts = {"items": len(started), **endings, "reused": self._spent[condition]["reused"]}

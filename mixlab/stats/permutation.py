@@ -150,11 +150,11 @@ def contrast(
     if any(sums[:, 1].sum() == 0 for sums in scores):
         return np.nan, np.nan, np.nan
     values = list(map(pooled, scores))
-    influence = sum(sign * _influence(*pair) for sign, *pair in zip(signs, scores, values, strict=True))
+    influence = np.dot(signs, list(map(_influence, scores, values)))
     reaches = []
     for blocks in groupings:
         totals = np.bincount(blocks, influence)[np.bincount(blocks) > 0] / len(blocks)
-        variance = totals @ totals * len(totals) / max(len(totals) - 1, 1)
+        variance = float(totals @ totals) * len(totals) / max(len(totals) - 1, 1)
         reaches.append(_reach(variance, 2 / n_recordings**2, len(totals), n_recordings, alpha))
     total = float(np.dot(signs, values))
     return total, total - max(reaches), total + max(reaches)

@@ -109,7 +109,7 @@ class Doubts:
         items = self._swapped.items
         kept = among & items["is_answered"].to_numpy()
         pools = items[kept].groupby(["pool", "kind"], sort=False).ngroup().to_numpy()
-        if association_p(*self._texts[:, kept], pools, FIXED_SEED) <= SIGN_LEVEL:
+        if association_p(self._texts[0, kept], self._texts[1, kept], pools, FIXED_SEED) <= SIGN_LEVEL:
             return "but its replies to one prompt vary with the key, so read some, and check how they are scored"
         return ""
 
