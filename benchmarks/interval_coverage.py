@@ -32,23 +32,29 @@ def accuracy(rng: Rng, shape: Shape, p: float) -> Sides:
     return [(rng.random(shape) < p, 1)]
 
 
-def unequal_clusters(rng: Rng, shape: Shape) -> Sides:
+def unequal_clusters(rng: Rng, shape: Shape, a: float = 2, b: float = 2) -> Sides:
     size = np.ceil(rng.lognormal(1.5, 1, shape)).astype(int)
-    return [(rng.binomial(size, rng.beta(2, 2, shape)), size)]
+    return [(rng.binomial(size, rng.beta(a, b, shape)), size)]
 
 
 def graded(rng: Rng, shape: Shape, a: float, b: float, zeros: float = 0) -> Sides:
     return [(rng.beta(a, b, shape) * (rng.random(shape) >= zeros), 1)]
 
 
-def error_rate(rng: Rng, shape: Shape, sigma: float) -> Sides:
+def error_rate(rng: Rng, shape: Shape, sigma: float, mean: float = 0.5) -> Sides:
     words = rng.integers(5, 40, shape)
-    return [(rng.poisson(words * rng.lognormal(np.log(0.5) - sigma**2 / 2, sigma, shape)), words)]
+    return [(rng.poisson(words * rng.lognormal(np.log(mean) - sigma**2 / 2, sigma, shape)), words)]
 
 
 def paired_accuracies(rng: Rng, shape: Shape, p: float, lost: float, won: float) -> Sides:
     first = rng.random(shape) < p
     return [(first, 1), (np.where(first, rng.random(shape) >= lost, rng.random(shape) < won), 1)]
+
+
+def paired_clusters(rng: Rng, shape: Shape, lost: float) -> Sides:
+    """Ten items to a cluster. The second system loses a share of them that varies much from cluster to cluster."""
+    first = rng.binomial(10, rng.beta(4, 2, shape))
+    return [(first, 10), (first - rng.binomial(first, rng.beta(2 * lost, 2 * (1 - lost), shape)), 10)]
 
 
 def paired_grades(rng: Rng, shape: Shape, zeros: float) -> Sides:
@@ -76,7 +82,7 @@ def gains(sides: Sides, bootstrap: mixlab.Bootstrap) -> pd.DataFrame:
         )
         scores, deaf = (table[table["system"] == side] for side in (0, 1))
         gained = against_deaf(scores, deaf.assign(fitted=False), bootstrap=bootstrap, with_gain=True)
-        return pd.DataFrame({"low": gained["gain_low"], "high": gained["gain_high"]})
+        return gained.filter(like="gain_").rename(columns=lambda name: name.removeprefix("gain_"))
 
     # mixlab gives a gain no bootstrap interval, so the baseline is drawn here.
     def gain(totals: np.ndarray) -> np.ndarray:
@@ -156,12 +162,15 @@ CASES: dict[str, Case] = {
     "Accuracy 0.5": pooled(accuracy, "score", p=0.5),
     "Accuracy 0.98": pooled(accuracy, "score", p=0.98),
     "Unequal clusters": pooled(unequal_clusters, "score"),
+    "The same, near 0.95": pooled(unequal_clusters, "score", a=3.8, b=0.2),
     "Graded score near 0.5": pooled(graded, "score", a=5, b=5),
     "Graded near 0.9, 5% zeros": pooled(graded, "score", a=18, b=2, zeros=0.05),
     "Error rate": pooled(error_rate, "score", sigma=0.6),
     "Error rate, long tail": pooled(error_rate, "score", sigma=1.0),
+    "Error rate near 0.1, long tail": pooled(error_rate, "score", sigma=1.0, mean=0.1),
     "Difference of accuracies": pooled(paired_accuracies, "difference", p=0.5, lost=0.3, won=0.2),
     "The same, rarely apart": pooled(paired_accuracies, "difference", p=0.5, lost=0.05, won=0.01),
+    "The same, ten items a cluster": pooled(paired_clusters, "difference", lost=0.1),
     "Difference of graded scores": pooled(paired_grades, "difference", zeros=0.03),
     "Gain in accuracy": pooled(paired_accuracies, "gain", p=0.6, lost=0.4, won=0.3),
     "Gain in a graded score": pooled(paired_grades, "gain", zeros=0.03),
@@ -193,7 +202,7 @@ if __name__ == "__main__":
         row = {"Kind": name}
         for size in SIZES:
             coverage, width, share = measure(name, size, runs)
-            row[f"{size:,}"] = "none" if share == 0 else f"{coverage:.0%}" + "*" * (share < 0.9)
+            row[f"{size:,}"] = "none" if share == 0 else f"{coverage:.1%}" + "*" * (share < 0.9)
             if size in (20, 1000):
                 # The same seed, but the baseline is slow. Its mean width needs fewer runs than a coverage does.
                 old_coverage, old_width, _ = measure(name, size, runs if size == 20 else runs // 10, PERCENTILE)

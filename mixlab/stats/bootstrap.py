@@ -38,8 +38,9 @@ class Bootstrap:
     resamples : int
         Number of resamples; 0 leaves the intervals out.
     method : {"covering", "percentile", "bca"}
-        The default keeps its coverage near 0 and 1 and with few clusters, and draws nothing for scores, differences
-        and gains. The others are the bootstrap's plain percentiles, and its bias-corrected and accelerated ones.
+        The default draws nothing for scores, differences and gains: it is Korn-Graubard for proportions, Bonett-Price
+        for paired right/wrong items and the jackknife t otherwise, widened where those cover too seldom.
+        The others are the bootstrap's plain percentiles, and its bias-corrected and accelerated ones.
     confidence : float
         Coverage aimed at, between 0 and 1.
     seed : int

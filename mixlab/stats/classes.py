@@ -85,7 +85,8 @@ def macro_bounds(
     classes = covering.linearise(numerators, denominators)
     scores = np.nan_to_num(classes.estimate)
     # A class's few clusters pull its score towards themselves, and so hide part of their spread.
-    influence = (classes.influence / np.sqrt(np.maximum(1 - classes.share, 0.5))).mean(axis=1, keepdims=True)
+    pulls = np.nan_to_num(ratio(numerators - scores * denominators, denominators.sum(axis=0)))
+    influence = (pulls / np.sqrt(np.maximum(1 - classes.share, 0.5))).mean(axis=1, keepdims=True)
     share = classes.share.sum(axis=1, keepdims=True)
     if not share.any():
         return 0.0, 1.0
@@ -93,12 +94,15 @@ def macro_bounds(
         scores.mean(keepdims=True),
         influence,
         share / share.sum(),
+        np.full(share.shape, np.nan),
         classes.floor.min(keepdims=True),
         classes.ceiling.max(keepdims=True),
+        n_items=np.zeros(1),
+        is_difference=np.zeros(1, dtype=bool),
     )
     low, high = np.ravel(covering.bounds(mean, confidence))
 
-    ratio_bias = -(classes.influence * classes.share).sum(axis=0).mean()
+    ratio_bias = -(pulls * classes.share).sum(axis=0).mean()
     # A class with no denominator may score anything; one with few gets part of an unseen cluster.
     n_clusters = np.count_nonzero(denominators, axis=0)
     unseen = np.exp(-n_clusters / _DOUBT_CLUSTERS)

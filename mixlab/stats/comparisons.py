@@ -48,8 +48,9 @@ def compare(
     -------
     DataFrame
         A row per group and pair: ``a``, ``b``, ``score_a``, ``score_b``, ``difference`` (a - b), its ``low``
-        and ``high``, ``n_clusters`` (of the smaller side), ``standard_error`` (jackknife), ``p`` (two-sided
-        t test) and ``p_holm``, corrected over the pairs of the group.
+        and ``high``, ``n_clusters`` (of the smaller side), ``standard_error`` (jackknife), ``p`` and
+        ``p_holm``, corrected over the pairs of the group. ``p`` is two-sided, and is the level at which the default
+        interval touches 0, whichever interval is shown.
     """
     scores, bootstrap = as_score_table(scores), bootstrap or Bootstrap()
     sums = cluster_sums(scores, [*key_columns(scores, by), between])
@@ -60,19 +61,14 @@ def compare(
         return each[:, first] - each[:, second]
 
     n_clusters = np.minimum(sums.n_clusters[first], sums.n_clusters[second])
+    sides = sums.linearised()
+    paired = covering.difference(sides.take(first), sides.take(second))
     if bootstrap.is_covering:
-        sides = sums.linearised()
-        paired = covering.difference(sides.take(first), sides.take(second))
         bounds = (paired.estimate, *covering.bounds(paired, bootstrap.confidence))
     else:
         bounds = intervals(sums.stacked, differences, bootstrap)
     error = np.where(n_clusters > 1, _standard_error(sums.stacked, differences), np.nan)
-    differing = np.count_nonzero(
-        (sums.numerators[:, first] != sums.numerators[:, second])
-        | (sums.denominators[:, first] != sums.denominators[:, second]),
-        axis=0,
-    )
-    p = _p_values(bounds[0], error, n_clusters, differing)
+    p = covering.p_values(paired)
     p_holm = p.copy()
     for code in np.unique(family[~np.isnan(p)]):
         members = (family == code) & ~np.isnan(p)
@@ -115,12 +111,6 @@ def _standard_error(values: np.ndarray, statistic: Statistic) -> np.ndarray:
     return np.sqrt((len(values) - 1) * jackknife(values, statistic).var(axis=0))
 
 
-def _p_values(difference: np.ndarray, error: np.ndarray, n_clusters: np.ndarray, differing: np.ndarray) -> np.ndarray:
-    t = np.abs(difference.round(_DECIMALS)) / np.maximum(error, 10.0**-_DECIMALS)
-    # Sides that differ in m clusters cannot give less than an exact sign test's 2^(1 - m), however even the gap.
-    return np.minimum(1.0, np.maximum(2 * stdtr(np.maximum(n_clusters - 1, 1), -t), 0.5 ** (differing - 1.0)))
-
-
 def rank(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootstrap | None = None) -> pd.DataFrame:
     """Rank the systems of each group, with the range of ranks that each may truly have.
 
@@ -128,7 +118,7 @@ def rank(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootst
     ----------
     scores, by, bootstrap
         As for `summarize`. By default the ranges of a group hold all at once: a system is placed above another only
-        if `compare` tells them apart, both by its interval and after Holm's correction. With "percentile" or "bca"
+        if `compare` tells them apart, after Holm's correction. With "percentile" or "bca"
         they are percentiles of the resampled ranks, which are too narrow for close systems.
 
     Returns
@@ -164,24 +154,15 @@ def rank(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: Bootst
 def _rank_sets(numerators: np.ndarray, denominators: np.ndarray, confidence: float) -> tuple[np.ndarray, np.ndarray]:
     """Each system's best and worst rank, from how many others are surely above it and surely below."""
     n_systems = numerators.shape[1]
-    score = ratio(numerators.sum(axis=0), denominators.sum(axis=0))
-    left_out = jackknife(np.hstack([numerators, denominators]), ratios)
-    n_clusters = np.count_nonzero(denominators, axis=0)
     sides = covering.linearise(numerators, denominators)
-    p, leads = np.ones((n_systems, n_systems)), np.zeros((n_systems, n_systems), dtype=bool)
-    for system in range(n_systems):  # a row at a time, since all pairs at once would fill the memory
-        error = np.sqrt((len(left_out) - 1) * (left_out - left_out[:, [system]]).var(axis=0))
-        differs = (numerators != numerators[:, [system]]) | (denominators != denominators[:, [system]])
-        fewer = np.minimum(n_clusters, n_clusters[system])
-        p[system] = _p_values(score - score[system], error, fewer, differs.sum(axis=0))
-        # The t test trusts the spread that it saw, which skewed scores understate.
-        if len(behind := np.flatnonzero((p[system] < 1 - confidence) & (score < score[system]))):
-            gaps = covering.difference(sides.take(np.full(len(behind), system)), sides.take(behind))
-            leads[system, behind] = covering.bounds(gaps, confidence)[0] > 0
-    pairs = np.triu_indices(n_systems, 1)
+    p = np.ones((n_systems, n_systems))
+    for system in range(1, n_systems):  # a row at a time, since all pairs at once would fill the memory
+        gaps = covering.difference(sides.take(np.full(system, system)), sides.take(np.arange(system)))
+        p[system, :system] = covering.p_values(gaps)
+    is_tested = np.tri(n_systems, k=-1, dtype=bool) & ~np.isnan(p)
     is_apart = np.zeros(p.shape, dtype=bool)
-    is_apart[pairs] = holm(p[pairs]) < 1 - confidence
-    beats = (is_apart | is_apart.T) & leads
+    is_apart[is_tested] = holm(p[is_tested]) < 1 - confidence
+    beats = (is_apart | is_apart.T) & (sides.estimate[:, None] > sides.estimate)
     return 1 + beats.sum(axis=0), n_systems - beats.sum(axis=1)
 
 

@@ -1,24 +1,26 @@
-"""Intervals in closed form that keep their coverage near 0 and 1, with few clusters and with skewed scores.
+"""The default intervals and their p-values, in closed form. docs/statistics.md says which method applies where.
 
-A bootstrap can only redraw what it saw, so 10 right out of 10 comes out as [1, 1]. Here each bound allows for one more
-cluster that was not seen: the worst possible one for the lower bound, and the best for the upper. The clusters then
-get random weights, as in the Bayesian bootstrap, and the bound is a quantile of the weighted score. For a plain
-accuracy that construction is the Clopper-Pearson interval. The quantile is worked out from three moments, so nothing
-is drawn. The unseen cluster counts for less as more clusters show the spread.
+Proportions get Korn and Graubard's (1998) interval, and paired right/wrong items Bonett and Price's (2012). All else
+gets the jackknife t over clusters, with Willink's (2005) bound on the side of a long tail. Where those cover too
+seldom, a bound allows for one more cluster that was not seen. That adjustment is our own.
 """
 
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri, stdtrit
+from scipy.special import betaincinv, stdtr, stdtrit
 
 TIE = 1e-12  # sums taken in another order differ by rounding, and still count as equal
-MIN_CLUSTERS = 5  # for an interval that no end of the scale holds in
+MIN_CLUSTERS = 5  # for an interval of scores that do not lie between 0 and 1
 MIN_CLUSTERS_FOR_GAIN = 10
 
-_FADE = 8.0  # the unseen cluster counts in full until this many clusters carry the variance
-_REACH = 2.0  # on a scale with no end, it lies this many times as far out as the farthest cluster seen
-_REACH_CLUSTERS = 40  # past this many, the farthest cluster is itself a rare one, and the unseen one fades further
+_SLACK = 1e-6  # scores from embeddings are float32
+_FEW = 6  # even an exact sign test needs this many clusters that differ
+_MIN_PAIRS = 10  # with fewer, Bonett and Price's normal quantile gives way to Student's
+_SKEWED = 0.75  # the skewness of clusters from which a tail counts as long
+_MIN_WILLINK = 40  # with fewer clusters, Willink's bound misses a long tail too often
+_REACH = 2.0  # the unseen cluster then lies this many times as far out as the farthest one seen
+_CROWDED = 2.0  # scores crowd one end if a single cluster at the other would move them by this many standard errors
 _LEAST_ROOM = 1 / 3  # a gain divides by the room above the control, which must be known to within this factor
 _BISECTIONS = 20
 
@@ -27,14 +29,26 @@ class Linearised(NamedTuple):
     """Statistics, a column each, with what every cluster (a row) does to them."""
 
     estimate: np.ndarray
-    influence: np.ndarray  # how far each cluster moves the statistic; a column sums to 0
+    influence: np.ndarray  # the jackknife's pseudo-values, centred and divided by their number
     share: np.ndarray  # each cluster's share of the weight; a column sums to 1
+    scores: np.ndarray  # each cluster's own value; NaN where it has none
     floor: np.ndarray  # the ends of the scale; infinite where there is none
     ceiling: np.ndarray
+    n_items: np.ndarray  # of a proportion, or of a difference of two; 0 for graded scores
+    is_difference: np.ndarray
 
     def take(self, columns: np.ndarray) -> "Linearised":
         """Some of the statistics."""
         return Linearised(*(part[..., columns] for part in self))
+
+
+class _Pivot(NamedTuple):
+    """One side of a t interval. Bounds and p-values share it, and it ignores the level, so they always agree."""
+
+    offset: np.ndarray  # how far the centre lies from the estimate, towards this side
+    error: np.ndarray
+    skew: np.ndarray  # Willink's a, or 0 for a plain t
+    freedom: np.ndarray
 
 
 def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -46,17 +60,25 @@ def ratio(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
 def linearise(numerators: np.ndarray, denominators: np.ndarray) -> Linearised:
     """Ratios of sums, from arrays shaped (clusters, statistics).
 
-    A score is taken to lie between 0 and 1 if every cluster's does, and from 0 up if none is negative.
+    A scale starts at the whole number below its lowest cluster, and ends one higher if every cluster fits. So the ends
+    move with the scores. On such a scale, whole counts make a proportion.
     """
-    total = denominators.sum(axis=0)
+    total, n_clusters = denominators.sum(axis=0), np.count_nonzero(denominators, axis=0)
     estimate = ratio(numerators.sum(axis=0), total)
-    total = np.where(np.isnan(estimate), np.inf, total)
-    influence = (numerators - np.nan_to_num(estimate) * denominators) / total
-    slack = 1e-6 * np.abs(denominators)  # scores from embeddings are float32
-    has_floor = (numerators >= -slack).all(axis=0)
-    has_ceiling = has_floor & (numerators <= denominators + slack).all(axis=0)
-    floor, ceiling = np.where(has_floor, 0.0, -np.inf), np.where(has_ceiling, 1.0, np.inf)
-    return Linearised(estimate, influence, denominators / total, floor, ceiling)
+    influence = np.nan_to_num(ratio(numerators - estimate * denominators, total - denominators))
+    influence -= (denominators != 0) * np.nan_to_num(ratio(influence.sum(axis=0), n_clusters))
+    influence *= 1 - 1 / np.maximum(n_clusters, 1)
+
+    scores = ratio(numerators, denominators)
+    lowest, highest = np.fmin.reduce(scores, initial=np.inf), np.fmax.reduce(scores, initial=-np.inf)
+    is_unit = (lowest >= -_SLACK) & (highest <= 1 + _SLACK)
+    floor = np.where(is_unit, 0.0, np.floor(lowest + _SLACK))
+    fits = is_unit | ((highest <= floor + 1 + _SLACK) & (highest > lowest + _SLACK) & (n_clusters >= MIN_CLUSTERS))
+    fits &= ~((denominators == 0) & (numerators != 0)).any(axis=0)  # such as words inserted where there are none
+    ceiling = np.where(fits, floor + 1, np.inf)
+    is_whole = ((numerators == numerators.round()) & (denominators == denominators.round())).all(axis=0)
+    share = np.nan_to_num(ratio(denominators, total))
+    return Linearised(estimate, influence, share, scores, floor, ceiling, fits * is_whole * total, np.zeros_like(fits))
 
 
 def difference(first: Linearised, second: Linearised) -> Linearised:
@@ -67,14 +89,28 @@ def difference(first: Linearised, second: Linearised) -> Linearised:
         first.estimate - second.estimate,
         first.influence - second.influence,
         np.where(first_is_smaller, first.share, second.share),
+        first.scores - second.scores,
         np.where(is_bounded, first.floor - second.ceiling, -np.inf),
         np.where(is_bounded, first.ceiling - second.floor, np.inf),
+        np.minimum(first.n_items, second.n_items),
+        np.ones_like(is_bounded),
     )
 
 
 def bounds(statistics: Linearised, confidence: float) -> tuple[np.ndarray, np.ndarray]:
     """Lower and upper bounds. NaN with one cluster; on a scale with no end, also with under five or no spread."""
     return _bound(statistics, -1, confidence), _bound(statistics, 1, confidence)
+
+
+def p_values(differences: Linearised) -> np.ndarray:
+    """Two-sided: 1 minus the confidence at which `bounds` touches 0. NaN without bounds, unless the sides are equal."""
+    side = np.where(differences.estimate > 0, -1, 1)
+    offset, error, skew, freedom = _pivot(differences, side)
+    t = ratio(np.abs(differences.estimate) - offset, error)
+    willink = t - 2 * skew * t**2 + 4 / 3 * skew**2 * t**3 - skew  # the inverse of the quantile in `_bound`
+    p = np.minimum(1, 2 * stdtr(freedom, -np.minimum(t, willink)))
+    is_tied = (np.abs(differences.estimate) <= TIE) & (np.count_nonzero(differences.share, axis=0) > 1)
+    return np.where(is_tied, 1.0, p)
 
 
 def over_best(one: Linearised, rivals: Linearised, confidence: float) -> tuple[float, float, float]:
@@ -92,47 +128,68 @@ def _dot(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return np.asarray(np.einsum("ij,ij->j", first, second))
 
 
+def _is_sparse(statistics: Linearised) -> np.ndarray:
+    """Whether all but a few clusters sit at one end of the scale or, in a difference, at 0."""
+    ends = np.where(statistics.is_difference, 0.0, [statistics.floor, statistics.ceiling])
+    n_at_end = np.max([(np.abs(statistics.scores - end) <= TIE).sum(axis=0) for end in ends], axis=0)
+    return np.asarray(np.count_nonzero(statistics.share, axis=0) - n_at_end < _FEW)
+
+
 @np.errstate(divide="ignore", invalid="ignore")
 def _bound(statistics: Linearised, side: int, confidence: float) -> np.ndarray:
     """The upper bound for `side` 1, and the lower for -1."""
-    estimate, influence, share, floor, ceiling = statistics
-    n_clusters = np.count_nonzero(share, axis=0)
-    unseen_share = _dot(share, share)  # of a cluster as large as the one that a typical item is in
-    n_effective = 1 / unseen_share
-    # A cluster far larger than the rest pulls the estimate to itself, which hides its own deviation.
-    influence = influence * np.sqrt(np.maximum((1 - 1 / n_clusters) / (1 - share), 1))
-    squares = influence * influence
-    farthest = np.sqrt(squares.max(axis=0))
-    n_carrying = np.nan_to_num(squares.sum(axis=0) ** 2 / _dot(squares, squares))
-    count = np.minimum(1, _FADE / n_carrying)
-
-    end = ceiling if side > 0 else floor
-    count *= np.where(np.isfinite(end), 1, np.minimum(1, np.sqrt(_REACH_CLUSTERS / n_effective)))
-    unseen = np.where(np.isfinite(end), (end - estimate) * unseen_share, side * _REACH * farthest)
-    total = 1 + count * unseen_share
-    shift = count * unseen / total
-    seen, unseen = influence - share * shift, unseen - unseen_share * shift
-    squares = seen * seen
-    # The moments of a mean with Dirichlet weights.
-    n = n_effective + count
-    variance = (squares.sum(axis=0) + count * unseen**2) / total**2 * n / (n + 1)
-    third_moment = 2 * (_dot(squares, seen) + count * unseen**3) / total**3 * n**2 / ((n + 1) * (n + 2))
-    skewness = np.nan_to_num(third_moment / variance**1.5, posinf=0, neginf=0)
-
-    level, is_bounded = (1 + confidence) / 2, np.isfinite(ceiling)
-    quantile = _skewed(side * ndtri(level), skewness)
-    # With no ends to the scale, the spread itself is all that limits the unseen cluster, and it is estimated.
-    quantile *= np.where(is_bounded, 1, stdtrit(np.maximum(n_effective - 1, 1), level) / ndtri(level))
-    bound = np.clip(estimate + shift + quantile * np.sqrt(variance), floor, ceiling)
-    bound = np.maximum(bound, estimate) if side > 0 else np.minimum(bound, estimate)
-    shows_spread = farthest > TIE * np.maximum(1, np.abs(estimate))
-    return np.where(np.where(is_bounded, n_clusters > 1, shows_spread & (n_clusters >= MIN_CLUSTERS)), bound, np.nan)
+    level = (1 + confidence) / 2
+    offset, error, skew, freedom = _pivot(statistics, side)
+    t = stdtrit(freedom, level)
+    willink = np.where(skew > 0, (1 - np.cbrt(1 - 6 * skew * (t + skew))) / (2 * skew), t)
+    margin = offset + np.maximum(t, willink) * error
+    if (is_proportion := (statistics.n_items > 0) & ~statistics.is_difference).any():
+        beta = _korn_graubard(statistics, side, level)
+        margin = np.where(is_proportion, np.where(offset > 0, np.maximum(beta, margin), beta), margin)
+    return np.clip(statistics.estimate + side * np.maximum(margin, 0), statistics.floor, statistics.ceiling)
 
 
-def _skewed(z: float, skewness: np.ndarray) -> np.ndarray:
-    """The standardised gamma quantile that matches a normal one (Wilson and Hilferty), multiplied out."""
-    k = np.clip(skewness, -3, 3) / 6
-    return np.asarray((z - k) * (1 + k * (z - k) + (k * (z - k)) ** 2 / 3))
+def _korn_graubard(statistics: Linearised, side: int, level: float) -> np.ndarray:
+    """One margin of the Clopper-Pearson interval at the effective number of items, which is at most the real one."""
+    n_items, n_clusters = statistics.n_items, np.count_nonzero(statistics.share, axis=0)
+    p = np.clip(statistics.estimate - statistics.floor if side > 0 else statistics.ceiling - statistics.estimate, 0, 1)
+    variance = _dot(statistics.influence, statistics.influence) * n_clusters / (n_clusters - 1)
+    design_effect = variance / (p * (1 - p) / (n_items - 1))
+    n = np.fmin(n_items / design_effect * (stdtrit(n_items - 1, level) / stdtrit(n_clusters - 1, level)) ** 2, n_items)
+    # Our own: a few errors cannot show whether errors come by the cluster, so then a cluster counts as one item.
+    n = np.where(_is_sparse(statistics), np.minimum(n, 1 / _dot(statistics.share, statistics.share)), n)
+    return np.where(n_clusters > 1, np.where(p < 1, betaincinv(n * p + 1, n * (1 - p), level), 1) - p, np.nan)
+
+
+@np.errstate(divide="ignore", invalid="ignore")
+def _pivot(statistics: Linearised, side: int | np.ndarray) -> _Pivot:
+    estimate, influence, share, _, floor, ceiling, n_items, is_difference = statistics
+    n, squares = np.count_nonzero(share, axis=0), influence * influence
+    spread, farthest = squares.sum(axis=0), np.sqrt(squares.max(axis=0, initial=0))
+    error, has_spread = np.sqrt(spread * n / (n - 1)), farthest > TIE * np.maximum(1, np.abs(estimate))
+    skewness = side * _dot(squares, influence) / error**3 * n**2.5 / ((n - 1) * (n - 2))
+    is_skewed = has_spread & (n > 2) & (skewness > _SKEWED) & (n_items != n)
+
+    # Our own: one more cluster, as large as the one that a typical item is in.
+    weight, is_bounded = _dot(share, share), np.isfinite(ceiling)
+    to_end = weight * np.where(side > 0, ceiling - estimate, estimate - floor)
+    is_sparse = (is_difference | (n_items == 0)) & (_is_sparse(statistics) | ~has_spread)
+    is_crowded = ~is_difference & (n_items == 0) & (to_end > _CROWDED * error)
+    beyond = (is_sparse | (is_skewed & (n < _MIN_WILLINK))) * np.minimum(to_end, _REACH * farthest)
+    offset = np.where(is_bounded & (is_sparse | is_crowded), to_end, beyond) / (1 + weight)
+    skew = np.where(is_skewed & (offset == 0), skewness / (6 * np.sqrt(n)), 0)
+
+    # Bonett and Price add one pair in favour of each side, and take the Wald interval.
+    is_paired = is_difference & (n_items == n)
+    centre = (n * estimate + floor + ceiling) / (n + 2)
+    padded = n**2 * spread + n * (estimate - centre) ** 2 + (floor - centre) ** 2 + (ceiling - centre) ** 2
+    error = np.where(is_paired, np.sqrt(padded) / (n + 2), np.hypot(error, offset))
+    return _Pivot(
+        np.where(is_paired, side * (centre - estimate), offset),
+        np.where(np.where(is_bounded, n > 1, has_spread & (n >= MIN_CLUSTERS)), error, np.nan),
+        skew,
+        np.where(is_paired & (n >= _MIN_PAIRS), np.inf, n - 1),
+    )
 
 
 def gain_bounds(score: Linearised, control: Linearised, confidence: float) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -171,5 +228,10 @@ def _shortfall_ratio(score: Linearised, control: Linearised, side: int, confiden
 
 
 def _shortfall(statistics: Linearised, weight: np.ndarray) -> Linearised:
-    estimate, influence, share, floor, ceiling = statistics
-    return Linearised(weight * (1 - estimate), -weight * influence, share, weight * (1 - ceiling), weight * (1 - floor))
+    return statistics._replace(
+        estimate=weight * (1 - statistics.estimate),
+        influence=-weight * statistics.influence,
+        scores=weight * (1 - statistics.scores),
+        floor=weight * (1 - statistics.ceiling),
+        ceiling=weight * (1 - statistics.floor),
+    )

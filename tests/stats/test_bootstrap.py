@@ -4,7 +4,6 @@ import pytest
 import scipy.stats
 from hypothesis import given
 from hypothesis import strategies as st
-from mixlab.stats.gain import gain_over
 
 from mixlab import Bootstrap, InputError, summarize
 from mixlab.stats.bootstrap import intervals
@@ -89,14 +88,3 @@ def test_bad_settings_are_refused(settings):
 def test_a_missing_value_is_refused():
     with pytest.raises(InputError, match="missing"):
         summarize(table([1, np.nan], [1, 1]))
-
-
-def test_gain_interval_is_paired_and_equals_scipy():
-    rng = np.random.default_rng(3)
-    deaf = rng.uniform(0.2, 0.8, 60)
-    model = deaf + rng.uniform(0, 0.1, 60)
-    scores = pd.concat([table(model, 1, condition="model"), table(deaf, 1, condition="deaf")])
-    row = gain_over(scores, ["deaf", "absent"], bootstrap=Bootstrap(2000, "percentile")).iloc[0]
-    expected = scipy_interval((model, deaf), lambda m, d, axis: (m.mean(axis) - d.mean(axis)) / (1 - d.mean(axis)))
-    assert (row["deaf_gain_low"], row["deaf_gain_high"]) == pytest.approx(expected, abs=1e-12)
-    assert np.isnan(row["absent"])

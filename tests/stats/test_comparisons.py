@@ -30,7 +30,7 @@ def three():
 def test_differences_equal_the_paired_t_test_with_holm(three):
     result = compare(scores_of(**three), bootstrap=Bootstrap(1000, "percentile"))
     expected = [scipy.stats.ttest_rel(three[a], three[b]).pvalue for a, b in zip(result["a"], result["b"], strict=True)]
-    assert result["p"].tolist() == pytest.approx(np.maximum(expected, 2.0**-119), rel=1e-6)
+    assert result["p"].tolist() == pytest.approx(expected, rel=1e-6)
     assert result["p_holm"].tolist() == pytest.approx(multipletests(result["p"], method="holm")[1])
     peer = scipy.stats.bootstrap(
         (three["a"] - three["b"],), np.mean, n_resamples=1000, method="percentile", rng=np.random.default_rng(0)
@@ -40,7 +40,7 @@ def test_differences_equal_the_paired_t_test_with_holm(three):
 
 def test_equal_systems_do_not_differ_and_two_scenes_prove_nothing():
     assert compare(scores_of(a=[0.1, 0.7, 0.3], b=[0.1, 0.7, 0.3]), bootstrap=QUICK)["p"].tolist() == [1]
-    assert compare(scores_of(a=[1, 1], b=[0, 0]), bootstrap=QUICK)["p"].tolist() == [0.5]
+    assert compare(scores_of(a=[1, 1], b=[0, 0]), bootstrap=QUICK)["p"][0] > 0.4
 
 
 def test_a_baseline_is_always_subtracted(three):

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
-from mixlab.stats.gain import gain_over
 from scipy import stats
+from statsmodels.stats.proportion import proportion_confint
 
 from benchmarks import interval_coverage, judge_error_coverage
 from mixlab import (
@@ -31,7 +31,96 @@ def table(numerator, denominator=1, **columns):
 
 
 def gain(model, control):
-    return gain_over([table(model, condition="model"), table(control, condition="deaf")], ["deaf"]).iloc[0]
+    return interval_coverage.gains([(np.array([side], dtype=float), 1) for side in (model, control)], Bootstrap()).iloc[
+        0
+    ]
+
+
+def interval(result):
+    return tuple(result.loc[0, ["low", "high"]])
+
+
+def drawn(kind, n, runs=100):
+    """Two systems, for each way in which an interval is made."""
+    rng, shape = np.random.default_rng(n), (runs, n)
+    return {
+        "right or wrong": lambda: interval_coverage.paired_accuracies(rng, shape, p=0.5, lost=0.3, won=0.15),
+        "clustered": lambda: interval_coverage.paired_clusters(rng, shape, lost=0.04),
+        "graded": lambda: interval_coverage.paired_grades(rng, shape, zeros=0.03),
+        "crowded": lambda: [interval_coverage.graded(rng, shape, a, 2)[0] for a in (18, 14)],
+        "long tail": lambda: [interval_coverage.error_rate(rng, shape, 1.0, mean)[0] for mean in (0.5, 0.3)],
+        "signed": lambda: [(rng.normal(mean, 3, shape), 1) for mean in (0, 1)],
+    }[kind]()
+
+
+KINDS = ["right or wrong", "clustered", "graded", "crowded", "long tail", "signed"]
+
+
+@pytest.mark.parametrize("n", [12, 30, 80])
+@pytest.mark.parametrize("kind", KINDS)
+def test_adding_100_moves_a_score_by_100_and_a_difference_not_at_all(kind, n):
+    scores = interval_coverage.table_of(drawn(kind, n))
+    shifted = scores.assign(numerator=scores["numerator"] + 100 * scores["denominator"])
+    np.testing.assert_allclose(summarize(shifted)[["low", "high"]] - 100, summarize(scores)[["low", "high"]], atol=1e-8)
+    np.testing.assert_allclose(*(compare(each)[["low", "high", "p"]] for each in (shifted, scores)), atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [5, 12, 30, 80])
+@pytest.mark.parametrize("kind", KINDS)
+def test_p_is_the_level_at_which_the_interval_touches_0(kind, n):
+    scores = interval_coverage.table_of(drawn(kind, n))
+    for confidence in (0.5, 0.95, 0.999):
+        result = compare(scores, bootstrap=Bootstrap(confidence=confidence))
+        assert (result["p"] < 1 - confidence).equals((result["low"] > 0) | (result["high"] < 0))
+    run = (result["p"] - 0.05).abs().idxmin()
+    if (p := result["p"][run]) < 1:
+        touching = compare(scores[scores["metric"] == run], bootstrap=Bootstrap(confidence=1 - p))
+        assert np.abs(interval(touching)).min() < 1e-8
+
+
+def test_graded_scores_get_the_t_interval():
+    rng = np.random.default_rng(0)
+    b = rng.normal(0.4, 0.1, 40)
+    a = b + rng.normal(0.04, 0.05, 40)
+    assert interval(summarize(table(a))) == pytest.approx(stats.ttest_1samp(a, 0).confidence_interval())
+    result, expected = compare({"a": table(a), "b": table(b)}), stats.ttest_rel(a, b)
+    assert (*interval(result), result["p"][0]) == pytest.approx((*expected.confidence_interval(), expected.pvalue))
+
+
+def test_unequal_clusters_get_the_jackknife_and_korn_graubard():
+    rng = np.random.default_rng(0)
+    size = rng.integers(5, 15, 50)
+    right = rng.binomial(size, rng.beta(2, 2, 50))
+    p, left_out = right.sum() / size.sum(), (right.sum() - right) / (size.sum() - size)
+    error = np.sqrt(49 * left_out.var())
+    assert interval(summarize(table(2.5 * right, size))) == pytest.approx(
+        stats.t.interval(0.95, 49, 2.5 * p, 2.5 * error)
+    )
+    n = p * (1 - p) / error**2 * (stats.t.ppf(0.975, size.sum() - 1) / stats.t.ppf(0.975, 49)) ** 2
+    assert interval(summarize(table(right, size))) == pytest.approx(
+        proportion_confint(n * p, n, method="beta"), abs=2e-4
+    )
+
+
+@pytest.mark.parametrize(("won", "lost", "n"), [(1, 7, 21), (0, 0, 30), (6, 16, 161)])
+def test_paired_items_get_the_interval_of_bonett_and_price(won, lost, n):
+    a, b = np.arange(n) < won, np.arange(n)[::-1] < lost
+    up, down = (won + 1) / (n + 2), (lost + 1) / (n + 2)
+    expected = stats.norm.interval(0.95, up - down, np.sqrt((up + down - (up - down) ** 2) / (n + 2)))
+    assert interval(compare({"a": table(a), "b": table(b)})) == pytest.approx(expected)
+
+
+def test_a_long_tail_gets_the_bound_of_willink():
+    x = np.random.default_rng(0).gamma(2, size=100)
+    a, (low, high) = stats.skew(x, bias=False) / 60, interval(summarize(table(x)))
+    assert low == pytest.approx(stats.ttest_1samp(x, 0).confidence_interval().low)
+    assert high == pytest.approx(
+        x.mean() - stats.sem(x) * (np.cbrt(1 + 6 * a * (stats.t.ppf(0.025, 99) - a)) - 1) / (2 * a)
+    )
+
+
+def test_clusters_without_an_error_count_as_one_item_each():
+    assert interval(summarize(table([50] * 20, 50))) == pytest.approx(stats.binomtest(20, 20).proportion_ci())
 
 
 @pytest.mark.parametrize("n", [5, 20, 72, 200])
@@ -40,9 +129,8 @@ def test_an_accuracy_is_covered_whatever_its_value(n):
     result = summarize(interval_coverage.table_of([(np.arange(n) < right[:, None], 1)]))
     low, high = result[["low", "high"]].to_numpy().T
     truth = np.linspace(0.0005, 0.9995, 1000)[:, None]
-    assert (stats.binom.pmf(right, n, truth) * ((low <= truth) & (truth <= high))).sum(axis=1).min() > 0.93
-    exact = stats.binomtest(n - 1, n).proportion_ci()
-    assert (low[-2], high[-2]) == pytest.approx(exact, abs=0.01)
+    assert (stats.binom.pmf(right, n, truth) * ((low <= truth) & (truth <= high))).sum(axis=1).min() >= 0.95
+    np.testing.assert_allclose(np.c_[low, high], [stats.binomtest(k, n).proportion_ci() for k in right], atol=1e-9)
 
 
 @pytest.mark.parametrize("case", interval_coverage.CASES)
@@ -62,19 +150,18 @@ def test_large_tables_get_no_wider_than_the_bootstrap(case):
 
 def test_a_gain_without_grounds_gets_a_reason_instead():
     few = gain([1, 1], [0.5, 0.5])
-    assert few["deaf_gain"] == 1 and np.isnan(few["deaf_gain_low"]) and "10 clusters" in few["deaf_gain_no_interval"]
+    assert np.isnan(few["low"]) and "10 clusters" in few["no_interval"]
     cramped = gain(np.full(30, 0.7), np.arange(30) > 0)
-    assert np.isnan(cramped["deaf_gain_low"]) and "no room" in cramped["deaf_gain_no_interval"]
+    assert np.isnan(cramped["low"]) and "no room" in cramped["no_interval"]
     perfect = gain(np.ones(30), np.full(30, 0.5))
-    assert 0.5 < perfect["deaf_gain_low"] < 0.9 and perfect["deaf_gain_high"] == 1
+    assert 0.5 < perfect["low"] < 0.9 and perfect["high"] == 1
 
 
 def test_a_gain_is_above_0_just_when_the_difference_is():
     sides = interval_coverage.paired_accuracies(np.random.default_rng(0), (200, 60), p=0.6, lost=0.4, won=0.2)
-    scores = interval_coverage.table_of(sides, "condition").astype({"condition": str})
-    differs = compare(scores, between="condition")["low"] > 0
+    differs = compare(interval_coverage.table_of(sides))["low"] > 0
     assert 0.1 < differs.mean() < 0.9
-    assert differs.equals(gain_over(scores, ["1"], condition="0")["1_gain_low"] > 0)
+    assert differs.equals(interval_coverage.gains(sides, Bootstrap())["low"] > 0)
 
 
 def test_withheld_intervals_say_why():
