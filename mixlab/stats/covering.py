@@ -21,7 +21,6 @@ _SKEWED = 0.75  # the skewness of clusters from which a tail counts as long
 _MIN_WILLINK = 40  # with fewer clusters, Willink's bound misses a long tail too often
 _REACH = 2.0  # the unseen cluster then lies this many times as far out as the farthest one seen
 _CROWDED = 2.0  # scores crowd one end if a single cluster at the other would move them by this many standard errors
-_LEAST_ROOM = 1 / 3  # a gain divides by the room above the control, which must be known to within this factor
 _BISECTIONS = 20
 
 
@@ -136,7 +135,7 @@ def _is_sparse(statistics: Linearised) -> np.ndarray:
 
 
 @np.errstate(divide="ignore", invalid="ignore")
-def _bound(statistics: Linearised, side: int, confidence: float) -> np.ndarray:
+def _bound(statistics: Linearised, side: int | np.ndarray, confidence: float) -> np.ndarray:
     """The upper bound for `side` 1, and the lower for -1."""
     level = (1 + confidence) / 2
     offset, error, skew, freedom = _pivot(statistics, side)
@@ -146,13 +145,14 @@ def _bound(statistics: Linearised, side: int, confidence: float) -> np.ndarray:
     if (is_proportion := (statistics.n_items > 0) & ~statistics.is_difference).any():
         beta = _korn_graubard(statistics, side, level)
         margin = np.where(is_proportion, np.where(offset > 0, np.maximum(beta, margin), beta), margin)
-    return np.clip(statistics.estimate + side * np.maximum(margin, 0), statistics.floor, statistics.ceiling)
+    bound = statistics.estimate + side * np.maximum(margin, 0)
+    return np.asarray(np.clip(bound, statistics.floor, statistics.ceiling))
 
 
-def _korn_graubard(statistics: Linearised, side: int, level: float) -> np.ndarray:
+def _korn_graubard(statistics: Linearised, side: int | np.ndarray, level: float) -> np.ndarray:
     """One margin of the Clopper-Pearson interval at the effective number of items, which is at most the real one."""
     n_items, n_clusters = statistics.n_items, np.count_nonzero(statistics.share, axis=0)
-    p = np.clip(statistics.estimate - statistics.floor if side > 0 else statistics.ceiling - statistics.estimate, 0, 1)
+    p = np.clip(side * (statistics.estimate - np.where(side > 0, statistics.floor, statistics.ceiling)), 0, 1)
     variance = _dot(statistics.influence, statistics.influence) * n_clusters / (n_clusters - 1)
     design_effect = variance / (p * (1 - p) / (n_items - 1))
     n = np.fmin(n_items / design_effect * (stdtrit(n_items - 1, level) / stdtrit(n_clusters - 1, level)) ** 2, n_items)
@@ -200,12 +200,12 @@ def gain_bounds(score: Linearised, control: Linearised, confidence: float) -> tu
     plain difference does.
     """
     n_clusters = np.minimum(np.count_nonzero(score.share, axis=0), np.count_nonzero(control.share, axis=0))
-    least_room = 1 - _bound(control, 1, confidence)
-    has_room = least_room > np.maximum(_LEAST_ROOM * (1 - control.estimate), TIE)
+    has_room = _bound(control, 1, confidence) < 1 - TIE
     given = np.flatnonzero(has_room & (n_clusters >= MIN_CLUSTERS_FOR_GAIN))
     gains = np.full((2, len(n_clusters)), np.nan)
-    for row, side in enumerate((-1, 1)):
-        gains[row, given] = 1 - _shortfall_ratio(score.take(given), control.take(given), side, confidence)
+    if len(given):
+        twice, sides = np.tile(given, 2), np.repeat([-1, 1], len(given))
+        gains[:, given] = 1 - _shortfall_ratio(score.take(twice), control.take(twice), sides, confidence).reshape(2, -1)
     is_missing = np.isnan(gains).any(axis=0)
     gains[:, is_missing] = np.nan
     reasons = np.where(
@@ -216,7 +216,7 @@ def gain_bounds(score: Linearised, control: Linearised, confidence: float) -> tu
     return gains[0], gains[1], np.where(is_missing & (n_clusters > 0), reasons, "")
 
 
-def _shortfall_ratio(score: Linearised, control: Linearised, side: int, confidence: float) -> np.ndarray:
+def _shortfall_ratio(score: Linearised, control: Linearised, side: np.ndarray, confidence: float) -> np.ndarray:
     """The r at which one bound of r (1 - control) - (1 - score) crosses 0; NaN if it never does."""
     below, above = np.zeros(len(score.estimate)), np.ones(len(score.estimate))
     for _ in range(_BISECTIONS):
