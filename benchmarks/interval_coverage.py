@@ -181,6 +181,9 @@ CASES: dict[str, Case] = {
     "Ten ranks, 8 points apart": partial(ranks, step=0.08),
     "Slope": partial(slopes, slope=-0.04),
 }
+SLOWNESS = {name: 4 for name in CASES if name.startswith(("Gain", "Slope"))} | {
+    name: 10 for name in CASES if name.startswith(("Macro", "The same, rare classes", "Ten"))
+}
 
 
 def measure(
@@ -195,11 +198,12 @@ def measure(
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--runs", type=int, default=1000)
-    runs = parser.parse_args().runs
+    parser.add_argument("--runs", type=int, default=2000, help="the slow kinds get a share of these")
+    all_runs = parser.parse_args().runs
     rows = []
     for name in CASES:
-        row = {"Kind": name}
+        runs = all_runs // SLOWNESS.get(name, 1)
+        row = {"Kind": name, "Runs": f"{runs:,}"}
         for size in SIZES:
             coverage, width, share = measure(name, size, runs)
             row[f"{size:,}"] = "none" if share == 0 else f"{coverage:.1%}" + "*" * (share < 0.9)
@@ -210,5 +214,5 @@ if __name__ == "__main__":
                 row |= {"Percentile, 20": f"{old_coverage:.0%}"} if size == 20 else {}
                 row[f"Width, {size:,}"] = f"{width / old_width:.2f}"
         rows.append(row)
-    columns = ["Kind", *(f"{size:,}" for size in SIZES), "Percentile, 20", "Width, 20", "Width, 1,000"]
+    columns = ["Kind", "Runs", *(f"{size:,}" for size in SIZES), "Percentile, 20", "Width, 20", "Width, 1,000"]
     print(to_markdown(pd.DataFrame(rows)[columns]))

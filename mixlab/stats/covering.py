@@ -76,8 +76,12 @@ def linearise(numerators: np.ndarray, denominators: np.ndarray) -> Linearised:
     fits &= ~((denominators == 0) & (numerators != 0)).any(axis=0)  # such as words inserted where there are none
     ceiling = np.where(fits, floor + 1, np.inf)
     is_whole = ((numerators == numerators.round()) & (denominators == denominators.round())).all(axis=0)
+    counted, n_items = np.flatnonzero(fits & is_whole), np.zeros(len(total))
+    # A factor common to all counts is no evidence: three equal trials of an item are one item.
+    counts = np.vstack([denominators[:, counted], numerators[:, counted]]).astype(np.int64)
+    n_items[counted] = total[counted] / np.maximum(np.gcd.reduce(counts), 1)
     share = np.nan_to_num(ratio(denominators, total))
-    return Linearised(estimate, influence, share, scores, floor, ceiling, fits * is_whole * total, np.zeros_like(fits))
+    return Linearised(estimate, influence, share, scores, floor, ceiling, n_items, np.zeros_like(fits))
 
 
 def difference(first: Linearised, second: Linearised) -> Linearised:
