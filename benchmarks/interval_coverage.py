@@ -181,7 +181,7 @@ CASES: dict[str, Case] = {
     "Ten ranks, 8 points apart": partial(ranks, step=0.08),
     "Slope": partial(slopes, slope=-0.04),
 }
-SLOWNESS = {name: 4 for name in CASES if name.startswith(("Gain", "Slope"))} | {
+SLOWNESS = {name: 4 for name in CASES if name.startswith("Gain")} | {
     name: 10 for name in CASES if name.startswith(("Macro", "The same, rare classes", "Ten"))
 }
 
