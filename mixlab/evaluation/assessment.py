@@ -19,10 +19,12 @@ from mixlab.running.conditions import CONDITIONS, SAMPLED_SWAP, is_known
 from mixlab.stats.bootstrap import Bootstrap, ratio
 from mixlab.stats.comparisons import compare, rank
 from mixlab.stats.deaf import BOOKKEEPING, LOWER_IS_BETTER
+from mixlab.stats.permutation import pooled
+from mixlab.stats.summary import POOLED_RANGES
 from mixlab.verdict.categories import Category, categories_of
 from mixlab.verdict.deaf import Rivals, beside_deaf, deaf_rivals
 from mixlab.verdict.deciding import DROP_COLUMNS, Finding, Verdict, drops_of_every_metric
-from mixlab.verdict.evidence import sign_of
+from mixlab.verdict.evidence import sign_of, summed
 from mixlab.verdict.splitting import split_differences
 from mixlab.verdict.swaps import Swapped, swap_systems
 
@@ -111,7 +113,22 @@ class Assessment:
         ordered = shared.sort_values("system", key=lambda names: names.astype(str).map(place), kind="stable")
         table = compare(ordered if len(shared) else self._main[:1], bootstrap=self.bootstrap)
         parts = split_differences(self._verdicts, zip(table["a"], table["b"], strict=True), self._alpha)
+        table["answered_difference"] = np.fromiter(map(self._difference_where_answered, table["a"], table["b"]), float)
         return table.drop(columns=["condition", "metric"]).reset_index(drop=True).join(parts)
+
+    def _difference_where_answered(self, a: str, b: str) -> float:
+        (in_a, sums_a), (in_b, sums_b) = self._answered[a], self._answered[b]
+        return np.nan if self.benchmark.metric in POOLED_RANGES else pooled(sums_a[in_b]) - pooled(sums_b[in_a])
+
+    @cached_property
+    def _answered(self) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        """For each system, which of all items it answered, and the main metric's sums on these."""
+        ids, tables = pd.Index(self.original["id"].unique()), {}
+        for system, run in self._main.groupby("system", observed=True):
+            is_answered = self._swaps[system].items["is_answered"].reindex(ids, fill_value=False).to_numpy()
+            sums = summed(run[["numerator", "denominator"]].to_numpy(float), ids.get_indexer(run["item"]), len(ids))
+            tables[system] = is_answered, sums * is_answered[:, None]
+        return tables
 
     @property
     def breakdowns(self) -> pd.DataFrame:
@@ -157,6 +174,8 @@ class Assessment:
         shown["reading"] = shown["reading"].astype(object).mask(is_unread | (shown["reading"] == ""), None)
         table = answers[["system", "id", "clip"]].assign(**shown[["question", "reply", "reading", "reference"]])
         table = table.assign(ending=answers["ending"], score=item_values(self._main, self.benchmark.metric, answers))
+        if self.benchmark.metric in POOLED_RANGES:  # one reply has no such score
+            table["score"] = np.nan
         further = [*answers.columns.intersection(["harness_score"]), *family.categories(answers)]
         further = [*(["trial"] if answers["trial"].any() else []), *(name for name in further if name not in table)]
         table = table.assign(**shown.drop(columns=table.columns, errors="ignore"), **answers[further])
@@ -285,7 +304,9 @@ class Assessment:
             n_unread = int((~items["is_answered"] & ~items["ending"].isin(["missing", "failed", "refused"])).sum())
             if n_unread >= _MANY_UNREAD * len(items):
                 cause = f"its replies to {n_unread:,} of {len(items):,} {unit} are empty or could not be read"
-                caveats.append(Caveat(system, f"{cause}, and are scored as no answer"))
+                rest = np.nan if metric in POOLED_RANGES else pooled(self._answered[system][1])
+                others = "" if np.isnan(rest) else f"; on the others it scores {format_score(rest)}"
+                caveats.append(Caveat(system, f"{cause}, and are scored as no answer{others}"))
             if abs(tolerant.get(system, score) - score) >= _RULES_DIFFER:
                 both = f"{format_score(score)} by the official rule and {format_score(tolerant[system])} by mixlab's"
                 caveats.append(

@@ -11,6 +11,7 @@ from mixlab.evaluation.families import Carried, load_benchmark
 from mixlab.io.errors import Caveat, InputError, caveats_into
 from mixlab.io.files import PathLike, expanded
 from mixlab.io.records import paused_gc
+from mixlab.io.spreadsheets import column_key
 from mixlab.result.folder import check_folder
 from mixlab.result.result import Result
 from mixlab.running.asking import MAX_TOKENS, Model
@@ -99,7 +100,7 @@ def evaluate(
     caveats: list[Caveat] = []
     with caveats_into(caveats):
         with paused_gc():
-            loaded = load_benchmark(source, seed=bootstrap.seed, replies_only=model is None, **options)
+            loaded = _load(source, by, seed=bootstrap.seed, replies_only=model is None, **options)
         caveats += [raised for raised in loaded.family.caveats if raised not in caveats]
         runner = None if model is None else ask(loaded, model, controls, out, bootstrap, by, system=system, **spending)
         done = runner.run if runner else None
@@ -111,6 +112,18 @@ def evaluate(
     if runner:
         runner.close()
     return result
+
+
+def _load(source: Any, by: Sequence[str], **options: Any) -> Benchmark:
+    """A file of questions has only the usual columns as categories, unless `by` asks for another."""
+    loaded = load_benchmark(source, **options)
+    if loaded.family.name != "questions" or loaded.items.empty or isinstance(source, Benchmark | pd.DataFrame):
+        return loaded
+    known = loaded.family.categories(loaded.items)
+    if not (others := [name for name in by if column_key(name) not in map(column_key, known)]):
+        return loaded
+    columns = {**(options.get("columns") or {}), "categories": [*known, *others]}
+    return load_benchmark(source, **options | {"columns": columns})
 
 
 def _source_of_items(benchmark: Any, replies: Any, options: Mapping[str, Any]) -> Any:

@@ -106,6 +106,8 @@ def _controls(controls: pd.DataFrame) -> pd.DataFrame:
 
 def _differences(pairs: pd.DataFrame) -> pd.DataFrame:
     columns = {"A": pairs["a"], "B": pairs["b"], "A − B": with_intervals(pairs, "difference", signed=True)}
+    if (pairs.get("answered_difference", pairs["difference"]) - pairs["difference"]).abs().max() >= 0.001:
+        columns["where both answered"] = with_intervals(pairs, "answered_difference", "", "", signed=True)
     if "drop_difference" in pairs and pairs["drop_difference"].notna().any():
         for title, name in {"with the wrong input": "swapped_difference", "in the drop": "drop_difference"}.items():
             columns[title] = with_intervals(pairs, name, f"{name}_low", f"{name}_high", signed=True)

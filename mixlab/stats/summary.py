@@ -12,7 +12,7 @@ from mixlab.stats.bootstrap import ratios as ratios
 from mixlab.stats.covering import MIN_CLUSTERS, Linearised, linearise
 
 # These come as influence values, which stray outside the range of their metric and so do not show where it ends.
-_RANGES = {"roc_auc": (0.0, 1.0), "pr_auc": (0.0, 1.0), "r2": (-np.inf, 1.0)}
+POOLED_RANGES = {"roc_auc": (0.0, 1.0), "pr_auc": (0.0, 1.0), "r2": (-np.inf, 1.0)}
 
 
 class HasScores(Protocol):
@@ -178,7 +178,7 @@ def summarize(scores: ScoreTables, by: str | Sequence[str] = (), *, bootstrap: B
         denominator=sums.denominators.sum(axis=0),
     )
     if bootstrap.is_covering and "metric" in table:
-        for metric, (floor, ceiling) in _RANGES.items():
+        for metric, (floor, ceiling) in POOLED_RANGES.items():
             rows = (table["metric"] == metric) & table["score"].between(floor, ceiling)
             table.loc[rows, ["low", "high"]] = table.loc[rows, ["low", "high"]].clip(floor, ceiling)
     return explain_missing(table, "score", bootstrap)

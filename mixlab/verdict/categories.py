@@ -7,6 +7,7 @@ import pandas as pd
 
 from mixlab.display.markup import in_words
 from mixlab.io.errors import InputError, excerpt
+from mixlab.io.spreadsheets import column_key
 from mixlab.running.benchmark import Benchmark
 
 MAX_VALUES = 200  # a column with more is an identifier, and gets no breakdown
@@ -29,9 +30,12 @@ def categories_of(benchmark: Benchmark, answers: pd.DataFrame, by: Sequence[str]
     """Several columns in `by` are crossed. An item with several values in a column counts under each."""
     items = answers.drop_duplicates("id")
     known = benchmark.family.categories(items)
-    if unknown := [name for name in by if name not in known]:
+    spelt = {column_key(name): name for name in known}
+    if unknown := [name for name in by if column_key(name) not in spelt]:
         have = f"it has {excerpt(', '.join(known), 400)}" if known else "it has none"
-        raise InputError(f"there is no category {excerpt(unknown[0])} to break it down by; {have}", benchmark.name)
+        hint = "; name others with --columns categories=NAME" if benchmark.family.name == "questions" else ""
+        raise InputError(f"there is no category {excerpt(unknown[0])}; {have}{hint}", benchmark.name)
+    by = [spelt[column_key(name)] for name in by]
     categories = []
     for columns in dict.fromkeys([*([tuple(by)] if by else []), *((name,) for name in known)]):
         table = items[["id", *columns]]

@@ -162,8 +162,10 @@ def test_one_category_is_enough_and_the_sentence_names_it():
         "rare / easy": 20,
         "rare / hard": 20,
     }
-    with pytest.raises(mixlab.InputError, match=r"no category .topic..*task"):
+    with pytest.raises(mixlab.InputError, match="topic"):
         evaluated(asked, replies, by="topic")
+    by_topic = evaluated(asked.rename(columns={"task": "Main topic"}), replies, by="main topic").breakdowns
+    assert by_topic["value"].tolist() == ["common", "rare"]
 
 
 def test_the_seed_changes_no_drop_and_the_items_give_the_sentences_figures():
@@ -226,3 +228,20 @@ def test_a_sample_keeps_each_categorys_share_and_grows_without_losing_items():
     asked.to_json("asked.jsonl", orient="records", lines=True)
     few, more = (mixlab.load_benchmark("asked.jsonl", sample=n, seed=3).items for n in (40, 80))
     assert [(items["task"] == "small").sum() for items in (few, more)] == [10, 20] and {*few["id"]} < {*more["id"]}
+
+
+def test_a_column_that_follows_the_replies_is_no_category():
+    keys, said = guesses(600, 1), guesses(600, 2)
+    table = pd.DataFrame({"audio": [f"{n}.wav" for n in range(600)], "question": "Colour?", "reference": keys})
+    table = table.assign(reply=said, is_correct=np.where(keys == said, "yes", "no"))
+    for replies, options in ((table, {"task": "labels"}), (table.assign(options=[OPTIONS] * 600), {})):
+        result = mixlab.evaluate(replies=replies, **options)
+        assert result.breakdowns.empty and result.summary.loc[0, "verdict"] != "listens"
+
+
+def test_a_lead_that_unread_replies_make_is_gone_on_those_answered():
+    asked = questions(400)
+    mute = rows(asked, asked["answer"].where(asked.index >= 40, "Hard to say.")).assign(system="mute")
+    result = evaluated(asked, rows(asked, asked["answer"]), mute)
+    assert result.differences.loc[0, ["difference", "answered_difference"]].tolist() == pytest.approx([0.1, 0])
+    assert "on the others it scores 1.000" in result.caveats[0].text
