@@ -31,13 +31,16 @@ class Layout:
     is_log: bool = False  # `derive` also gives the cells of a reply: ``reply``, ``condition``
 
 
-def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: str) -> Source:
-    """A study's replies with and without reasoning. The arguments end the origin's names for two of the files."""
-    paths = {
-        "questions_as_asked.jsonl": f"data/{benchmark}/{benchmark}_manifest.jsonl",
+SAKURA_TRACKS = ("animal", "emotion", "gender", "language")
+
+
+def _paths_of_two_models(name: str, questions: str, flamingo: str, flamingo_reasoning: str) -> dict[str, str]:
+    """A study's replies with and without reasoning. The last arguments end the origin's names for two of the files."""
+    return {
+        "questions_as_asked.jsonl": f"data/{questions}/{name}_manifest.jsonl",
         **{
-            f"{name}.jsonl": f"result/baseline/{model}/{benchmark}/baseline_{benchmark}_{ending}"
-            for name, model, ending in (
+            f"{system}.jsonl": f"result/baseline/{model}/{name}/baseline_{name}_{ending}"
+            for system, model, ending in (
                 ("audio-flamingo-3", "af3", flamingo),
                 ("audio-flamingo-3_reasoning", "af3", flamingo_reasoning),
                 ("qwen2.5-omni", "qwen2.5", "No_REAS.jsonl"),
@@ -45,9 +48,26 @@ def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: st
             )
         },
     }
+
+
+def _from_the_study(paths: Mapping[str, str], size: str, credit: str = "") -> Source:
     url = "https://raw.githubusercontent.com/lovenya/Measuring-Faithfulness-of-CoT-Reasoning-LALMs/e4cee03/"
-    credit = "L. Jain, P. Mousavi, C. Subakan et al."
-    return Source(f"{url}pooneh_version/", "e4cee03", dict.fromkeys(paths), "none stated", credit, "3 MB", paths=paths)
+    credit = f"L. Jain, P. Mousavi, C. Subakan et al.{credit}"
+    return Source(f"{url}pooneh_version/", "e4cee03", dict.fromkeys(paths), "none stated", credit, size, paths=paths)
+
+
+def _replies_of_two_models(benchmark: str, flamingo: str, flamingo_reasoning: str) -> Source:
+    return _from_the_study(_paths_of_two_models(benchmark, benchmark, flamingo, flamingo_reasoning), "3 MB")
+
+
+def _sakura_replies() -> Source:
+    """A folder for each track. SAKURA has no record, because its questions are read by their columns' usual names."""
+    paths = {
+        f"{track}/{name}": path
+        for track in SAKURA_TRACKS
+        for name, path in _paths_of_two_models(track, f"sakura/{track}", "NO_REAS.jsonl", "REAS.jsonl").items()
+    }
+    return _from_the_study(paths, "10 MB", "; questions by C.-K. Yang et al.")
 
 
 _SSMR_CATEGORIES = ("class_name", "category", "difficulty")
@@ -492,7 +512,7 @@ _RECORDS = (
 
 RECORDS: dict[str, Record] = {record.name: record for record in _RECORDS}
 RULES: dict[str, Rule] = {record.name: record.official for record in _RECORDS if record.official}
-SOURCES = sources_of(_RECORDS)
+SOURCES = sources_of(_RECORDS) | {"sakura-replies": _sakura_replies()}
 
 
 def official_rule(benchmark: str) -> Rule:

@@ -16,6 +16,7 @@ PINS = {
     "mmau-replies": "b0077c29547e41c136da1059980a16f5",
     "mmar-replies": "a287161291721bf61636666906b97c8c",
     "muse-replies": "8012da0da851e41d8f758c9b56605e65",
+    "sakura-replies": "772df0dc8cb13c6cc602b14634fd1e00",
     "sonicbench-replies": "10fbde681f52a6e6e1a97494e4fb598a",
     "cmi-replies": "b49792b08ce9e695d078159af5942f08",
 }
