@@ -53,9 +53,11 @@ controls() {
   YAMNET=$data/yamnet/yamnet.tflite mixlab evaluate --benchmark "$work/held-out/test.jsonl" --model specialists \
     --tagger "$(dirname "$0")/yamnet.py:yamnet" --speech-model openai/whisper-tiny --revision tflite-support \
     --out "$work/specialists"
+  tar -xJf "$qa/sakura/sakura_masking.tar.xz" -C "$work"
   notebook controls -p controls_dataset "$work/bench/test.jsonl" -p controls_training "$work/bench/train.jsonl" \
     -p controls_spoken_questions "$work/words.jsonl" -p controls_credit "$audio_credit" \
     -p specialist_scenes "$work/held-out/test.jsonl" -p specialist_replies "$work/specialists/replies" \
+    -p masking_replies "$work/pooneh_version" \
     -p specialist_note "The specialists are YAMNet and whisper-tiny."
 }
 

@@ -1,25 +1,28 @@
 """The controls notebook's items: scores under each control, and a reference system's by type of source and SNR."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import matplotlib.pyplot as plt
 import pandas as pd
 from matplotlib.figure import Figure
 
-from mixlab import InputError, Result, save_figure, save_table
+from mixlab import Bootstrap, InputError, Result, evaluate, save_figure, save_table
 from mixlab.cards.tally import unfolded
+from mixlab.choice.records import SAKURA_TRACKS
 from mixlab.display.markup import in_words, with_intervals
 from mixlab.display.plots import add_legend, plot_intervals
 from mixlab.display.style import COLUMN_INCHES, PAGE_INCHES, paper_style, system_colours
-from mixlab.io.files import PathLike
+from mixlab.io.files import PathLike, expanded
 from mixlab.result.figures import plot_snr
 from mixlab.result.summary import size_of
 from mixlab.running.conditions import CONDITIONS
 
-from .notes import caveats_of, verdicts_of
+from .notes import caveats_of, save_finding, verdicts_of
 
 # (modality, metric) of what is shown first: Stage 1, both stages, a measured field, and for questions accuracy.
 HEADLINES = (("all", "segment_f1"), ("all", "end_to_end"), ("speech", "median_f0_hz"), ("all", "accuracy"))
+_MASKED = {"original": 0} | {f"mask-{percent}": percent for percent in (20, 40, 60, 80, 100)}
 _AXIS = {"original": "own audio", "swap": "other audio", "stem": "isolated stem", "rotated": "rotated options"}
 
 
@@ -106,3 +109,76 @@ def save_detection(out: PathLike, item_id: str, result: Result, *, note: str = "
     shown = shown.assign(n=table["n_clusters"], score=with_intervals(table), **table[["deaf", "beats_deaf"]])
     caption = f"Segment F1 with 95% intervals, beside the deaf score. {note}"
     return save_table(out, item_id, table, provenance=provenance, caption=caption, shown=shown)
+
+
+def evaluate_masking(folder: PathLike, *, bootstrap: Bootstrap | None = None) -> dict[str, Result]:
+    """Qwen2.5-Omni on each of SAKURA's tracks, with its masked runs as conditions. `folder` has the study's layout."""
+    folder, results = expanded(folder), {}
+    for track in SAKURA_TRACKS:
+        runs = folder / "result/baseline/qwen2.5" / track
+        replies = {
+            ("Qwen2.5-Omni", condition): runs / f"{f'mask_p{percent}' if percent else 'baseline'}_{track}_REAS.jsonl"
+            for condition, percent in _MASKED.items()
+        }
+        questions = folder / f"data/sakura/{track}/{track}_manifest.jsonl"
+        results[track] = evaluate(questions, replies=replies, bootstrap=bootstrap)
+    return results
+
+
+def masking_table(results: Mapping[str, Result]) -> pd.DataFrame:
+    """A row for each track and share masked: the accuracy on all questions, the loss on the answered, and the rest."""
+    tables = []
+    for track, result in results.items():
+        scores = scores_by_condition(result).query("metric == 'accuracy'")[["condition", "score", "low", "high"]]
+        losses = result.controls[["condition", "n_answered", "loss", "loss_low", "loss_high", "more_unanswered"]]
+        rows = scores.merge(losses, how="left")
+        rows.insert(0, "percent_masked", rows.pop("condition").map(_MASKED))
+        rows.insert(0, "track", track)
+        tables.append(rows.sort_values("percent_masked").assign(**result.summary[["n", "deaf"]].iloc[0].to_dict()))
+    return pd.concat(tables, ignore_index=True).astype(dict.fromkeys(("n", "n_answered", "more_unanswered"), "Int64"))
+
+
+@paper_style()
+def masking_figure(table: pd.DataFrame) -> Figure:
+    """Accuracy against the share masked, then its two causes: wrong choices, and replies with no choice."""
+    figure, axes = plt.subplots(1, 3, figsize=(PAGE_INCHES, 2.3), sharex=True)
+    colours = system_colours(table["track"])
+    panels = {
+        "accuracy on all questions": ("score", "low", "high"),
+        "loss on answered questions": ("loss", "loss_low", "loss_high"),
+        "more replies with no choice": ("more_unanswered",),
+    }
+    for ax, (label, columns) in zip(axes, panels.items(), strict=True):
+        for (track, rows), marker in zip(table.groupby("track", sort=False), "osD^", strict=True):
+            # With nothing masked, a run loses nothing against itself.
+            middle, *bounds = rows[list(columns)].fillna(0).to_numpy(dtype=float).T
+            ax.plot(rows["percent_masked"], middle, color=colours[track], marker=marker, markersize=3, label=track)
+            if bounds:
+                ax.fill_between(rows["percent_masked"], *bounds, color=colours[track], alpha=0.15, linewidth=0)
+        ax.set(xlabel="share of the clip masked (%)", ylabel=label, xticks=list(_MASKED.values()))
+    figure.legend(*axes[0].get_legend_handles_labels(), loc="outside upper center", ncols=len(colours))
+    return figure
+
+
+def save_masking(out: PathLike, item_id: str, results: Mapping[str, Result]) -> pd.DataFrame:
+    """Write the table, the figure and the finding of `evaluate_masking`, and return the table as shown."""
+    table, provenance = masking_table(results), next(iter(results.values())).provenance
+    caption = "Qwen2.5-Omni, asked to reason, on SAKURA with part of each clip masked, with 95% intervals."
+    note = (
+        "Accuracy counts a reply with no choice, refused or unread, as wrong. The loss is on questions answered "
+        "with and without the mask. What fills the mask is not stated. Replies: Jain et al.; questions: Yang et al."
+    )
+    save_figure(out, item_id, masking_figure(table), provenance=provenance, caption=caption, note=note)
+    shown = table[["track", "percent_masked", "n"]].assign(
+        accuracy=with_intervals(table),
+        deaf=table["deaf"],
+        n_answered=table["n_answered"],
+        loss=with_intervals(table, "loss", "loss_low", "loss_high").where(table["loss"].notna(), ""),
+        more_unanswered=table["more_unanswered"],
+    )
+    shown = save_table(out, item_id, table, provenance=provenance, caption=f"{caption} {note}", shown=shown)
+    ends = table.groupby("track", sort=False)["score"].agg(["first", "last"])
+    changes = ", ".join(f"from {own:.1%} to {masked:.1%} on {track}" for track, own, masked in ends.itertuples())
+    finding = f"With the whole clip masked, Qwen2.5-Omni's accuracy on SAKURA's tracks goes {changes}."
+    save_finding(out, item_id, finding, provenance=provenance)
+    return shown
