@@ -15,6 +15,7 @@ from mixlab.stats.permutation import Drop
 from mixlab.verdict import sentences
 from mixlab.verdict.categories import Category
 from mixlab.verdict.doubts import (
+    MORE,
     MORE_ALIKE,
     Doubts,
     against_control,
@@ -163,7 +164,9 @@ class Verdict:
             return signs
         if is_small or evidence.own or evidence.covers[among].mean() < MOST:
             return self._doubts.reach(list(drops), alpha, among)
-        if drop.low > 0 and drop.p <= alpha:
+        if drop.low > 0 and drop.p > alpha:
+            return f"but a permutation test does not agree (p = {drop.p:.2g}); {MORE}"
+        if drop.low > 0:
             return f"the partners' lengths differ enough to explain that, so {MORE_ALIKE}"
         # The interval must clear 0 or the margin, whichever is nearer to hand; twice the clips give 80% power.
         room = max(drop.drop, margin - max(drop.drop, 0))

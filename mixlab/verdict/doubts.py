@@ -93,9 +93,9 @@ class Doubts:
         return {name: against_control(self._swapped, run) for name, run in self._swapped.controls.items()}
 
     def _loss_under_controls(self, metric: str, among: np.ndarray) -> str:
-        for name, control in self._controls.items():
+        for control in self._controls.values():
             if control.drop(metric, SIGN_LEVEL / len(self._controls), among, with_p=False).low > 0:
-                return f"but it loses more under {name} than its refusals explain, so the input matters"
+                return "but it loses more under a control than its refusals explain, so the input matters"
         return ""
 
     @cached_property
