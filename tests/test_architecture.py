@@ -23,7 +23,7 @@ LAYERS = (
     ("catalog",),
     ("io",),
 )
-TOOLKIT_NEEDS = {"demo": {"scenes"}, "sonic": {"scenes"}, "scenes": {"distances"}}
+TOOLKIT_NEEDS = {"demo": {"scenes"}, "sonic": {"scenes"}, "scenes": {"distances"}, "report": {"sonic"}}
 MODEL_LIBRARIES = {"torch", "transformers", "openai", "vllm"}
 MODULES = sorted({*(ROOT / "mixlab").glob("*/**/*.py"), ROOT / "mixlab/demo.py"})
 
