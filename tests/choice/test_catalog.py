@@ -162,7 +162,7 @@ def test_controls_withhold_and_swap_the_notation():
     assert (controls["no-audio"], controls["rotated"]) == (0.25, 1) and controls["swap"] < 0.5
 
 
-@pytest.mark.filterwarnings("ignore:MusicTheoryBench's rule")
+@pytest.mark.filterwarnings("ignore:MusicTheoryBench's rule", "ignore:this copy of")
 def test_the_official_rule_takes_a_local_models_likeliest_letter(hub_model, tmp_path):
     write_jsonl(tmp_path / "q.jsonl", theory_rows()[:4])
     result = evaluate(

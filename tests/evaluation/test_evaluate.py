@@ -57,17 +57,36 @@ def test_a_shared_prompt_costs_no_call_beyond_the_plain_run(shared_prompt):
 def test_auto_stops_at_the_first_look_that_settles_and_its_files_give_the_same_result(own_prompts, tmp_path):
     model = Counted()
     result = mixlab.evaluate(own_prompts, model.system, system="mine", out=tmp_path / "out")
-    assert model.n_calls == 240 + 50 and result.run.summary["requests"].tolist() == [240, 50]
+    assert model.n_calls == 240 + 30 and result.run.summary["requests"].tolist() == [240, 30]
     (saved,) = json.loads((tmp_path / "out/result.json").read_text())["systems"]
     assert set(saved) >= KEYS and (saved["system"], saved["verdict"], saved["n"]) == ("mine", "listens", 240)
     again = mixlab.evaluate(own_prompts, replies=tmp_path / "out/replies")
     pd.testing.assert_frame_equal(again.summary, result.summary)
 
 
-def test_auto_goes_on_until_a_constant_answer_is_shown_deaf(own_prompts):
+def test_auto_swaps_every_item_before_it_says_deaf(own_prompts):
     model = Counted(lambda hz: "red")
     assert mixlab.evaluate(own_prompts, model.system).summary.loc[0, "verdict"] == "deaf"
-    assert 240 + 50 < model.n_calls < 2 * 240
+    assert model.n_calls == 2 * 240
+
+
+def test_a_model_that_weakens_during_the_run_gets_no_verdict(own_prompts):
+    model = Counted(lambda hz: colour_of(hz) if model.n_calls <= 200 else "red")
+    with pytest.warns(mixlab.MixlabWarning, match="changed during the run"):
+        assert mixlab.evaluate(own_prompts, model.system).summary.loc[0, "verdict"] == "undecided"
+
+
+def test_a_partner_comes_in_the_format_of_the_clip_that_it_replaces(tmp_path):
+    for number, (rate, channels) in enumerate([(8_000, 1), (16_000, 2)]):
+        soundfile.write(tmp_path / f"{number}.wav", np.full((rate, channels), 0.1 + number / 10), rate)
+    heard = []
+
+    def model(prompt, samples, rate):
+        heard.append((rate, len(samples), round(float(np.median(samples)), 2)))
+        return "red"
+
+    mixlab.run(write_questions(tmp_path, [["0.wav"], ["1.wav"]]), model, conditions="swap")
+    assert sorted(heard) == [(8_000, 8_000, 0.2), (16_000, 16_000, 0.1)]
 
 
 @pytest.mark.slow
@@ -78,7 +97,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(own_prompts, tmp_path, ca
         mixlab.evaluate(own_prompts, Counted(interrupt_at=call).system, store=tmp_path / "parts.jsonl")
     model = Counted()
     resumed = mixlab.evaluate(own_prompts, model.system, store=tmp_path / "parts.jsonl")
-    assert model.n_calls == 290 - call
+    assert model.n_calls == 270 - call
     pd.testing.assert_frame_equal(resumed.summary, whole.summary)
 
 
@@ -115,7 +134,7 @@ def test_a_budget_stops_the_run_and_loses_nothing(own_prompts):
     with pytest.warns(mixlab.MixlabWarning, match="the swap ended before the verdict was settled"):
         assert mixlab.evaluate(own_prompts, model.system, **spending).summary.loc[0, "verdict"] == "undecided"
     assert mixlab.evaluate(own_prompts, model.system, **spending).summary.loc[0, "verdict"] == "listens"
-    assert model.n_calls == 290
+    assert model.n_calls == 270
 
 
 def test_a_budget_that_cannot_be_counted_is_refused(shared_prompt):

@@ -143,9 +143,9 @@ def test_the_replies_of_both_released_loaders_are_found(is_one_file, tmp_path, m
     row = {"id": "q", "question": "Which is louder?", "options": ["a drum", "a sigh"], "answer": "a drum"}
     for settings in ({}, {"revision": "mine"}, {"transcriber": "openai/whisper-tiny"}):
         system = load_model(SMALL_MODEL, **settings)
-        with pytest.warns(mixlab.MixlabWarning, match="text"):
-            run = mixlab.run(write_rows(tmp_path / "q.jsonl", [row]), system, max_tokens=4, store=store)
-        assert run.rows["original"][0]["reply"] == "A sigh."
+        questions = write_rows(tmp_path / "q.jsonl", [row])
+        run = mixlab.run(questions, system, conditions="no-audio", max_tokens=4, store=store)
+        assert run.rows["no-audio"][0]["reply"] == "A sigh."
     judge = load_model(SMALL_MODEL)
     assert ask_all(judge, [request("Name a drum.", 4)], ReplyStore(judge.identity, store))[0].text == "A drum is a"
 

@@ -23,7 +23,8 @@ def test_excerpts_of_one_recording_are_one_clip_and_nothing_else_is():
         ["MTT/mp3/f/band-album-01-aria-30-59.mp3", "MTT/mp3/f/band-album-01-aria-146-175.mp3"],
         ["MTT/mp3/f/band-album-02-aria-30-59.mp3"],
         *([f"ballroom/Albums-Latino-0{n}.wav"] for n in (1, 2)),
-        *([f"NSynth/bass_synthetic_068-049-0{n}.wav"] for n in (25, 50)),
+        ["NSynth/bass_synthetic_068-049-025.wav", "NSynth/bass_synthetic_068-060-050.wav"],
+        ["NSynth/bass_synthetic_069-049-025.wav"],
     ]
     answers = read_answers([cmi(path, "C major") for paths in recordings for path in paths])
     assert [[path for (path,) in rows["audio"]] for _, rows in answers.groupby("clip", sort=False)] == recordings

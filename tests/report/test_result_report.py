@@ -100,7 +100,7 @@ def test_the_page_in_a_browser(result, folder, tmp_path, monkeypatch):
         expect(page.locator("#breakdowns th", has_text="<b>zoo")).to_contain_text("n = 3")
         expect(page.locator("#differences td").nth(2)).to_contain_text(f"+{32 / N_ITEMS:.3f} [")
         expect(page.locator(".scroll + .note", has_text="synthetic data")).to_have_count(page.locator("table").count())
-        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True, True]
+        assert page.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 3
         assert page.evaluate("document.documentElement.scrollWidth") <= 360
         assert page.title() == "<i>animals: did the model listen?"
         browser.close()
