@@ -122,8 +122,8 @@ def _load(source: Any, by: Sequence[str], **options: Any) -> Benchmark:
     known = loaded.family.categories(loaded.items)
     if not (others := [name for name in by if column_key(name) not in map(column_key, known)]):
         return loaded
-    columns = {**(options.get("columns") or {}), "categories": [*known, *others]}
-    return load_benchmark(source, **options | {"columns": columns})
+    options["columns"] = {**(options.get("columns") or {}), "categories": [*known, *others]}
+    return load_benchmark(source, **options)
 
 
 def _source_of_items(benchmark: Any, replies: Any, options: Mapping[str, Any]) -> Any:
