@@ -95,7 +95,7 @@ class Assessment:
 
     @cached_property
     def summary(self) -> pd.DataFrame:
-        sign = -1 if self.benchmark.metric in LOWER_IS_BETTER else 1
+        sign = sign_of(self.benchmark.metric)
         ranks = rank(self._main.assign(numerator=sign * self._main["numerator"]), bootstrap=self.bootstrap)
         table = self.metrics[self.metrics["metric"] == self.benchmark.metric].drop(columns="metric")
         items = [self._swaps[system].items for system in table["system"]]
@@ -160,7 +160,7 @@ class Assessment:
         """The main score or, under a control that has none, the next metric on which the verdict rests."""
         wanted = list(dict.fromkeys([self.benchmark.metric, *self.benchmark.family.evidence]))
         table = self._under_controls(wanted).drop_duplicates(["system", "condition"], ignore_index=True)
-        losses = pd.concat(verdict.controls().assign(system=name) for name, verdict in self._verdicts.items())
+        losses = pd.concat(verdict.controls.assign(system=name) for name, verdict in self._verdicts.items())
         names = dict.fromkeys(["system", "condition"], str)
         losses = losses.astype(names | dict.fromkeys(losses.columns.drop(names), float))
         return table[_CONTROL_COLUMNS].astype(names).merge(losses, how="left")

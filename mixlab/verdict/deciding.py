@@ -18,19 +18,17 @@ from mixlab.verdict.doubts import (
     MORE,
     MORE_ALIKE,
     Doubts,
-    against_control,
     changes_in_answering,
     fall_during_run,
     never_varies,
 )
-from mixlab.verdict.evidence import Evidence, sign_of
+from mixlab.verdict.evidence import UNTESTED, Evidence, sign_of
 from mixlab.verdict.swaps import MOST, Swapped
 
 MIN_RECORDINGS = 10
 DROP_COLUMNS = ("unswapped", "swapped", "drop", "drop_low", "drop_high", "drop_p")
 _CATEGORIES_SHARE = 0.5  # all categories together may err this much as often as the test on all items
 _SUSPICIOUS = 0.05  # a category's p-value, times their number, that is enough to withhold deaf
-_UNTESTED = Drop(*[np.nan] * len(Drop._fields))
 
 
 class Finding(NamedTuple):
@@ -38,7 +36,7 @@ class Finding(NamedTuple):
 
     verdict: str = "undecided"
     metric: str = ""
-    drop: Drop = _UNTESTED
+    drop: Drop = UNTESTED
     doubt: str = ""
 
     def columns(self) -> dict[str, float]:
@@ -122,14 +120,15 @@ class Verdict:
             reason = sentences.reason(self.benchmark, self.swapped, row, self.overall.verdict, finding.doubt, where)
         else:
             reason = sentences.why_no_test(self.benchmark, self.swapped, MIN_RECORDINGS)
-        beside = sentences.under_control(self.benchmark, self.metrics[0], self.controls())
+        beside = sentences.under_control(self.benchmark, self.metrics[0], self.controls)
         return {"verdict": finding.verdict, "reason": f"{reason} {beside}".strip(), **row}
 
+    @cached_property
     def controls(self) -> pd.DataFrame:
         """For each control that alters the audio: the loss where both were answered, and the answers that it cost."""
         rows = []
         for name, run in self.swapped.controls.items():
-            evidence, changes = against_control(self.swapped, run), changes_in_answering(self.swapped.items, run)
+            evidence, changes = self._doubts.controls[name], changes_in_answering(self.swapped.items, run)
             loss = evidence.drop(self.metrics[0], self._alpha, with_p=False)
             rows.append([name, evidence.counts.sum(), loss.drop, loss.low, loss.high, changes[0] - changes[1]])
         columns = ["condition", "n_answered", "loss", "loss_low", "loss_high", "more_unanswered"]

@@ -1,7 +1,7 @@
 """``deaf`` is an accusation. Here is all that speaks against it, though the drop is small."""
 
 import re
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import cast
 
 import numpy as np
@@ -29,6 +29,7 @@ class Doubts:
     def __init__(self, benchmark: Benchmark, swapped: Swapped) -> None:
         self._benchmark, self._swapped, self._unit = benchmark, swapped, benchmark.family.unit
         self._evidence = cast(Evidence, swapped.evidence)
+        self._own = cache(partial(item_sums, swapped.original.scores, ids=swapped.items.index))
 
     def signs(self, metric: str, among: np.ndarray) -> str:
         """What shows that the audio matters, though not that it helps."""
@@ -63,9 +64,6 @@ class Doubts:
     def _more_swaps(self) -> str:
         return MORE_ALIKE if self._swapped.swap else "a swap run on the whole benchmark would settle it"
 
-    def _own(self, metric: str) -> np.ndarray:
-        return item_sums(self._swapped.original.scores, metric, self._swapped.items.index)
-
     def _bounds(self, metric: str, alpha: float, among: np.ndarray) -> tuple[float, float]:
         """The drop's upper bound on what was swapped, and on all if every other item lost its whole score."""
         widest, own = cast(Evidence, self._swapped.widest), self._own(metric)
@@ -89,12 +87,13 @@ class Doubts:
         return ""
 
     @cached_property
-    def _controls(self) -> dict[str, Evidence]:
-        return {name: against_control(self._swapped, run) for name, run in self._swapped.controls.items()}
+    def controls(self) -> dict[str, Evidence]:
+        """Each control that alters the audio, as a swap run."""
+        return {name: _against_control(self._swapped, run) for name, run in self._swapped.controls.items()}
 
     def _loss_under_controls(self, metric: str, among: np.ndarray) -> str:
-        for control in self._controls.values():
-            if control.drop(metric, SIGN_LEVEL / len(self._controls), among, with_p=False).low > 0:
+        for control in self.controls.values():
+            if control.drop(metric, SIGN_LEVEL / len(self.controls), among, with_p=False).low > 0:
                 return "but it loses more under a control than its refusals explain, so the input matters"
         return ""
 
@@ -136,7 +135,7 @@ def _classes(texts: pd.Series) -> np.ndarray:
     return np.asarray(pd.factorize(texts, use_na_sentinel=False)[0])
 
 
-def against_control(swapped: Swapped, control: Heard) -> Evidence:
+def _against_control(swapped: Swapped, control: Heard) -> Evidence:
     """A control as a swap run, on the items that were answered both times. Its audio may be shorter, or absent."""
     plain = control.items.assign(seconds=np.nan).drop(columns="audio_from", errors="ignore")
     return swap_run(swapped.original, control._replace(items=plain))

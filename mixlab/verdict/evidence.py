@@ -13,6 +13,7 @@ from mixlab.stats.permutation import Drop, measure_drop, pooled
 FIXED_SEED = 0
 # One runaway reply can have an error rate of 100, and would outweigh a hundred right ones.
 CAPPED = frozenset({"wer", "cer", "error_rate", "tolerant_wer"})
+UNTESTED = Drop(*[np.nan] * len(Drop._fields))
 
 
 class Cells(NamedTuple):
@@ -54,7 +55,7 @@ class Evidence(NamedTuple):
         """
         among = np.broadcast_to(among, self.clips.shape)
         if not (self.counts & among).any():
-            return Drop(*[np.nan] * len(Drop._fields))
+            return UNTESTED
         kept = among[self.cells.item]
         cells, sums, blocks = self.cells.where(kept), self.sums(metric)[kept], []
         for side in np.unique(cells.side):
