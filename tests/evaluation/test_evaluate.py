@@ -70,6 +70,14 @@ def test_auto_swaps_every_item_before_it_says_deaf(own_prompts):
     assert model.n_calls == 2 * 240
 
 
+def test_by_makes_auto_go_on_until_each_category_is_settled(own_prompts):
+    rows = [row | {"topic": "common" if number % 8 else "rare"} for number, row in enumerate(read_rows(own_prompts))]
+    model = Counted()
+    result = mixlab.evaluate(write_rows(own_prompts.with_name("topics.jsonl"), rows), model.system, by="topic")
+    assert 240 + 30 < model.n_calls < 2 * 240
+    assert result.breakdowns.set_index("value")["verdict"].to_dict() == {"common": "listens", "rare": "listens"}
+
+
 def test_a_model_that_weakens_during_the_run_gets_no_verdict(own_prompts):
     model = Counted(lambda hz: colour_of(hz) if model.n_calls <= 200 else "red")
     with pytest.warns(mixlab.MixlabWarning, match="changed during the run"):
